@@ -1,0 +1,1 @@
+"""Devices and the host. Knows nothing of DJing."""

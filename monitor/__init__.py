@@ -1,0 +1,1 @@
+"""setwatch: watches a live DJ set played by an AI."""

@@ -1,0 +1,1 @@
+"""Who has the set: gestures, mappings and the ownership rules."""

@@ -1,0 +1,86 @@
+"""Reads the TOML files that users write, and says what is wrong with them in their terms."""
+
+import difflib
+import re
+import tomllib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec import inspect
+
+from monitor.errors import InputError
+from monitor.schema import fold_keys
+
+MAX_TOML_BYTES = 4 << 20
+
+T = TypeVar("T")
+
+
+def read_text(path: Path, max_bytes: int) -> str:
+    try:
+        with path.open("rb") as file:
+            data = file.read(max_bytes + 1)
+        if len(data) > max_bytes:
+            raise InputError(f"{path}: larger than {max_bytes >> 20} MB; is it the right file?")
+        return data.decode("utf-8-sig")
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read: {error.strerror}") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path}: not UTF-8 text; save it as UTF-8") from error
+
+
+def read_toml(path: Path, schema: type[T]) -> T:
+    try:
+        return convert(fold_keys(tomllib.loads(read_text(path, MAX_TOML_BYTES))), schema)
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{path}: not valid TOML: {error}") from error
+    except RecursionError as error:
+        raise InputError(f"{path}: nested too deeply") from error
+    except ValueError as error:
+        raise InputError(f"{path}: {error}") from error
+
+
+def convert(document: Any, schema: type[T]) -> T:
+    """Validate a parsed document. Raises ValueError, naming the key and what it may hold."""
+    try:
+        return msgspec.convert(document, schema)
+    except msgspec.ValidationError as error:
+        problem, _, place = str(error).partition(" - at `$")
+        key = place.strip(".`")
+        advice = _advice(problem, _type_at(key, schema))
+        problem = problem.replace("Object contains unknown field", "unknown key")
+        problem = problem.replace("Object missing required field", "missing key")
+        problem = problem.replace("Invalid enum value", "unknown value")
+        raise ValueError(f"{key + ': ' if key else ''}{problem}{advice}") from error
+
+
+def _advice(problem: str, expected: inspect.Type | None) -> str:
+    named = re.search(r"(unknown|required) field `(.*)`", problem, re.DOTALL)
+    if named and isinstance(expected, inspect.StructType):
+        fields = {field.encode_name: field.type for field in expected.fields}
+        if named[1] == "required":
+            return _advice("", next(_members(fields[named[2]])))
+        close = difflib.get_close_matches(named[2], fields, n=1)
+        return f"; did you mean `{close[0]}`?" if close else f"; the keys are {', '.join(fields)}"
+    if isinstance(expected, inspect.EnumType):
+        return "; use " + " or ".join(f'"{member.value}"' for member in expected.cls)
+    if isinstance(expected, inspect.FloatType | inspect.IntType) and expected.le is not None:
+        return f"; use a number from {expected.ge or expected.gt or 0:g} to {expected.le:g}"
+    return ""
+
+
+def _type_at(key: str, schema: type) -> inspect.Type | None:
+    """The declared type at a path such as `midi[0].role`."""
+    found: inspect.Type | None = inspect.type_info(schema)
+    for step in re.findall(r"\w+|\[.*?]", key):
+        inner = getattr(found, "item_type", None) or getattr(found, "value_type", None)
+        if isinstance(found, inspect.StructType):
+            inner = next((f.type for f in found.fields if f.encode_name == step), None)
+        found = inner and next(_members(inner))
+    return found
+
+
+def _members(declared: inspect.Type) -> Iterator[inspect.Type]:
+    return iter(declared.types if isinstance(declared, inspect.UnionType) else [declared])

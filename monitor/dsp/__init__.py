@@ -1,0 +1,1 @@
+"""The meter: peaks, loudness and the signs of a fault, in one pass over the audio."""

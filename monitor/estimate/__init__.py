@@ -1,0 +1,1 @@
+"""Tempo, beat offset and key, from deck audio alone."""

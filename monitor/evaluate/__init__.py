@@ -1,0 +1,1 @@
+"""From journals to results, reports and comparisons."""

@@ -1,0 +1,1 @@
+"""Grids, keys and phrases from the user's DJ library."""

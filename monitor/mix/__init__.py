@@ -1,0 +1,1 @@
+"""Transitions and their measurements, from declared or estimated evidence."""

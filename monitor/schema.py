@@ -1,0 +1,45 @@
+"""Building blocks of everything that is declared once and validated: config, events, facts."""
+
+from enum import StrEnum
+from typing import Annotated, Any, Self
+
+import msgspec
+from msgspec import Meta
+
+MAX_TEXT = 1024
+
+# Every number has both bounds, which also refuses NaN and infinity.
+Text = Annotated[str, Meta(max_length=MAX_TEXT)]
+Name = Annotated[str, Meta(min_length=1, max_length=MAX_TEXT)]
+Share = Annotated[float, Meta(ge=0, le=1)]
+
+
+class Choice(StrEnum):
+    """One of a few words, in any letter case."""
+
+    @classmethod
+    def _missing_(cls, value: object) -> Self | None:
+        word = str(value).strip().lower()
+        return next((member for member in cls if member.value == word), None)
+
+
+class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """A table of a TOML file that users write."""
+
+
+class Record(msgspec.Struct, frozen=True):
+    """A value that crosses the engine's edge, and may be stored or streamed as JSON."""
+
+
+def fold_keys(value: Any) -> Any:
+    """Lower-case every key of a parsed document. Raises ValueError if two keys then collide."""
+    if isinstance(value, list):
+        return [fold_keys(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    folded = {key.lower(): fold_keys(item) for key, item in value.items()}
+    if len(folded) < len(value):
+        names = [key.lower() for key in value]
+        twice = max(names, key=names.count)
+        raise ValueError(f"`{twice}` is given twice, in different letter case; keep one")
+    return folded

@@ -1,0 +1,1 @@
+"""Outputs of a live run: ZeroMQ, HTTP, Prometheus, notifications and the log."""

@@ -1,0 +1,1 @@
+"""Seeded sets that know their own ground truth."""

@@ -1,0 +1,1 @@
+"""A run's folder: the journal, the recording and the clips."""

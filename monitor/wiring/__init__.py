@@ -1,0 +1,1 @@
+"""Joins a source to the engine and the engine to its outputs."""
