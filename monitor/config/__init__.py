@@ -3,6 +3,7 @@
 from monitor.config.alerts import Clipping, DeadChannel, Silence
 from monitor.config.audio import Audio, Taps
 from monitor.config.control import MidiPort, OscPort, Ownership
+from monitor.config.estimate import Estimate
 from monitor.config.mix import Mix
 from monitor.config.runs import Labels, Library, Storage
 from monitor.config.serve import Http, Zmq
@@ -19,6 +20,7 @@ class Config(Section, frozen=True):
     clipping: Clipping = Clipping()
     dead_channel: DeadChannel = DeadChannel()
     mix: Mix = Mix()
+    estimate: Estimate = Estimate()
     library: Library = Library()
     zmq: Zmq = Zmq()
     http: Http = Http()

@@ -1,0 +1,165 @@
+"""Tempo, from how well a deck's onsets repeat after whole numbers of beats.
+
+Each second of onsets is correlated once with the seconds before it. The tempo of any window is
+then a search over the sum of those rows.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+from monitor.estimate.history import BANDS, HISTORY_S, POWER_RATE, Floats, History, unwrap
+
+SLOWEST_BPM = 92.0
+"""Tempos are reported in the octave above this."""
+QUIET_POWER = 1e-8  # -80 dBFS
+
+_RATE = 200
+_HOP = POWER_RATE // _RATE
+_GROUPS = BANDS // 2
+_AFTER, _BEFORE = 3, 5  # hops on either side of an onset
+_LAGS = 1056  # eight of the slowest beats
+_CANDIDATES = 512
+_SILENT_HOPS = _RATE * 6 // 10
+
+# Lags in beats. Halves and doubles set the beat apart from dotted and triplet figures.
+LONG_COMB = np.array([0.5, 1, 2, 3, 4, 6, 8])
+SHORT_COMB = np.array([0.5, 1, 2, 3, 4])
+
+
+class Pulse(NamedTuple):
+    bpm: float
+    strength: float
+    """The mean correlation of the onsets with themselves, over the comb."""
+
+
+class Repetition:
+    """How alike each second of a deck is to what came just before, at every lag."""
+
+    def __init__(self, history: History) -> None:
+        self._history = history
+        self._onsets = np.zeros((_GROUPS, _LAGS + _RATE), np.float32)
+        self._rows = np.zeros((_LAGS, HISTORY_S), np.float32, order="F")
+        self._quiet_hops = _SILENT_HOPS
+
+    def add(self, second: int) -> bool:
+        """Take a second that has just ended. Says whether the deck played through it."""
+        lead = (_AFTER + _BEFORE) * _HOP
+        power = self._history.power(second * POWER_RATE - lead, (second + 1) * POWER_RATE)
+        row = self._rows[:, second % HISTORY_S]
+        self._quiet_hops, stopped = _correlate(power, self._onsets, row, self._quiet_hops)
+        return not stopped
+
+    def over(self, first_second: int, end_second: int) -> Floats:
+        """The mean correlation at each lag, over the seconds that had any onsets."""
+        rows = unwrap(self._rows, first_second, end_second)
+        total: Floats = rows.sum(axis=1)
+        return total / max(total[0], np.float32(1))
+
+
+def strongest_pulse(correlation: Floats, comb: NDArray[np.float64]) -> Pulse:
+    return Pulse(*_search(correlation, comb))
+
+
+def pulse_strength(correlation: Floats, comb: NDArray[np.float64], bpm: float) -> float:
+    return float(_comb(correlation, comb, 60 * _RATE / in_octave_of(bpm, SLOWEST_BPM * 2**0.5)))
+
+
+def in_octave_of(bpm: float, reference: float) -> float:
+    return float(bpm * 2.0 ** round(np.log2(reference / bpm)))
+
+
+@njit(cache=True, nogil=True, fastmath=True)  # type: ignore[untyped-decorator]
+def _correlate(power: Floats, onsets: Floats, row: Floats, quiet_hops: int) -> tuple[int, bool]:
+    """Append a second's onsets and fill its row. Also counts how long the deck has been quiet."""
+    hops = power.shape[1] // _HOP
+    coarse = np.zeros((BANDS, hops), np.float32)
+    for band in range(BANDS):
+        for hop in range(hops):
+            for step in range(_HOP):
+                coarse[band, hop] += power[band, hop * _HOP + step]
+    stopped = False
+    level = 0.0
+    for hop in range(hops - _RATE, hops):
+        total = 0.0
+        for band in range(BANDS):
+            total += coarse[band, hop] / _HOP
+        level += total / _RATE
+        quiet_hops = quiet_hops + 1 if total < QUIET_POWER else 0
+        stopped |= quiet_hops >= _SILENT_HOPS
+    for group in range(_GROUPS):
+        for hop in range(_LAGS):
+            onsets[group, hop] = 0 if stopped else onsets[group, hop + _RATE]
+        onsets[group][_LAGS:] = 0
+    row[:] = 0
+    if level < QUIET_POWER or not _add_onsets(coarse, level, onsets):
+        return quiet_hops, stopped
+    for group in range(_GROUPS):
+        now = onsets[group][_LAGS:]
+        for lag in range(_LAGS):
+            first = np.uint64(_LAGS - lag)
+            product = np.float32(0)
+            for hop in range(_RATE):
+                product += now[hop] * onsets[group, first + np.uint64(hop)]
+            row[lag] += product
+    return quiet_hops, stopped
+
+
+@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")  # type: ignore[untyped-decorator]
+def _add_onsets(coarse: Floats, level: float, onsets: Floats) -> bool:
+    """Rises in each band's power, with no mean and unit length, so that faders do not matter."""
+    for band in range(BANDS):
+        power, now = coarse[band], onsets[band // 2][_LAGS:]
+        floor = np.float32(0.1 * power.sum() / len(power) + 1e-4 * level)
+        for hop in range(_RATE):
+            before = after = np.float32(0)
+            for step in range(_BEFORE):
+                before += power[hop + 1 + step] / np.float32(_BEFORE)
+            for step in range(_AFTER):
+                after += power[hop + 1 + _BEFORE + step] / np.float32(_AFTER)
+            now[hop] += max(np.float32(0), (after - before) / (after + before + floor))
+    length = 0.0
+    for group in range(_GROUPS):
+        now = onsets[group][_LAGS:]
+        mean = now.sum() / np.float32(_RATE)
+        for hop in range(_RATE):
+            now[hop] -= mean
+            length += now[hop] * now[hop]
+    scale = np.float32(1 / np.sqrt(length) if length > 0.01 else 0)
+    for group in range(_GROUPS):
+        for hop in range(_RATE):
+            onsets[group, _LAGS + hop] *= scale
+    return bool(scale > 0)
+
+
+@njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+def _comb(correlation: Floats, comb: NDArray[np.float64], period: float) -> float:
+    """The mean correlation at multiples of a period, read between lags on a cubic."""
+    total = 0.0
+    for beats in comb:
+        lag = int(beats * period)
+        x = beats * period - lag
+        a, b = correlation[lag - 1], correlation[lag]
+        c, d = correlation[lag + 1], correlation[lag + 2]
+        total += b + x / 2 * (c - a + x * (2 * a - 5 * b + 4 * c - d + x * (3 * (b - c) + d - a)))
+    return total / len(comb)
+
+
+@njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+def _search(correlation: Floats, comb: NDArray[np.float64]) -> tuple[float, float]:
+    longest = 60 * _RATE / SLOWEST_BPM
+    step = longest / 2 / _CANDIDATES
+    best, strength = longest, -1.0
+    for candidate in range(_CANDIDATES):
+        score = _comb(correlation, comb, longest - candidate * step)
+        if score > strength:
+            best, strength = longest - candidate * step, score
+    for _ in range(8):
+        step /= 2
+        for period in (best - step, best + step):
+            score = _comb(correlation, comb, period)
+            if score > strength:
+                best, strength = period, score
+    return 60 * _RATE / best, strength
