@@ -1,0 +1,122 @@
+"""Audio from a sound card or an audio server. PortAudio itself runs in `drivers.capture`."""
+
+import os
+import time
+from dataclasses import dataclass
+
+import msgspec
+
+from drivers.child import Child, DriverError, ask
+from drivers.link import Ended, Message
+from drivers.ring import Ring, shared_memory
+
+CAPTURE = "drivers.capture"
+SAMPLE_BYTES = 4
+
+
+class Device(msgspec.Struct, frozen=True):
+    name: str
+    host_api: str
+    input_channels: int
+    default_rate: int
+
+
+class Request(msgspec.Struct, frozen=True):
+    device: str
+    channels: list[int]
+    rate: int | None
+    memory: int
+
+
+class Devices(Message, frozen=True):
+    devices: list[Device]
+    problem: str | None = None
+
+
+class Opened(Message, frozen=True):
+    """A stream has started. The audio that follows is its own."""
+
+    device: Device
+    rate: int
+    ring_bytes: int
+    counts_losses: bool
+    """Whether `Audio.lost` covers overflows. If not, an overflow lost an unknown amount."""
+    stamp: float = msgspec.field(default_factory=time.monotonic)
+
+
+class Missing(Message, frozen=True):
+    """There is no stream. The driver keeps trying."""
+
+    reason: str
+    misconfigured: bool = False
+    """Waiting is unlikely to help: the request or the installation has to change."""
+    stamp: float = msgspec.field(default_factory=time.monotonic)
+
+
+class Written(Message, frozen=True):
+    """`Audio`, while its samples are still in the ring."""
+
+    stamp: float
+    position: int
+    length: int
+    lost: int
+    overflows: int
+
+
+@dataclass(slots=True)
+class Audio:
+    stamp: float
+    """A reading of `time.monotonic()`, soon after the last frame came in."""
+    samples: bytearray
+    """Interleaved float32, with the channels in the order asked for."""
+    lost: int
+    """Frames known to be missing just before these."""
+    overflows: int
+    """Overflows that the driver flagged since the previous audio."""
+
+
+def list_devices() -> list[Device]:
+    """The inputs that a fresh process sees. Raises DriverError if PortAudio is missing or hangs."""
+    answer = ask(CAPTURE, Devices, "audio devices")
+    if answer.problem:
+        raise DriverError(answer.problem)
+    return answer.devices
+
+
+class SoundCard:
+    """Captures from the device whose name holds `device`, whenever it is there.
+
+    `channels` count from 1, and no `rate` means the device's own. Call `read` after each
+    `wait_for([card.child], seconds)`.
+    """
+
+    def __init__(self, device: str, channels: list[int], rate: int | None = None) -> None:
+        self._memory = shared_memory()
+        self._ring: Ring | None = None
+        request = Request(device, channels, rate, self._memory)
+        self.child = Child[Opened | Missing | Written](
+            CAPTURE, request, Opened | Missing | Written, [self._memory]
+        )
+
+    def read(self) -> list[Opened | Missing | Audio]:
+        """What has arrived, in order. Never waits."""
+        return [self._take(report) for report in self.child.receive()]
+
+    def close(self) -> None:
+        self.child.close()
+        self._ring = None
+        if self._memory >= 0:
+            os.close(self._memory)
+            self._memory = -1
+
+    def _take(self, report: Opened | Missing | Written | Ended) -> Opened | Missing | Audio:
+        if isinstance(report, Ended):
+            return Missing(f"the capture process {report.reason}; starting it again")
+        self.child.trust()
+        if isinstance(report, Written):
+            assert self._ring, "a stream is announced before its audio"
+            samples = self._ring.read(report.position, report.length)
+            return Audio(report.stamp, samples, report.lost, report.overflows)
+        if isinstance(report, Opened):
+            self._ring = Ring(self._memory, report.ring_bytes)
+        return report
