@@ -44,4 +44,45 @@ class Alert(Record, frozen=True, kw_only=True, tag="alert", tag_field="fact"):
         return self.raised_s if self.cleared_s is None else self.cleared_s
 
 
-AlertFact = Alert
+class Pause(Record, frozen=True, kw_only=True, tag="pause", tag_field="fact"):
+    """A stretch with no sound on the master. It may span planned silence and gaps.
+
+    Stated once it is long enough to count, and again with `end_s`.
+    """
+
+    t: float
+    start_s: float
+    end_s: float | None = None
+
+
+class PlannedWindow(Record, frozen=True, kw_only=True, tag="planned_window", tag_field="fact"):
+    """Silence is intended. Stated again, with the same start and source, if its end moves."""
+
+    t: float
+    start_s: float
+    end_s: float
+    source: str | None = None
+
+
+AlertFact = Alert | Pause | PlannedWindow
+
+
+class Suspicion(Record, frozen=True, kw_only=True):
+    """The evidence so far for an alert, raised or not."""
+
+    kind: AlertKind
+    tap: Tap | None
+    first_s: float
+    last_s: float
+    score: float
+    variant: int
+
+
+class AudioCarry(Record, frozen=True, kw_only=True):
+    """What the audio alerts hand to the next run, on that run's clock."""
+
+    alerts: tuple[Alert, ...] = ()
+    suspicions: tuple[Suspicion, ...] = ()
+    planned: tuple[PlannedWindow, ...] = ()
+    pause_start_s: float | None = None
+    heard_signal: bool = False

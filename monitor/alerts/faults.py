@@ -1,0 +1,82 @@
+"""The rules of clipping, flat tops, a dead channel and lost audio, one hop at a time."""
+
+from typing import Any
+
+from monitor.alerts.episodes import end, end_after, note, raise_at
+from monitor.alerts.silence import MIN_SOUND_HOPS, RHYTHM_S, is_click
+from monitor.alerts.state import CHOPPY, EPSILON_S, LEFT, RIGHT
+from monitor.dsp.jit import step
+
+RELEASE_S = 4.0  # overloads closer than this are one loud passage
+OVERLOAD_S = 0.00025  # so much overload in all is no stray
+MIN_OVERLOADS = 6  # samples, at low sample rates
+MIN_FLAT_TOPS = 8
+
+DEAD_RATIO = 10 ** (15 / 10)  # how far the working channel must be above the dead one
+DEAD_SHARE = 0.15  # of the hold: sparse music shows the fault only while a note sounds
+DEAD_FORGET_S = 2.0
+
+LOST_S = 0.5
+HEARD_CREDIT = 0.5  # so gaps add up only while they take more than a third of the time
+BACK_S = 0.1
+CHOPPY_BACK_S = 1.0
+
+
+@step
+def judge_peaks(watch: Any, hop: Any, clipping: Any, flat_tops: Any) -> None:
+    if hop.overloads:
+        note(watch, clipping, hop.overloads / max(OVERLOAD_S * watch.rate, MIN_OVERLOADS))
+        raise_at(watch, clipping, 1.0)
+    elif hop.flat_tops and not clipping.raised:
+        note(watch, flat_tops, float(hop.flat_tops))
+        raise_at(watch, flat_tops, float(MIN_FLAT_TOPS))
+    end_after(watch, clipping, RELEASE_S)
+    end_after(watch, flat_tops, RELEASE_S)
+
+
+@step
+def judge_balance(watch: Any, hop: Any, dead: Any, revival: Any) -> None:
+    """Only sound on the dead channel is a recovery: silence and gaps say nothing about it."""
+    end_after(watch, revival, RHYTHM_S)
+    if dead.score > 0:
+        suspect = hop.left if dead.variant == LEFT else hop.right
+        if suspect >= watch.threshold and not is_click(watch, hop):
+            note(watch, revival, 1.0)
+        if revival.score >= MIN_SOUND_HOPS:
+            end(watch, dead, revival.first_s)
+            end(watch, revival, watch.now_s)
+    if dead.raised:
+        return
+
+    end_after(watch, dead, DEAD_FORGET_S)
+    weak, strong = min(hop.left, hop.right), max(hop.left, hop.right)
+    side = LEFT if hop.left < hop.right else RIGHT
+    lopsided = weak < watch.threshold <= strong and strong > weak * DEAD_RATIO
+    if lopsided and (dead.score == 0 or side == dead.variant):
+        dead.variant = side
+        note(watch, dead, hop.frames / watch.rate)
+        if watch.now_s - dead.first_s >= watch.dead_hold_s - EPSILON_S:
+            raise_at(watch, dead, DEAD_SHARE * watch.dead_hold_s)
+
+
+@step
+def judge_loss(watch: Any, lost_s: float, heard_s: float, loss: Any) -> None:
+    """The score is the time lost, less a credit for the audio that came in between."""
+    if lost_s > 0:
+        if loss.score == 0:
+            loss.first_s = loss.last_s = watch.now_s - lost_s
+        elif watch.hop_start_s - loss.last_s > EPSILON_S:
+            loss.variant = CHOPPY
+        loss.last_s = min(max(loss.last_s, watch.hop_start_s) + lost_s, watch.now_s)
+        loss.score += lost_s
+    if loss.score == 0:
+        return
+    if loss.raised:
+        end_after(watch, loss, CHOPPY_BACK_S if loss.variant == CHOPPY else BACK_S)
+        return
+    raise_at(watch, loss, LOST_S)
+    # The audio before a gap, in the hop where it starts, earns nothing.
+    if not loss.raised and loss.first_s <= watch.hop_start_s:
+        loss.score -= HEARD_CREDIT * heard_s
+        if loss.score <= 0:
+            end(watch, loss, watch.now_s)

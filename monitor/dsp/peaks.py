@@ -1,0 +1,77 @@
+"""Sample peak and true peak, straight from interleaved samples.
+
+A vector holds as many whole frames as fit, so lane k belongs to column k % width.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from monitor.dsp.jit import step
+from monitor.dsp.lanes import SINGLES, larger, load_singles, smaller, store
+from monitor.dsp.runs import CORNER_STEP, FLAT_TOLERANCE, LOOK_AHEAD
+
+TAPS = 12  # samples behind each interpolated point
+PEAK, TRUE_PEAK, CORNER = range(3)
+
+
+def _interpolator(offset: float) -> Any:
+    """Hann-windowed sinc weights for the point `offset` past the middle of TAPS samples."""
+    distance = np.arange(TAPS) - (TAPS - 1) / 2 - offset
+    return np.sinc(distance) * np.cos(np.pi * distance / TAPS) ** 2
+
+
+# Four times oversampling needs three points between two samples. The middle one's weights are
+# symmetric and the outer two mirror each other, so sums and differences of pairs halve the work.
+_MIDDLE = _interpolator(0).astype(np.float32)
+_EVEN = ((_interpolator(0.25) + _interpolator(-0.25)) / 2).astype(np.float32)
+_ODD = ((_interpolator(0.25) - _interpolator(-0.25)) / 2).astype(np.float32)
+_ONES_THEN_ZEROS = np.repeat(np.array([1, 0], np.float32), SINGLES)
+
+
+@step
+def find_peaks(meter: Any, samples: Any, start: int, stop: int) -> None:
+    """Leave each lane's highest values in `meter.maxima`.
+
+    CORNER is positive if a flat top may have ended, which spares most hops the search for one.
+    """
+    width = meter.width
+    stride = SINGLES // width * width
+    peak = true_peak = corner = load_singles(_ONES_THEN_ZEROS, SINGLES)
+    for index in range(start, stop, stride):
+        inside = load_singles(_ONES_THEN_ZEROS, max(SINGLES - (stop - index), 0))
+        peak = larger(peak, abs(load_singles(samples, index)) * inside)
+        corner = larger(corner, _corner(samples, index - LOOK_AHEAD * width, width))
+        if index >= meter.joined:  # interpolating across a gap would invent a peak
+            true_peak = larger(true_peak, _between(samples, index, width) * inside)
+    store(meter.maxima[PEAK], 0, peak)
+    store(meter.maxima[TRUE_PEAK], 0, true_peak)
+    store(meter.maxima[CORNER], 0, corner)
+
+
+@step
+def _between(samples: Any, newest: int, width: int) -> Any:
+    """The highest of the three points in the middle of the TAPS frames that end at `newest`."""
+    oldest = newest - (TAPS - 1) * width
+    early, late = load_singles(samples, oldest), load_singles(samples, newest)
+    middle, even = (early + late) * _MIDDLE[0], (early + late) * _EVEN[0]
+    odd = (early - late) * _ODD[0]
+    for tap in range(1, TAPS // 2):
+        early = load_singles(samples, oldest + tap * width)
+        late = load_singles(samples, newest - tap * width)
+        middle = middle + (early + late) * _MIDDLE[tap]
+        even = even + (early + late) * _EVEN[tap]
+        odd = odd + (early - late) * _ODD[tap]
+    return larger(abs(middle), abs(even) + abs(odd))
+
+
+@step
+def _corner(samples: Any, index: int, width: int) -> Any:
+    """Positive where three equal samples end at `index` and the next is clearly different."""
+    last = load_singles(samples, index)
+    ripple = larger(
+        abs(load_singles(samples, index - width) - last),
+        abs(load_singles(samples, index - 2 * width) - last),
+    )
+    drop = abs(load_singles(samples, index + width) - last)
+    return smaller(abs(last) * FLAT_TOLERANCE - ripple, drop - abs(last) * CORNER_STEP)

@@ -1,0 +1,96 @@
+"""Runs of samples that show clipping: at the ceiling, or flat below it.
+
+What tells a clipped peak from a legal one is its corner. A rounded peak that stays within a thin
+band for n samples enters it with a step of a few bands over n at most, while the step into a
+clipped one, times n, is about four times the depth that was cut off.
+"""
+
+from typing import Any
+
+from monitor.dsp.jit import step
+
+MIN_RUN = 3
+SHARP = 0.03  # step times run length, as a share of the level
+OVER = 1.002  # times the ceiling; by default, just past full scale
+STEEP = 0.1  # after such a step two equal samples are a run: clipped treble has no longer ones
+DENSE_OVERS = 8  # in one hop, these many are no strays even if they form no run
+
+FLAT_TOLERANCE = 2.0**-12  # of the level: what dither may add to equal samples
+CORNER_STEP = 2.0**-10  # of the level
+MIN_FLAT_STEP = 6 / 32768  # rounding to 16 bits makes smaller corners
+MIN_FLAT_LEVEL = 0.003
+LOOK_AHEAD = 4  # frames of slope that must follow a flat top
+
+
+@step
+def count_overloads(meter: Any, samples: Any, start: int, stop: int, channel: Any) -> None:
+    """Count one column's samples at the ceiling, and those of them that are real overload."""
+    width, ceiling = meter.width, meter.ceiling
+    overs = overloads = 0
+    for index in range(start, stop, width):
+        sample, before = samples[index], samples[index - width]
+        if abs(sample) < ceiling:
+            channel.run = 0
+            continue
+        if channel.run == 0 or sample * before < 0:
+            channel.run, channel.run_counted, channel.run_over = 0, 0, False
+            channel.run_step = abs(sample - before) / ceiling
+        channel.clipped += 1
+        channel.run += 1
+        if abs(sample) > ceiling * OVER:
+            channel.run_over = True
+            overs += 1
+        sharp = channel.run_over or channel.run_step * channel.run > SHARP
+        steep = channel.run == 2 and sample == before and channel.run_step > STEEP
+        if steep or (sharp and channel.run >= MIN_RUN):
+            overloads += channel.run - channel.run_counted
+            channel.run_counted = channel.run
+    channel.overloads += max(overloads, overs if overs >= DENSE_OVERS else 0)
+
+
+@step
+def count_flat_tops(meter: Any, samples: Any, start: int, stop: int, channel: Any) -> None:
+    """Count one column's flat tops that repeat the level of the one before on their rail."""
+    width = meter.width
+    start, stop = start - LOOK_AHEAD * width, stop - LOOK_AHEAD * width
+    for index in range(start, stop, width):
+        level = abs(samples[index])
+        if abs(samples[index - width] - samples[index]) >= level * FLAT_TOLERANCE:
+            continue
+        if MIN_FLAT_LEVEL < level < meter.ceiling and _ends_flat_top(meter, samples, index):
+            rail = int(samples[index] > 0)
+            if abs(level - channel.rails[rail]) < level * FLAT_TOLERANCE:
+                channel.flat_tops += 1
+            channel.rails[rail] = level
+
+
+@step
+def _ends_flat_top(meter: Any, samples: Any, last: int) -> bool:
+    width, top = meter.width, samples[last]
+    level, sign = abs(top), 1.0 if top > 0 else -1.0
+    tolerance, least_step = level * FLAT_TOLERANCE, max(level * CORNER_STEP, MIN_FLAT_STEP)
+    step_out = level - sign * samples[last + width]
+    if step_out <= least_step:
+        return False
+
+    horizon = last - meter.history + 2 * (LOOK_AHEAD + 1) * width
+    first = last
+    while first > horizon and abs(samples[first - width] - top) < tolerance:
+        first -= width
+    run = (last - first) // width + 1
+    corner = min(step_out, level - sign * samples[first - width])
+    if run < MIN_RUN or corner <= least_step or corner * run < SHARP * level:
+        return False
+
+    # Square waves and bit-crushed sounds jump from one flat to the next, with no slope between.
+    for frame in range(1, LOOK_AHEAD):
+        after, before = last + frame * width, first - frame * width
+        if abs(samples[after + width] - samples[after]) < tolerance:
+            return False
+        if abs(samples[before - width] - samples[before]) < tolerance:
+            return False
+    # Nothing passes the rail at which a signal was clipped.
+    for index in range(first, horizon, -width):
+        if sign * samples[index] > level + 2 * tolerance:
+            return False
+    return True

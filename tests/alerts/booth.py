@@ -1,0 +1,72 @@
+"""The meter and the audio alerts, wired as the engine wires them."""
+
+import numpy as np
+
+from monitor.alerts.audio import AudioAlerts
+from monitor.alerts.facts import Alert
+from monitor.alerts.summary import clipping_metric, silence_metric
+from monitor.config import Config
+from monitor.dsp.meter import Meter
+from monitor.events import PlannedSilence
+from monitor.taps import Layout, Tap
+from tests.dsp.signals import RATE, layout_of
+
+STEREO = Layout(RATE, {Tap.MASTER: (0, 1)})
+
+
+class Booth:
+    def __init__(self, layout=STEREO, config=None):
+        self.layout, self.config = layout, config or Config()
+        self.meter = Meter(layout, self.config)
+        self.watch = AudioAlerts(layout, self.config)
+        self.facts, self._readings, self.t = [], [], 0.0
+
+    def play(self, *blocks):
+        for block in blocks:
+            self._hear(self.meter.feed(block))
+        return self
+
+    def lose(self, seconds):
+        return self._hear(self.meter.skip(round(seconds * self.layout.rate)))
+
+    def plan(self, seconds, source=None, t=None):
+        event = PlannedSilence(seconds, t=self.t if t is None else t, source=source)
+        self.facts += self.watch.plan_silence(event)
+        return self
+
+    def finish(self):
+        self._hear(self.meter.finish())
+        self.facts += self.watch.finish()
+        return self
+
+    def _hear(self, metered):
+        self._readings.append(metered.readings)
+        self.facts += self.watch.hear(metered)
+        self.t = metered.end_frame / self.layout.rate
+        return self
+
+    @property
+    def readings(self):
+        return np.concatenate(self._readings)
+
+    @property
+    def alerts(self):
+        """The last statement of each."""
+        stated = (fact for fact in self.facts if isinstance(fact, Alert))
+        return list({(alert.subject, alert.raised_s): alert for alert in stated}.values())
+
+    @property
+    def kinds(self):
+        return [alert.kind for alert in self.alerts]
+
+    @property
+    def silence(self):
+        return silence_metric(self.facts, self.readings, self.layout, self.config, self.t)
+
+    @property
+    def clipping(self):
+        return clipping_metric(self.readings, self.layout, self.config)
+
+
+def heard(audio, rate=RATE, config=None):
+    return Booth(layout_of(audio, rate), config).play(audio).finish()
