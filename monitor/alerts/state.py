@@ -60,7 +60,7 @@ QUIET = np.dtype(
 WATCH = np.dtype(
     [
         ("rate", "i8"),
-        ("stereo", "?", (len(Tap),)),
+        ("stereo", "u1", (len(Tap),)),
         ("threshold", "f8"),  # of silence, as a K-weighted power
         ("silence_hold_s", "f8"),
         ("min_pause_s", "f8"),
