@@ -6,13 +6,14 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
+from monitor.mix.keys import Key
+
 Samples = NDArray[np.float32]
 
 BARS = 4
 STEPS_PER_BEAT = 4
 STEPS_PER_BAR = 16
 PEAK = 0.45  # two tracks at full level still fit under full scale
-MINOR_KEYS = ("Cm", "C#m", "Dm", "Ebm", "Em", "Fm", "F#m", "Gm", "G#m", "Am", "Bbm", "Bm")
 MINOR_SCALE = (0, 2, 3, 5, 7, 8, 10)
 LOWEST_BASS_NOTE, LOWEST_CHORD_NOTE = 31, 62  # MIDI note numbers
 
@@ -81,7 +82,8 @@ def compose(seed: int, tonic: int, beat_frames: int, rate: int) -> Loop:
 
     stems *= PEAK / np.abs(stems[0] + stems[1:]).max()
     stems.flags.writeable = False
-    return Loop(MINOR_KEYS[tonic], 60 * rate / beat_frames, beat_frames, stems[0], stems[1:])
+    key = str(Key(tonic, minor=True))
+    return Loop(key, 60 * rate / beat_frames, beat_frames, stems[0], stems[1:])
 
 
 def _voiced(note: int, lowest: int) -> int:
@@ -97,7 +99,7 @@ class _Voices:
         envelope = self._decay(0.07)
         t = self._times(len(envelope))
         hertz = self.rng.uniform(46, 56) + 110 * np.exp(-t / 0.02)
-        return (envelope * np.sin(2 * np.pi * np.cumsum(hertz) / self.rate)).astype(np.float32)
+        return np.asarray(envelope * np.sin(2 * np.pi * np.cumsum(hertz) / self.rate), np.float32)
 
     def noise(self, low_hz: float, high_hz: float, decay_s: float) -> Samples:
         envelope = self._decay(decay_s)
@@ -110,7 +112,8 @@ class _Voices:
 
     def pluck(self, notes: list[int], harmonics: int, decay_s: float) -> Samples:
         envelope = self._decay(decay_s)
-        return envelope * self._tones(notes, harmonics, len(envelope))
+        envelope *= self._tones(notes, harmonics, len(envelope))
+        return envelope
 
     def pad(self, notes: list[int], length_s: float) -> Samples:
         t = self._times(round(length_s * self.rate))
