@@ -1,0 +1,278 @@
+"""The engine's view of control: port messages and declarations in, ownership facts out.
+
+A human's message is judged a moment after it arrives, when its neighbours can show it to be an echo
+or part of a dump. Whatever comes in meanwhile waits behind it, so the rules see things in order.
+"""
+
+from collections import deque
+from collections.abc import Callable, Hashable
+from math import inf
+from typing import Any
+
+from monitor.alerts.facts import Alert, AlertKind
+from monitor.config import Config
+from monitor.config.control import ControlRole, Role
+from monitor.control import midi, osc
+from monitor.control.address import Address
+from monitor.control.controls import ControlMap, Kind
+from monitor.control.echo import Echoes
+from monitor.control.facts import ControlCarry, ControlState, Statements, Touch
+from monitor.control.liveness import Liveness
+from monitor.control.ownership import INSTANT_S, OwnershipRules
+from monitor.control.ports import ControlPort, match_port
+from monitor.control.surface import WAIT_S, Heard, Surface
+from monitor.control.tally import Tally
+from monitor.events import Autopilot, Heartbeat, Midi, Osc, OwnerDeclared, Port
+from monitor.taps import Tap
+
+__all__ = ["Control", "ControlEvent", "match_port"]
+
+ControlEvent = OwnerDeclared | Autopilot | Heartbeat | Midi | Osc | Port
+
+MAX_WAITING = 4096
+MAX_PORT_NAMES = 256
+
+Step = tuple[float, float, Callable[..., None], tuple[Any, ...]]
+"""When it may be taken, its stamp, and the call that takes it."""
+
+
+class Control:
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._out: Statements = []
+        self._ports = {port.port: ControlPort(port) for port in config.ports}
+        self._named: dict[str, ControlPort | None] = {}
+        self._tally = Tally()
+        self._rules = OwnershipRules(config.ownership, self._tally, self._out)
+        self._liveness = Liveness(self._rules, self._out)
+        self._echoes = Echoes()
+        self._waiting: deque[Step] = deque()
+        self._timer_s = inf  # never later than the first timer, but it may be earlier
+        self._present = self._ai_seconds = 0.0
+        self._unknown_port_events = self._hurried = 0
+
+    @property
+    def due(self) -> float:
+        """`advance` decides nothing before this time."""
+        return self._waiting[0][0] if self._waiting else self._timer_s + INSTANT_S
+
+    def start(self) -> Statements:
+        self._look(0.0)
+        self._rules.open()
+        return self._flush()
+
+    def resume(self, carry: ControlCarry) -> Statements:
+        """In place of `start`, for a run that follows on from another."""
+        for name, port in self._ports.items():
+            if name in carry.ports:
+                self._out += port.resume(carry.ports[name])
+        self._look(0.0)
+        self._rules.resume(carry.ownership, ai_missing=bool(carry.liveness.losses))
+        self._liveness.resume(carry.liveness)
+        self._set_timer()
+        return self._flush()
+
+    def use_mapping(self, port: str, controls: ControlMap) -> None:
+        if found := self._port(port):
+            found.use(controls)
+
+    def configure(self, config: Config) -> None:
+        """Takes the new `[ownership]` settings. Facts that follow come with the next call."""
+        self._rules.settings = config.ownership
+        self._enter(self._present, self._look, self._present)
+
+    def apply(self, event: ControlEvent) -> Statements:
+        t = max(event.t, 0.0)
+        self._advance(t)
+        if isinstance(event, Midi | Osc | Port):
+            self._from_port(t, event)
+        elif isinstance(event, OwnerDeclared):
+            self._enter(t, self._rules.declare, t, event.owner, event.planned, event.reason)
+        elif isinstance(event, Autopilot):
+            self._enter(t, self._rules.switch_autopilot, t, event.on)
+        else:
+            self._enter(t, self._liveness.heartbeat, t)
+        return self._flush()
+
+    def hear(self, alert: Alert) -> Statements:
+        silence = alert.kind is AlertKind.SILENCE and alert.tap in (Tap.MASTER, None)
+        if silence or alert.kind is AlertKind.AUDIO_LOST:
+            self._enter(alert.t, self._liveness.hear, alert)
+        return self._flush()
+
+    def advance(self, t: float) -> Statements:
+        self._advance(t)
+        return self._flush()
+
+    def finish(self, t: float) -> Statements:
+        while self._waiting:
+            self._take(self._waiting.popleft())
+        self._advance(t)
+        self._rules.report_contest()
+        return self._flush()
+
+    def carry(self, t: float) -> ControlCarry:
+        """Call it after `finish(t)`, which judges the messages that were still waiting."""
+        return ControlCarry(
+            ownership=self._rules.carry(t),
+            liveness=self._liveness.carry(t),
+            ports={name: port.carry(t) for name, port in self._ports.items()},
+        )
+
+    def snapshot(self, t: float) -> ControlState:
+        span, tally = self._rules.span, self._tally
+        ai_seconds = tally.ai_seconds(t)
+        self._ai_seconds = max(self._ai_seconds, ai_seconds)
+        countable = self._rules.settings.self_reported or self._speaking_for(ControlRole.HUMAN)
+        return ControlState(
+            owner=span.owner,
+            cause=span.cause,
+            since_s=span.t,
+            takeovers=tally.takeovers if countable else None,
+            handovers=tally.handovers,
+            ai_seconds=self._ai_seconds,
+            per_ai_minute=60 * tally.watched_takeovers / ai_seconds if ai_seconds else None,
+            watched=tally.watch.watched,
+            autopilot=self._rules.autopilot,
+            ports={name: port.state() for name, port in self._ports.items()},
+            malformed=sum(port.malformed for port in self._ports.values()),
+            unknown_port_events=self._unknown_port_events,
+            hurried=self._hurried,
+        )
+
+    def _flush(self) -> Statements:
+        statements = self._out.copy()
+        self._out.clear()
+        return statements
+
+    def _port(self, name: str) -> ControlPort | None:
+        if name not in self._named:
+            if len(self._named) >= MAX_PORT_NAMES:
+                self._named.clear()
+            wiring = match_port(self._config, name)
+            self._named[name] = self._ports[wiring.port] if wiring else None
+        return self._named[name]
+
+    def _speaking_for(self, role: ControlRole) -> list[ControlPort]:
+        return [port for port in self._ports.values() if role in port.speaks_for]
+
+    def _from_port(self, t: float, event: Midi | Osc | Port) -> None:
+        port = self._port(event.port)
+        if port is None:
+            self._unknown_port_events += 1
+            return
+        t = port.heard_s = max(t, port.heard_s)
+        if isinstance(event, Port):
+            port.speaking = event.connected
+            if not event.connected:
+                port.forget_positions()
+            self._enter(t, self._plug, t, port, event.connected, event.reason)
+            return
+        if not port.speaking:
+            port.speaking = True
+            self._enter(t, self._plug, t, port, True, None)
+        port.messages += 1
+        if isinstance(event, Midi):
+            messages, sound = midi.decode(event.data)
+            for message in messages:
+                self._route(t, port, port.role_of(message[0]), message, message)
+        elif sound := osc.is_sound(event):
+            role = port.role_of(event.address)
+            self._route(t, port, role, (event.address, event.args), osc.read_control(event))
+        port.malformed += not sound
+
+    def _route(
+        self,
+        t: float,
+        port: ControlPort,
+        role: ControlRole,
+        message: Hashable,
+        control: tuple[Address | str, int],
+    ) -> None:
+        if role is ControlRole.AI:
+            self._echoes.sent(t, message)
+            self._enter(t, self._rules.action, t)
+        elif role is ControlRole.HUMAN and not self._echoes.explain(t, message):
+            if heard := port.surface.hear(t, *control):
+                arguments = port.name, port.surface, heard, message
+                self._wait((t + WAIT_S + INSTANT_S, t, self._judge, arguments))
+
+    def _judge(self, port: str, surface: Surface, heard: Heard, message: Hashable) -> None:
+        if self._echoes.explain(heard.t, message) or not (gesture := surface.judge(heard)):
+            return
+        start, tracker = gesture
+        spec = tracker.spec
+        known = spec.name is not None
+        touch = Touch(t=start, port=port, control=tracker.label, deck=spec.deck, known=known)
+        self._rules.now = max(self._rules.now, heard.t + WAIT_S)
+        if spec.kind is Kind.HANDBACK:
+            self._rules.hand_back(touch)
+        else:
+            self._rules.gesture(touch, heard.t)
+
+    def _plug(self, t: float, port: ControlPort, connected: bool, reason: str | None) -> None:
+        if connected:
+            self._out += port.connect(t)
+        else:
+            port.disconnect(t, reason)
+            if port.alarm_s <= t:
+                self._out.append(port.raise_alarm())
+        self._look(t)
+        homes = self._speaking_for(ControlRole.AI)
+        if not homes and (connected or self._rules.autopilot):
+            # An autopilot has no port of its own: it lives in the software that reports it.
+            homes = [home for home in self._ports.values() if home.wiring.role is Role.TELEMETRY]
+        if port in homes and port.appeared:
+            self._liveness.ports_gone(t, not any(home.connected for home in homes))
+
+    def _look(self, t: float) -> None:
+        humans = self._speaking_for(ControlRole.HUMAN)
+        by_ports = bool(humans) and all(port.connected for port in humans)
+        watched = by_ports or self._rules.settings.self_reported
+        self._out += self._tally.set_watch(t, watched, by_ports)
+
+    def _enter(self, t: float, call: Callable[..., None], *arguments: Any) -> None:
+        (self._wait if self._waiting else self._take)((t, t, call, arguments))
+
+    def _wait(self, step: Step) -> None:
+        self._waiting.append(step)
+        if len(self._waiting) > MAX_WAITING:
+            self._hurried += 1
+            self._take(self._waiting.popleft())
+
+    def _advance(self, t: float) -> None:
+        self._present = max(self._present, t)
+        waiting = self._waiting
+        while waiting and waiting[0][0] <= t:
+            self._take(waiting.popleft())
+        self._fire(min(t, waiting[0][1]) if waiting else t)
+
+    def _take(self, step: Step) -> None:
+        _, t, call, arguments = step
+        self._fire(t)
+        self._rules.now = max(self._rules.now, t)
+        call(*arguments)
+        self._set_timer()
+
+    def _timers(self) -> list[tuple[float, Callable[[], None]]]:
+        return [
+            (self._liveness.lapse_s, self._liveness.lapse),
+            (self._liveness.dead_air_s, self._liveness.dead_air),
+            (self._rules.handback_s, self._rules.hand_back_idle),
+            (self._rules.contest_report_s, self._rules.report_contest),
+            (min((port.alarm_s for port in self._ports.values()), default=inf), self._miss_port),
+        ]
+
+    def _miss_port(self) -> None:
+        self._out.append(min(self._ports.values(), key=lambda port: port.alarm_s).raise_alarm())
+
+    def _set_timer(self) -> None:
+        self._timer_s = min(when for when, _ in self._timers())
+
+    def _fire(self, t: float) -> None:
+        while self._timer_s + INSTANT_S <= t:
+            when, call = min(self._timers(), key=lambda timer: timer[0])
+            if when + INSTANT_S <= t:
+                self._rules.now = max(self._rules.now, when)
+                call()
+            self._set_timer()

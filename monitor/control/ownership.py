@@ -1,0 +1,181 @@
+"""Who has the set. A state machine over gestures, actions and declarations, in stamp order."""
+
+from math import inf
+
+from monitor.config.control import Ownership
+from monitor.control.facts import Cause, Contest, OwnerChange, OwnershipCarry, Statements, Touch
+from monitor.control.tally import Tally
+from monitor.events import Owner
+
+INSTANT_S = 1e-6
+"""Something stamped exactly on a deadline is in time, whatever rounding did to either."""
+CONTEST_GAP_S = 2.0
+"""Actions no further apart than this are one stretch of contested time."""
+CONTEST_REPORT_S = 1.0
+MAX_TOUCHES = 256
+
+
+class OwnershipRules:
+    """Appends what it decides to `out`."""
+
+    def __init__(self, settings: Ownership, tally: Tally, out: Statements) -> None:
+        self.settings = settings
+        self._tally = tally
+        self._out = out
+        self.span = OwnerChange(t=0.0, owner=settings.initial, cause=Cause.START, decided_s=0.0)
+        self.now = 0.0
+        """The latest stamp so far: when a change that is dated back was decided."""
+        self.autopilot = False
+        self._declared = False  # a human has the set until another declaration
+        self._claim_only = False  # the AI has it on the autopilot's claim alone
+        self._ai_missing = False
+        self._touched_s = 0.0
+        self._claimed_s = 0.0  # since when the autopilot's claim has been good
+        self._lost_s: float | None = None  # when the AI lost the set, if nobody has had it since
+        self._touches: set[tuple[str, str]] = set()
+        self._acted_s = self._contest_s = -inf
+        self._actions = 0
+
+    @property
+    def owner(self) -> Owner:
+        return self.span.owner
+
+    def open(self) -> None:
+        self._change(0.0, self.owner, Cause.START)
+
+    def gesture(self, touch: Touch, t: float) -> None:
+        """A hand has been on a mix control from `touch.t` until `t`."""
+        if self.owner is not Owner.HUMAN:
+            cause = Cause.TAKEOVER if self._displaces_ai(touch.t) else Cause.START
+            self._change(touch.t, Owner.HUMAN, cause, touch=touch)
+        self._touched_s = max(self._touched_s, t)
+        control = touch.port, touch.control
+        if control not in self._touches and len(self._touches) < MAX_TOUCHES:
+            self._touches.add(control)
+            self._out.append(touch)
+
+    def action(self, t: float) -> None:
+        if self.owner is Owner.NONE:
+            cause = Cause.START if self.span.cause is Cause.START else Cause.HANDBACK
+            self._change(t, Owner.AI, cause)
+        elif self.owner is Owner.HUMAN:
+            if self._declared or t < self._touched_s + self.settings.release_s + INSTANT_S:
+                self._contest(max(t, self.span.t, self._acted_s))
+            else:
+                self._change(t, Owner.AI, Cause.HANDBACK)
+        self._claim_only = False
+
+    def declare(self, t: float, owner: Owner, planned: bool, reason: str | None) -> None:
+        cause = Cause.DECLARED
+        if owner is Owner.HUMAN and self._displaces_ai(t):
+            cause = Cause.HANDOVER if planned else Cause.TAKEOVER
+        if owner is not self.owner:
+            self._change(max(t, self._touched_s), owner, cause, reason=reason)
+        self._declared, self._claim_only, self._lost_s = owner is Owner.HUMAN, False, None
+
+    def hand_back(self, touch: Touch) -> None:
+        if self.owner is not Owner.AI:
+            self._change(max(touch.t, self._touched_s), Owner.AI, Cause.HANDBACK, touch=touch)
+            self._claim_only = self.autopilot
+
+    def switch_autopilot(self, t: float, on: bool) -> None:
+        if on == self.autopilot:
+            return
+        self.autopilot, self._claimed_s = on, t
+        if on and self.owner is Owner.NONE:
+            self._claim(t, Cause.DECLARED)
+        elif not on and self._claim_only:
+            self._change(t, Owner.NONE, Cause.DECLARED, reason="the autopilot was switched off")
+
+    def lose_ai(self, t: float, reason: str) -> None:
+        self._ai_missing = True
+        if self.owner is Owner.AI:
+            self._change(t, Owner.NONE, Cause.AI_LOST, reason=reason)
+            self._lost_s = self.span.t
+
+    def find_ai(self, t: float) -> None:
+        """An autopilot never acts, so its standing claim has to do."""
+        self._ai_missing, self._claimed_s = False, t
+        if self.autopilot and self._lost_s is not None:
+            self._claim(t, Cause.HANDBACK)
+
+    @property
+    def handback_s(self) -> float:
+        """When idle time alone will give the set back."""
+        if not self.autopilot or self.owner is not Owner.HUMAN:
+            return inf
+        if self._declared or self._ai_missing:
+            return inf
+        return max(self._touched_s + self.settings.release_s, self._claimed_s)
+
+    def hand_back_idle(self) -> None:
+        self._claim(self.handback_s, Cause.HANDBACK)
+
+    @property
+    def contest_report_s(self) -> float:
+        return self._contest_s + CONTEST_REPORT_S + CONTEST_GAP_S if self._actions else inf
+
+    def report_contest(self) -> None:
+        """Contested time is journalled as it goes, so that a killed run has nearly all of it."""
+        if self._actions:
+            self._out.append(Contest(t=self._contest_s, end_s=self._acted_s, actions=self._actions))
+        self._contest_s, self._actions = self._acted_s, 0
+
+    def carry(self, t: float) -> OwnershipCarry:
+        return OwnershipCarry(
+            owner=self.owner,
+            declared=self._declared,
+            autopilot=self.autopilot,
+            claim_only=self._claim_only,
+            touched_s=min(0.0, self._touched_s - t),
+            lost_s=None if self._lost_s is None else self._lost_s - t,
+        )
+
+    def resume(self, carry: OwnershipCarry, ai_missing: bool) -> None:
+        self._change(0.0, carry.owner, Cause.START, reason="carried over from the previous run")
+        self._declared, self._claim_only = carry.declared, carry.claim_only
+        self.autopilot, self._ai_missing = carry.autopilot, ai_missing
+        self._touched_s, self._lost_s = carry.touched_s, carry.lost_s
+
+    def _displaces_ai(self, t: float) -> bool:
+        rescue = self._lost_s is not None and t < self._lost_s + self.settings.rescue_s + INSTANT_S
+        return self.owner is Owner.AI or rescue
+
+    def _claim(self, t: float, cause: Cause) -> None:
+        self._change(t, Owner.AI, cause, reason="the autopilot is on")
+        self._claim_only = True
+
+    def _contest(self, t: float) -> None:
+        if t - self._acted_s > CONTEST_GAP_S:
+            self.report_contest()
+            self._contest_s = t
+        self._acted_s = t
+        self._actions += 1
+        if t - self._contest_s >= CONTEST_REPORT_S:
+            self.report_contest()
+
+    def _change(
+        self,
+        t: float,
+        owner: Owner,
+        cause: Cause,
+        touch: Touch | None = None,
+        reason: str | None = None,
+    ) -> None:
+        self.report_contest()
+        t = max(t, self.span.t)
+        self.span = OwnerChange(
+            t=t,
+            owner=owner,
+            cause=cause,
+            decided_s=max(t, self.now),
+            watched=self._tally.watched_at(t),
+            control=touch.control if touch else None,
+            port=touch.port if touch else None,
+            reason=reason,
+        )
+        self._declared = self._claim_only = False
+        self._lost_s, self._acted_s = None, -inf
+        self._touches.clear()
+        self._tally.count(self.span)
+        self._out.append(self.span)

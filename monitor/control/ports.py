@@ -1,0 +1,155 @@
+"""A control port: whether it is there, and whom each of its messages speaks for."""
+
+from fnmatch import fnmatchcase
+from math import inf
+
+from msgspec.structs import replace
+
+from monitor.alerts.facts import Alert, AlertKind
+from monitor.config import Config
+from monitor.config.control import ControlRole, MidiPort, OscPort, Role
+from monitor.control.address import SYSEX, Address, describe, kind_of, parse_selector
+from monitor.control.controls import UNKNOWN, ControlMap
+from monitor.control.facts import PortCarry, PortState
+from monitor.control.osc import KEEP_ALIVES
+from monitor.control.surface import Surface
+
+AI_PORT_GRACE_S = 60.0
+"""An AI often opens its virtual port well after it starts."""
+TRANSPORT_COMMANDS = frozenset({0xF2, 0xF3, 0xFA, 0xFB, 0xFC})
+"""Song position and select, start, continue and stop."""
+MAX_CACHED_ROLES = 16_384
+
+_CONTROL_ROLES = {
+    Role.HUMAN: ControlRole.HUMAN,
+    Role.AI: ControlRole.AI,
+    Role.TELEMETRY: ControlRole.IGNORE,
+}
+
+
+def match_port(config: Config, name: str) -> MidiPort | OscPort | None:
+    """The port of that name, or else the one whose name is the longest part of it."""
+    folded = name.casefold()
+    parts = [port for port in config.ports if port.port.casefold() in folded]
+    return max(parts, key=lambda port: len(port.port), default=None)
+
+
+class ControlPort:
+    def __init__(self, wiring: MidiPort | OscPort) -> None:
+        self.name = wiring.port
+        self.wiring = wiring
+        self.messages = self.malformed = 0
+        self.heard_s = -inf
+        self.speaking = False
+        """Like `connected`, but as of the last event to arrive, judged yet or not."""
+        self.connected = self.appeared = False
+        self._missing_s: float | None = None
+        self._reason: str | None = None
+        self._alert: Alert | None = None
+        self.surface = Surface(ControlMap())
+        self.use(ControlMap())
+
+    def use(self, controls: ControlMap) -> None:
+        self._controls = controls
+        self._roles: dict[Address | str, ControlRole] = {}
+        self.surface = Surface(controls, self.surface.remember())
+        self.speaks_for = {
+            _CONTROL_ROLES[self.wiring.role],
+            *self.wiring.exceptions.roles.values(),
+            *(spec.role for spec in controls.controls.values()),
+        }
+
+    def forget_positions(self) -> None:
+        """Controls may be moved while the port is away, and that is no gesture."""
+        self.surface = Surface(self._controls)
+
+    def role_of(self, address: Address | str) -> ControlRole:
+        role = self._roles.get(address)
+        if role is None:
+            if len(self._roles) >= MAX_CACHED_ROLES:
+                self._roles.clear()
+            role = self._roles[address] = (
+                self._osc_role(address) if isinstance(address, str) else self._midi_role(address)
+            )
+        return role
+
+    def _midi_role(self, address: Address) -> ControlRole:
+        roles = self.wiring.exceptions.roles if isinstance(self.wiring, MidiPort) else {}
+        selectors = [(parse_selector(text), role) for text, role in roles.items()]
+        matches = [
+            (selector.size, role) for selector, role in selectors if selector.matches(address)
+        ]
+        stated = self._controls.controls.get(describe(address), UNKNOWN).role
+        stated = min(matches)[1] if matches else stated
+        role = stated or _CONTROL_ROLES[self.wiring.role]
+        if kind_of(address) != SYSEX:
+            return role
+        acts = role is ControlRole.AI and (stated or address >> 8 in TRANSPORT_COMMANDS)
+        return role if acts else ControlRole.IGNORE
+
+    def _osc_role(self, address: str) -> ControlRole:
+        roles = self.wiring.exceptions.roles
+        matches = [pattern for pattern in roles if fnmatchcase(address, pattern)]
+        if matches:
+            return roles[max(matches, key=lambda pattern: len(pattern.replace("*", "")))]
+        return ControlRole.IGNORE if address in KEEP_ALIVES else _CONTROL_ROLES[self.wiring.role]
+
+    def connect(self, t: float) -> list[Alert]:
+        self.connected = self.appeared = True
+        alert, self._alert, self._missing_s = self._alert, None, None
+        return [recovered(alert, t)] if alert else []
+
+    def disconnect(self, t: float, reason: str | None) -> None:
+        self.connected = False
+        if self._missing_s is None:
+            self._missing_s, self._reason = t, reason
+
+    @property
+    def alarm_s(self) -> float:
+        """When `midi_lost` is to be raised."""
+        if self._missing_s is None or self._alert:
+            return inf
+        patient = self.wiring.role is Role.AI and not self.appeared
+        return self._missing_s + (AI_PORT_GRACE_S if patient else 0.0)
+
+    def raise_alarm(self) -> Alert:
+        self._alert = self._lost(max(self._missing_s or 0.0, 0.0), max(self.alarm_s, 0.0))
+        return self._alert
+
+    def _lost(self, start_s: float, raised_s: float) -> Alert:
+        return Alert(
+            kind=AlertKind.MIDI_LOST,
+            port=self.name,
+            start_s=start_s,
+            raised_s=raised_s,
+            detail=self._reason,
+        )
+
+    def state(self) -> PortState:
+        return PortState(
+            role=self.wiring.role,
+            connected=self.connected,
+            messages=self.messages,
+            malformed=self.malformed,
+        )
+
+    def carry(self, t: float) -> PortCarry:
+        return PortCarry(
+            connected=self.connected,
+            appeared=self.appeared,
+            missing_s=None if self._missing_s is None else self._missing_s - t,
+            reason=self._reason,
+            alerted=self._alert is not None,
+            controls=self.surface.remember(),
+        )
+
+    def resume(self, carry: PortCarry) -> list[Alert]:
+        self.connected = self.speaking = carry.connected
+        self.appeared, self._missing_s, self._reason = carry.appeared, carry.missing_s, carry.reason
+        self.surface = Surface(self._controls, carry.controls)
+        self._alert = self._lost(0.0, 0.0) if carry.alerted else None
+        return [self._alert] if self._alert else []
+
+
+def recovered(alert: Alert, t: float) -> Alert:
+    return replace(alert, end_s=max(t, alert.start_s), cleared_s=max(t, alert.raised_s))

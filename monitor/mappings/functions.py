@@ -1,0 +1,137 @@
+"""What a Mixxx binding does, judged from its group and from the words in its key.
+
+Most keys name a function of the mapping's script, so the words are only hints. A binding is taken
+off the mix only when they say so clearly: a missed takeover is worse than an unnamed control.
+"""
+
+import re
+from typing import NamedTuple
+
+from monitor.control.controls import Kind
+from monitor.taps import Tap
+
+# Tried in order, on the key's words. The first that matches gives the name, and whether the room
+# can hear the control.
+_FUNCTIONS = [
+    (r"load(?! preview)|eject", "load", True),
+    (r"pfl|spfl|(head ?)?phones?|deckheadphones|cue (mix|gain|level|vol|volume)|master cue"
+     r"|head ?(mix|gain|volume|vol|split|cue)|monitor|split|booth", "headphones", False),
+    (r"preview(?! cue)(?<!cue preview)", "preview", False),
+    (r"browser?|library|playlists?|tracklist|directory|folders?|crates?|sidebar|sort|trax|files"
+     r"|select (\w+ )?track|track (select|selector)|stars|track color", "library", False),
+    (r"show|skin|zoom|waveform|maximize|view|display|vu ?meter|elapsed|panel", "display", False),
+    (r"record|recording", "recording", False),
+    (r"(cross ?fader|x ?fader?|cf) (curve|contour|reverse|assign)|orientation",
+     "crossfader setting", True),
+    (r"cross ?fader?|x ?fader?", "crossfader", True),
+    (r"(pad|vinyl|scratch|jog|wheel|key ?pad) ?mode|(change|set) mode|mode (button|buttons|select)"
+     r"|deck (toggle|switch|select|change)|(toggle|switch|select|change) decks?|vinyl (button"
+     r"|toggle)|toggle (vinyl|scratch)|sensitivity|quantize|(tempo|rate|pitch) range",
+     "mode", False),
+    (r"hot ?cues?", "hot cue", True),
+    (r"(beat|re|auto|man)?loop(s|ing|roll|in|out|plus|minus)?|roll", "loop", True),
+    (r"(beat)?jump", "beat jump", True),
+    (r"(jog|wheel|platter|scratch) ?touch", "jog touch", True),
+    (r"jog|wheel|platter|scratch", "jog wheel", True),
+    (r"(pitch)?bend|rate temp|nudge", "pitch bend", True),
+    (r"(beat)?sync", "sync", True),
+    (r"key ?lock", "key lock", True),
+    (r"cue", "cue", True),
+    (r"play|pause|stutter", "play", True),
+    (r"rate|tempo|pitch (fader|slider|pot|msb|lsb|input)", "tempo", True),
+    (r"(filter|eq) low|low (eq|kill|knob)|bass", "low EQ", True),
+    (r"(filter|eq) mid|mid (eq|kill|knob)", "mid EQ", True),
+    (r"(filter|eq) high|high (eq|kill|knob)|treble", "high EQ", True),
+    (r"eq", "EQ", True),
+    (r"filter|quick effect", "filter", True),
+    (r"e?fx|effects?|flanger?|dry|wet|lfo", "effects", True),
+    (r"samplers?|sample", "sampler", True),
+    (r"(pre)?gain|trim", "gain", True),
+    (r"volume|vol|(line|channel) ?fader", "volume", True),
+    (r"reverse(roll)?|censor", "reverse", True),
+    (r"slip", "slip", True),
+    (r"brake|spinback|stop", "stop", True),
+    (r"seek|needle|playposition", "seek", True),
+    (r"slicer", "slicer", True),
+    (r"pitch|key", "pitch", True),
+    (r"pads?", "pad", True),
+]  # fmt: skip
+_PATTERNS = [(re.compile(rf"\b(?:{words})\b"), name, mix) for words, name, mix in _FUNCTIONS]
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
+_SHIFT_FILLERS = {"button", "buttons", "btn", "input", "pressed", "press", "toggle", "deck", "key"}
+_SIDES = {"left", "right", "l", "r", "a", "b", "c", "d", "on", "off", "lock", "handler"}
+_EQ_BANDS = {"1": "low EQ", "2": "mid EQ", "3": "high EQ"}
+_FADERS = {"crossfader", "volume", "gain", "tempo", "filter", *_EQ_BANDS.values()}
+_BUTTONS = {"play", "cue", "hot cue", "sync", "key lock", "load", "reverse", "slip", "pitch bend"}
+_RELATIVE_OPTIONS = ("diff", "selectknob", "rot64", "spread64", "hercjog")
+MAX_NAME = 60
+
+
+class Binding(NamedTuple):
+    name: str | None
+    deck: Tap | None
+    mix: bool
+    kind: Kind | None
+
+
+def read_binding(group: str, key: str, options: set[str]) -> Binding:
+    scripted = "script-binding" in options
+    # A script's function starts with the controller's name, which may hold any word.
+    path = key.partition(".")[2] or key if scripted else key
+    words = [word.lower() for word in _WORD.findall(path)]
+    group = group.lower()
+    function, mix = _function(group, words, scripted)
+    number = re.search(r"channel(\d)", group) or re.search(r"\[channel(\d)", key.lower())
+    deck = Tap(f"deck{number[1]}") if number and number[1] in "1234" else None
+    if function in ("crossfader", "library"):
+        deck = None
+    name = f"{_place(group, deck, function)} {function}".strip()[:MAX_NAME] if function else None
+    return Binding(name, deck, mix, _kind(function, words, options, scripted))
+
+
+def _function(group: str, words: list[str], scripted: bool) -> tuple[str | None, bool]:
+    text = " ".join(words)
+    if "previewdeck" in group or "headphone" in text:
+        return ("preview" if "previewdeck" in group else "headphones"), False
+    if {word for word in words if word.isalpha()} - _SHIFT_FILLERS - _SIDES == {"shift"}:
+        return "shift", False
+    if "autodj" in group or re.search(r"\bauto ?dj\b", text):
+        return "Auto DJ", not re.search(r"\b(add|shuffle)\b", text)
+    if "equalizer" in group and (band := re.search(r"parameter ([123])", text)):
+        return _EQ_BANDS[band[1]] + (" kill" if "button" in words else ""), True
+    found = next(((name, mix) for regex, name, mix in _PATTERNS if regex.search(text)), None)
+    if "library" in group or "playlist" in group:
+        # Authors file all sorts of script functions under these groups.
+        return found if found and (scripted or found[0] == "load") else ("library", False)
+    if found and not found[1]:
+        return found
+    for part, name in (("quickeffect", "filter"), ("equalizer", "EQ"), ("effect", "effects")):
+        if part in group and not (scripted and found):
+            return name, True
+    return found or (None if scripted else text or None, True)
+
+
+def _place(group: str, deck: Tap | None, function: str) -> str:
+    if deck:
+        return f"deck {deck[-1]}"
+    if unit := re.search(r"(sampler|effectunit)(\d+)", group):
+        return f"{'sampler' if unit[1] == 'sampler' else 'unit'} {unit[2]}"
+    if function in ("gain", "volume", "balance"):
+        return "microphone" if "microphone" in group else "master" if "master" in group else ""
+    return ""
+
+
+def _kind(function: str | None, words: list[str], options: set[str], scripted: bool) -> Kind | None:
+    """Only where the mapping leaves no doubt. Otherwise the messages will tell."""
+    if "fourteen-bit-lsb" in options or "lsb" in words:
+        return Kind.FINE
+    if "fourteen-bit-msb" in options or "msb" in words:
+        return Kind.FADER
+    if any(option.startswith(_RELATIVE_OPTIONS) for option in options):
+        return Kind.ENCODER
+    if "switch" in options:
+        return Kind.SWITCH
+    if "button" in options or "button" in words or (function in _BUTTONS and not scripted):
+        return Kind.BUTTON
+    stepped = {"up", "down", "kill", "default", "toggle"} & set(words)
+    return Kind.FADER if function in _FADERS and not scripted and not stepped else None

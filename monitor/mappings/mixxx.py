@@ -1,0 +1,95 @@
+"""Reads a Mixxx `.midi.xml` mapping. Its scripts are never opened or run."""
+
+from collections import defaultdict
+from pathlib import Path
+from xml.etree.ElementTree import Element, ParseError
+
+from defusedxml import DefusedXmlException
+from defusedxml.ElementTree import fromstring
+
+from monitor.control.address import (
+    CC,
+    FINE_OFFSET,
+    NOTE_OFF,
+    SYSEX,
+    Address,
+    address_of,
+    describe,
+    kind_of,
+)
+from monitor.control.controls import ControlMap, ControlSpec, Kind
+from monitor.errors import InputError
+from monitor.mappings.functions import MAX_NAME, Binding, read_binding
+
+MAX_MAPPING_BYTES = 8 << 20
+MAX_KEY = 200
+ROOTS = ("mixxxmidipreset", "mixxxcontrollerpreset")
+
+
+def read_mixxx(path: Path) -> ControlMap:
+    root = _parse(path)
+    if root.tag not in ROOTS:
+        raise InputError(f"{path}: not a Mixxx mapping: it holds <{root.tag[:MAX_NAME]}>")
+    controls = root.findall("controller/controls/control")
+    if not controls and path.name.lower().endswith((".hid.xml", ".bulk.xml")):
+        raise InputError(f"{path}: not a MIDI mapping; HID and bulk controllers cannot be watched")
+    bindings: dict[Address, list[Binding]] = defaultdict(list)
+    for control in controls:
+        if (address := _address(control)) is not None:
+            group, key = (_text(control, tag)[:MAX_KEY] for tag in ("group", "key"))
+            options = {option.tag for option in control.findall("options/*")}
+            bindings[address].append(read_binding(group, key, options))
+    if controls and not any(_number(control, "status") is not None for control in controls):
+        raise InputError(f"{path}: none of its controls has a <status> byte, such as 0xB0")
+    specs = {describe(address): _merge(address, bindings) for address in sorted(bindings)}
+    return ControlMap(_text(root, "info/name")[:MAX_NAME] or None, specs)
+
+
+def _parse(path: Path) -> Element:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_MAPPING_BYTES + 1)
+        if len(data) > MAX_MAPPING_BYTES:
+            raise InputError(f"{path}: over {MAX_MAPPING_BYTES >> 20} MB; is it the right file?")
+        root: Element = fromstring(data.lstrip())
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read: {error.strerror}") from error
+    except DefusedXmlException as error:
+        raise InputError(f"{path}: declares XML entities, which no mapping needs") from error
+    except (ParseError, LookupError, ValueError) as error:
+        raise InputError(f"{path}: not a Mixxx mapping: not valid XML: {error}") from error
+    for element in root.iter():
+        element.tag = element.tag.lower()
+    return root
+
+
+def _text(element: Element, tag: str) -> str:
+    return (element.findtext(tag) or "").strip()
+
+
+def _number(control: Element, tag: str) -> int | None:
+    text = _text(control, tag).lower()
+    try:
+        return int(text, 16 if text.startswith("0x") else 10)
+    except ValueError:
+        return None
+
+
+def _address(control: Element) -> Address | None:
+    """None for SysEx, and for the entries that no message could match, which Mixxx allows."""
+    status, number = _number(control, "status"), _number(control, "midino") or 0
+    if status is None or not NOTE_OFF <= status < SYSEX:
+        return None
+    address = address_of(status, number & 0xFF)
+    return None if address & 0x80 else address
+
+
+def _merge(address: Address, bindings: dict[Address, list[Binding]]) -> ControlSpec:
+    """A control with several bindings affects the mix if any of them does."""
+    chosen = max(bindings[address], key=lambda one: (one.mix, one.name is not None))
+    kinds = {binding.kind for binding in bindings[address]}
+    kind = kinds.pop() if len(kinds) == 1 and kind_of(address) == CC else None
+    twins = bindings.get(address - FINE_OFFSET, []) if address & FINE_OFFSET else []
+    if kind is Kind.FADER and any(twin.name == chosen.name for twin in twins):
+        kind = None  # perhaps a low byte that is not marked as one
+    return ControlSpec(chosen.name, chosen.deck, chosen.mix, kind)
