@@ -279,3 +279,13 @@ def test_no_path_or_title_makes_a_look_up_raise(tmp_path):
         assert isinstance(found, Miss) or found.bpm == 120
 
     check()
+
+
+def test_traktors_grid_markers_may_each_have_a_tempo(tmp_path):
+    (tmp_path / "a.nml").write_text("""<NML><COLLECTION><ENTRY>
+        <LOCATION VOLUME="C:" DIR="/:m/:" FILE="a.mp3"/><TEMPO BPM="120"/><INFO KEY="1m"/>
+        <CUE_V2 TYPE="4" START="0"/><CUE_V2 TYPE="0" START="300"/>
+        <CUE_V2 TYPE="4" START="1000"><GRID BPM="60"/></CUE_V2>
+    </ENTRY></COLLECTION></NML>""")
+    found = look_up([tmp_path / "a.nml"], path="C:\\m\\a.mp3")
+    assert (found.beats_s, found.key) == ((0, 0.5, 1, 2), "1m")
