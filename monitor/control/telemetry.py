@@ -67,6 +67,10 @@ class _Reading:
         by_rate = 0 if self.keylock or not self.rate else 12 * math.log2(abs(self.rate))
         return mixxx_key(self.file_key, shift=round(self.pitch - by_rate))
 
+    def continues(self, earlier: "_Reading") -> bool:
+        """Just after a load Mixxx may still show the last track's key, which must not stick."""
+        return self.loads == earlier.loads and bool(self.file_key or not earlier.file_key)
+
     def grid(self, known: _Grid | None) -> _Grid | None:
         """The grid around the playhead: the known one for as long as it fits."""
         beat_s = self.beat_after_s - self.beat_before_s
@@ -139,7 +143,7 @@ class Telemetry:
         before = self._decks.pop(deck, None)
         if now is None:
             return [transport(before.reading, False)] if before and before.reading.playing else []
-        if before and before.reading.loads != now.loads:
+        if before and not now.continues(before.reading):
             before = None
         grid = now.grid(before.grid if before else None)
         self._decks[deck] = _Deck(now, grid)

@@ -84,6 +84,13 @@ def test_the_key_follows_the_key_controls_and_leaves_the_rate_to_the_transport(c
     assert only(Track, Telemetry().read(snapshot(deck(**changes))))[0].key == key
 
 
+def test_the_last_tracks_key_does_not_stick_to_a_track_that_has_none():
+    telemetry = Telemetry()
+    telemetry.read(snapshot(deck(loads=2)))
+    (track,) = only(Track, telemetry.read(snapshot(deck(loads=2, key=0))))
+    assert (track.key, track.same_track) == (None, False)
+
+
 def test_unwanted_decks_are_left_out():
     events = Telemetry([Tap.DECK2]).read(snapshot(deck(), deck(2)))
     assert {event.deck for event in events[1:]} == {Tap.DECK2}
