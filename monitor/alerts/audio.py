@@ -72,7 +72,7 @@ class AudioAlerts:
         return self._plans.until_s(self._now_s)
 
     def hear(self, metered: Metered) -> list[AlertFact]:
-        _, hops, first_hop, end_frame = metered
+        hops, first_hop, end_frame = metered.hops, metered.first_hop, metered.end_frame
         self._now_s = end_frame / self._rate
         facts: list[AlertFact] = []
         row = 0

@@ -1,8 +1,9 @@
 """The hop: the 10 ms step in which audio is measured, whatever size the blocks have."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from monitor.taps import READINGS_PER_S, Readings
@@ -30,7 +31,7 @@ Hops = NDArray[Any]
 """HOP rows shaped (hops, taps)."""
 
 
-class Metered(NamedTuple):
+class Metered(Struct, frozen=True, gc=False):
     """What one call to the meter completed."""
 
     readings: Readings

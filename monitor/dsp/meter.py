@@ -28,7 +28,7 @@ class Meter:
         meter = self._state[0]
         meter["rate"], meter["width"] = layout.rate, layout.width
         meter["history"] = meter["measured"] = meter["filled"] = history
-        meter["biquads"] = filters.design(layout.rate)
+        meter["filters"] = filters.design(layout.rate)
         for tap, columns in zip(meter["taps"], layout.columns.values(), strict=False):
             tap["channels"], tap["columns"] = len(columns), (columns[0], columns[-1])
         self._live = meter["live"][: len(self._taps)]
@@ -42,6 +42,7 @@ class Meter:
                 blank[level] = np.nan
         self._blank = blank.tobytes()
         self._reading = self._readings(self._blank)
+        self._no_readings, self._no_hops = self._reading[:0], np.zeros((0, len(self._taps)), HOP)
         self.configure(config)
 
     def configure(self, config: Config) -> None:
@@ -51,7 +52,7 @@ class Meter:
         if block.shape[1] != self._width:
             raise ValueError(f"a block has {block.shape[1]} columns, not {self._width}")
         flat = np.ascontiguousarray(block, np.float32).ravel()
-        flat.setflags(write=False)  # on our view only; one signature for every caller's arrays
+        flat.setflags(False)  # our view is read-only, so one signature suits every caller
         return self._advance(flat, len(block), kernel.AUDIO)
 
     def skip(self, frames: int) -> Metered:
@@ -93,16 +94,16 @@ class Meter:
 
     def _advance(self, flat: Block, frames: int, kind: int) -> Metered:
         first_hop = self._hop
-        self._frame += frames
-        self._hop = ((self._frame + 1) * HOPS_PER_S - 1) // self._rate
-        hops = np.zeros((self._hop - first_hop, len(self._taps)), HOP)
-        completed = self._hop // HOPS_PER_READING - first_hop // HOPS_PER_READING
-        readings = self._reading
-        if completed:
-            readings = self._readings(readings.tobytes() + self._blank * completed)
-            self._reading = readings[completed:]
+        self._frame = frame = self._frame + frames
+        self._hop = hop = ((frame + 1) * HOPS_PER_S - 1) // self._rate
+        hops, readings, completed = self._no_hops, self._reading, self._no_readings
+        if hop > first_hop:
+            hops = np.zeros((hop - first_hop, len(self._taps)), HOP)
+            if count := hop // HOPS_PER_READING - first_hop // HOPS_PER_READING:
+                readings = self._readings(readings.tobytes() + self._blank * count)
+                completed, self._reading = readings[:count], readings[count:]
         kernel.advance(self._state, self._samples, flat, frames, kind, hops, readings)
-        return Metered(readings[:completed], hops, first_hop, self._frame)
+        return Metered(completed, hops, first_hop, frame)
 
     def _readings(self, rows: bytes) -> Readings:
         """Joining bytes is many times quicker than joining structured arrays."""

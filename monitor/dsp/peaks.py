@@ -9,9 +9,10 @@ import numpy as np
 
 from monitor.dsp.jit import step
 from monitor.dsp.lanes import SINGLES, larger, load_singles, smaller, store
-from monitor.dsp.runs import CORNER_STEP, FLAT_TOLERANCE, LOOK_AHEAD
+from monitor.dsp.runs import CORNER_STEP, FLAT_TOLERANCE, LOOK_AHEAD, SHARP
 
 TAPS = 12  # samples behind each interpolated point
+SHORT_RUN = TAPS - 1 - LOOK_AHEAD  # as far back as the interpolator loads anyway
 PEAK, TRUE_PEAK, CORNER = range(3)
 
 
@@ -42,8 +43,8 @@ def find_peaks(meter: Any, samples: Any, start: int, stop: int) -> None:
         inside = load_singles(_ONES_THEN_ZEROS, max(SINGLES - (stop - index), 0))
         peak = larger(peak, abs(load_singles(samples, index)) * inside)
         corner = larger(corner, _corner(samples, index - LOOK_AHEAD * width, width))
-        if index >= meter.joined:  # interpolating across a gap would invent a peak
-            true_peak = larger(true_peak, _between(samples, index, width) * inside)
+        joined = np.float32(index >= meter.joined)  # interpolating across a gap invents peaks
+        true_peak = larger(true_peak, _between(samples, index, width) * inside * joined)
     store(meter.maxima[PEAK], 0, peak)
     store(meter.maxima[TRUE_PEAK], 0, true_peak)
     store(meter.maxima[CORNER], 0, corner)
@@ -67,11 +68,15 @@ def _between(samples: Any, newest: int, width: int) -> Any:
 
 @step
 def _corner(samples: Any, index: int, width: int) -> Any:
-    """Positive where three equal samples end at `index` and the next is clearly different."""
+    """Positive where equal samples end at `index` with a step that may be sharp for their run."""
     last = load_singles(samples, index)
+    level = abs(last)
+    tolerance = level * FLAT_TOLERANCE
     ripple = larger(
         abs(load_singles(samples, index - width) - last),
         abs(load_singles(samples, index - 2 * width) - last),
     )
     drop = abs(load_singles(samples, index + width) - last)
-    return smaller(abs(last) * FLAT_TOLERANCE - ripple, drop - abs(last) * CORNER_STEP)
+    lasting = tolerance - abs(load_singles(samples, index - SHORT_RUN * width) - last)
+    sharp = larger(drop - level * (SHARP / SHORT_RUN), smaller(lasting, drop - level * CORNER_STEP))
+    return smaller(tolerance - ripple, sharp)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from monitor.dsp.filters import BIQUAD, DELAYS
+from monitor.dsp.filters import DELAYS, FILTERS
 from monitor.dsp.hops import SHORT_TERM_HOPS
 from monitor.dsp.lanes import DOUBLES, SINGLES
 from monitor.taps import Tap
@@ -76,7 +76,7 @@ METER = np.dtype(
         ("measured", "i8"),
         ("filled", "i8"),
         ("joined", "i8"),  # from here on, interpolation does not reach back into a gap
-        ("biquads", BIQUAD, (4,)),
+        ("filters", FILTERS),
         ("delays", "f8", (-(-MAX_COLUMNS // DOUBLES), DELAYS * DOUBLES)),
         ("sums", "f8", (3, SINGLES)),
         ("maxima", "f4", (3, SINGLES)),
