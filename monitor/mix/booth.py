@@ -1,0 +1,49 @@
+"""All that is known of the decks: what they declared, and what was heard of them."""
+
+from monitor.config import Config
+from monitor.metric import Evidence
+from monitor.mix.blends import Blends
+from monitor.mix.deck import Deck
+from monitor.mix.ear import Ear
+from monitor.mix.guard import Guard
+from monitor.mix.history import LevelHistory
+from monitor.mix.windows import Windows
+from monitor.taps import READINGS_PER_S, Layout, Tap
+
+
+class Booth:
+    def __init__(self, layout: Layout, config: Config, guard: Guard) -> None:
+        self.layout = layout
+        self.rules = config.mix
+        self.guard = guard
+        self.readings = 0
+        self.pre_fader = config.taps.pre_fader
+        self.decks: dict[Tap, Deck] = {tap: Deck() for tap in Tap if tap is not Tap.MASTER}
+        self.levels = LevelHistory(layout.taps)
+        self.blends = Blends(layout.decks, self.rules)
+        self.windows = Windows(self.rules)
+        self.ear = Ear(layout, config, guard)
+
+    @property
+    def now_s(self) -> float:
+        return self.readings / READINGS_PER_S
+
+    def configure(self, config: Config) -> None:
+        self.rules = self.windows.rules = config.mix
+        self.blends.configure(config.mix)
+        self.ear.configure(config)
+
+    def level_evidence(self, *decks: Tap) -> Evidence:
+        recovered = any(deck in self.pre_fader for deck in decks)
+        return Evidence.ESTIMATED if recovered else Evidence.MEASURED
+
+    def audible(self, deck: Tap, start_s: float, end_s: float) -> bool | None:
+        """Whether a deck could be heard in a span. One with no tap is audible while declared
+        windows put it in the mix or, where none names it, if it is the only one playing."""
+        if presence := self.blends.presence.get(deck):
+            return presence.heard_between(start_s, end_s)
+        on_air = [self.windows.on_air(deck, t) for t in (start_s, end_s)]
+        if None not in on_air:
+            return any(on_air)
+        others = (other.transport(end_s) for tap, other in self.decks.items() if tap is not deck)
+        return None if any(event and event.playing for event in others) else True

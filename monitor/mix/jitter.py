@@ -1,0 +1,59 @@
+"""Takes the sender's jitter out of positions that were stamped only on arrival."""
+
+import math
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from monitor.mix.history import Series
+
+MIN_EVENTS = 5
+"""Fewer do not show their own jitter."""
+JUMP_SIGMAS = 4.0
+MIN_JUMP_S = 0.003
+MAX_JUMP_S = 0.1
+STRETCH_S = 15.0
+"""The most that is averaged, so that a rate that is slightly off cannot build up."""
+MAD_TO_SIGMA = 1.4826
+
+
+def steady_positions(
+    times_s: Series, positions_s: Series, speeds: Series, assumed_jitter_s: float
+) -> tuple[Series, Series]:
+    """Positions as a prompt sender would have given them, and the standard error of each.
+
+    Between seeks, a position less the distance travelled is constant but for the delay of its
+    event. Delays have a floor and a long tail, so the prompter half of the events decides.
+    """
+    travelled_s = np.append(0.0, np.cumsum(speeds[:-1] * np.diff(times_s)))
+    origins_s = positions_s - travelled_s
+    jitter_s = _jitter_s(origins_s, speeds, assumed_jitter_s)
+    steady_s, errors_s = positions_s.copy(), np.zeros(len(times_s))
+    for run in np.split(np.arange(len(times_s)), _breaks(origins_s, speeds, jitter_s)):
+        if not speeds[run[0]]:
+            continue
+        stretches = math.ceil((times_s[run[-1]] - times_s[run[0]]) / STRETCH_S)
+        for stretch in np.array_split(run, max(1, min(stretches, len(run) // MIN_EVENTS))):
+            prompt_s = np.sort(origins_s[stretch])[len(stretch) // 2 :]
+            steady_s[stretch] = travelled_s[stretch] + prompt_s.mean()
+            errors_s[stretch] = jitter_s / math.sqrt(len(stretch))
+    return steady_s, errors_s
+
+
+def _jitter_s(origins_s: Series, speeds: Series, assumed_s: float) -> float:
+    steps_s = np.abs(np.diff(origins_s))[speeds[:-1] != 0]
+    steps_s = steps_s[steps_s < 2 * MAX_JUMP_S]
+    if len(steps_s) < MIN_EVENTS - 1:
+        return assumed_s
+    return MAD_TO_SIGMA * float(np.median(steps_s)) / math.sqrt(2)
+
+
+def _breaks(origins_s: Series, speeds: Series, jitter_s: float) -> np.ndarray:
+    """The events that follow a seek, a nudge, a start or a stop."""
+    if len(origins_s) >= 2 * MIN_EVENTS:
+        # A running median keeps a step, and drops events that were held up.
+        padded_s = np.pad(origins_s, MIN_EVENTS // 2, mode="reflect")
+        origins_s = np.median(sliding_window_view(padded_s, MIN_EVENTS), axis=1)
+    limit_s = min(max(JUMP_SIGMAS * jitter_s, MIN_JUMP_S), MAX_JUMP_S)
+    jumps = np.abs(np.diff(origins_s)) > limit_s
+    return np.flatnonzero(jumps | np.diff(speeds != 0)) + 1

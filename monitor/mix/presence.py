@@ -1,0 +1,86 @@
+"""When a deck is audible."""
+
+import math
+from collections import deque
+
+from monitor.config.mix import Mix
+from monitor.dsp.levels import from_lufs
+from monitor.taps import READINGS_PER_S
+
+MOMENTARY_READINGS = 4
+SPANS_KEPT = 64
+
+
+class Presence:
+    """Momentary loudness decides whether a deck is audible, and the single readings inside its
+    400 ms say from when and until when. Gaps in capture count neither way."""
+
+    def __init__(self, rules: Mix) -> None:
+        self.audible = False
+        self.since_s = self.until_s = 0.0
+        self.unheard_before_s = self.unheard_after_s = 0.0
+        """The gaps in capture that touch those two edges."""
+        self._earlier: deque[tuple[float, float]] = deque(maxlen=SPANS_KEPT)
+        self._recent: deque[float] = deque(maxlen=MOMENTARY_READINGS)
+        self._last_loud = 0
+        self._quiet = 0
+        # All that came before the run is one long gap.
+        self._gap, self._gap_end = math.inf, 0
+        self.configure(rules)
+
+    def configure(self, rules: Mix) -> None:
+        self._threshold = from_lufs(rules.audible_lufs)
+        self._bridge = rules.bridge_s * READINGS_PER_S
+
+    @property
+    def quiet_s(self) -> float:
+        return self._quiet / READINGS_PER_S
+
+    def step(self, index: int, power: float) -> bool:
+        """Take one reading. True if `audible` changed."""
+        if power != power:
+            self._miss(index)
+            return False
+        self._recent.append(power)
+        if power > self._threshold:
+            self._last_loud = index
+        if sum(self._recent) > self._threshold * MOMENTARY_READINGS:
+            self._quiet = index - self._last_loud
+            self.until_s = (self._last_loud + 1) / READINGS_PER_S
+            self.unheard_after_s = 0.0
+            if self.audible:
+                return False
+            self._enter(index)
+            return True
+        self._quiet += 1
+        if self.audible and self._quiet >= self._bridge:
+            self.leave()
+            return True
+        return False
+
+    def leave(self) -> None:
+        self.audible = False
+        self._earlier.append((self.since_s, self.until_s))
+
+    def heard_between(self, start_s: float, end_s: float) -> bool:
+        spans = [*self._earlier, (self.since_s, self.until_s)]
+        return any(since < end_s and until > start_s for since, until in spans)
+
+    def audible_since(self, t: float) -> float | None:
+        """The start of the last audible span that began by `t`."""
+        spans = [*self._earlier, (self.since_s, self.until_s)]
+        return max((since for since, until in spans if since <= t and until > since), default=None)
+
+    def _enter(self, index: int) -> None:
+        loud = [power > self._threshold for power in self._recent]
+        first = index + 1 - len(loud) + loud.index(True)
+        self.audible = True
+        self.since_s = first / READINGS_PER_S
+        self.unheard_before_s = self._gap / READINGS_PER_S if first <= self._gap_end + 1 else 0.0
+
+    def _miss(self, index: int) -> None:
+        self._recent.clear()
+        self._gap = self._gap + 1 if index == self._gap_end else 1
+        self._gap_end = index + 1
+        if self._quiet < MOMENTARY_READINGS:
+            self.unheard_after_s += 1 / READINGS_PER_S

@@ -1,0 +1,236 @@
+"""The run's transitions and its seven mix metrics, from the facts stated so far."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any
+
+import msgspec
+
+from monitor.config import Config
+from monitor.metric import Evidence, Metric, distribution
+from monitor.mix.definitions import DEFINITIONS, thresholds
+from monitor.mix.facts import (
+    DeckTime,
+    Flaw,
+    MetricFailed,
+    MixMetric,
+    Part,
+    Rejected,
+    Status,
+    SumPeak,
+    TempoChanged,
+    Transition,
+    Why,
+)
+from monitor.taps import READINGS_PER_S, Layout, Readings
+
+EXCLUDED = {
+    Why.CUT,
+    Why.NO_ANCHORS,
+    Why.UNSURE_PHRASES,
+    Why.UNKNOWN_KEY,
+    Why.SILENT_WINDOW,
+    Why.POSITIONS_DISAGREE,
+}
+"""Left out by the definition. Every other reason is missing data."""
+
+
+def transitions(facts: Iterable[object]) -> list[Transition]:
+    """The completed ones, in order."""
+    measured = (each for each in _latest(facts) if each.status is Status.MEASURED)
+    return sorted(measured, key=lambda each: (each.start_s, each.id))
+
+
+def sum_peak_dbfs(facts: Iterable[object]) -> float | None:
+    """The peak before the master's clamp or limiter, if the decks were seen to sum to it."""
+    return max((fact.peak_dbfs for fact in facts if isinstance(fact, SumPeak)), default=None)
+
+
+def mix_metrics(
+    facts: Iterable[object], readings: Readings, layout: Layout, config: Config
+) -> dict[str, Metric]:
+    run = _Run(list(facts), readings, layout, config)
+    return {
+        name.value: run.tempo_change()
+        if name is MixMetric.TEMPO_CHANGE
+        else run.of_transitions(name)
+        for name in MixMetric
+    }
+
+
+def _latest(facts: Iterable[object]) -> list[Transition]:
+    return list({fact.id: fact for fact in facts if isinstance(fact, Transition)}.values())
+
+
+def _joint(evidence: Iterable[Evidence]) -> Evidence | None:
+    kinds = set(evidence)
+    return Evidence.MIXED if len(kinds) > 1 else next(iter(kinds), None)
+
+
+def _known(items: Iterable[object], name: str) -> list[Any]:
+    return [value for item in items if (value := getattr(item, name)) is not None]
+
+
+def _share(flags: list[bool]) -> float | None:
+    return round(sum(flags) / len(flags), 4) if flags else None
+
+
+class _Run:
+    def __init__(
+        self, facts: list[object], readings: Readings, layout: Layout, config: Config
+    ) -> None:
+        self._facts = facts
+        self._layout = layout
+        self._config = config
+        self._measured = transitions(facts)
+        self._statuses = Counter(each.status for each in _latest(facts))
+        self._flaws = Counter(fact.flaw for fact in facts if isinstance(fact, Rejected))
+        self._failures = [fact for fact in facts if isinstance(fact, MetricFailed)]
+        # The last reading may be short only because the run ended.
+        whole = readings["frames"][:-1, 0] if len(readings) else readings["frames"]
+        lost_s = len(whole) / READINGS_PER_S - int(whole.sum()) / layout.rate
+        self._gap_s = max(0.0, round(lost_s, 3))
+
+    def of_transitions(self, name: MixMetric) -> Metric:
+        usable = [each for each in self._measured if name in each.evidence]
+        whys = Counter(each.missing[name] for each in self._measured if name in each.missing)
+        exclusions = {why.value: count for why, count in whys.items() if why in EXCLUDED}
+        missing = {why.value: count for why, count in whys.items() if why not in EXCLUDED}
+        statuses = self._statuses
+        exclusions["abandoned"] = statuses[Status.ABANDONED]
+        exclusions["unfinished"] = statuses[Status.UNFINISHED] + statuses[Status.STARTED]
+        missing["edge_not_captured"] = statuses[Status.PARTIAL]
+        evidence = _joint(each.evidence[name] for each in usable)
+        # Transitions that went unfound would leave every count here too low.
+        failure = self._failure(MixMetric.TRANSITION_DURATION, Part.FADER_RECOVERY)
+        if not usable:
+            evidence = self._supported(name)
+            failure = failure or self._failure(name, *DEFINITIONS[name].relies_on)
+        return self._metric(
+            name,
+            None if failure else evidence,
+            self._value(name, usable),
+            {"transitions": len(usable)},
+            exclusions,
+            missing,
+            failure,
+        )
+
+    def tempo_change(self) -> Metric:
+        name = MixMetric.TEMPO_CHANGE
+        stated = [fact for fact in self._facts if isinstance(fact, TempoChanged)]
+        changes = sorted((each for each in stated if each.audible), key=lambda each: each.start_s)
+        times = [fact for fact in self._facts if isinstance(fact, DeckTime)]
+        time = times[-1] if times else DeckTime(t=0, declared_s=0, estimated_s=0, unwatched_s=0)
+        watched = {Evidence.DECLARED: time.declared_s, Evidence.ESTIMATED: time.estimated_s}
+        evidence = _joint(each.evidence for each in changes or stated) or _joint(
+            kind for kind, seconds in watched.items() if seconds
+        )
+        failure = self._failure(name, MixMetric.TRANSITION_DURATION, Part.FADER_RECOVERY)
+        if evidence is not Evidence.DECLARED:
+            failure = failure or self._failure(Part.ESTIMATOR)
+        if evidence is None and self._layout.decks:
+            evidence = Evidence.ESTIMATED
+        sizes = [abs(bpm) for bpm in _known(changes, "change_bpm")]
+        value = distribution(sizes) | {
+            "count": len(changes),
+            "max_change_bpm": max(sizes, default=None if changes else 0.0),
+            "max_bpm_per_s": max(map(abs, _known(changes, "bpm_per_s")), default=None),
+            "changes": [_without_bookkeeping(change) for change in changes],
+        }
+        return self._metric(
+            name,
+            None if failure else evidence,
+            value,
+            {"audible_deck_s": time.declared_s + time.estimated_s},
+            {"deck_not_audible": sum(each.audible is False for each in stated)},
+            {
+                "audibility_unknown": sum(each.audible is None for each in stated),
+                "size_in_bpm_unknown": len(changes) - len(sizes),
+                "no_tempo_heard_s": time.unwatched_s,
+            },
+            failure,
+        )
+
+    def _value(self, name: MixMetric, usable: list[Transition]) -> dict[str, Any]:
+        values = _known(usable, DEFINITIONS[name].field)
+        if name is MixMetric.HARMONIC_COMPATIBILITY:
+            models = {*_known(usable, "key_model_from"), *_known(usable, "key_model_to")}
+            return {
+                "count": len(values),
+                "compatible": sum(values),
+                "share_compatible": _share(values),
+                "key_models": sorted(models),
+            }
+        value: dict[str, Any] = distribution(values)
+        match name:
+            case MixMetric.BEAT_ERROR:
+                limit_ms = self._config.mix.beat_error_ms
+                value["share_over_threshold"] = _share([ms > limit_ms for ms in values])
+                value["anchors"] = sum(_known(usable, "beat_anchors"))
+            case MixMetric.BASS_OVERLAP:
+                value["total_s"] = round(sum(values), 3) if values else None
+            case MixMetric.ENERGY_CONTINUITY:
+                value["median_abs_lu"] = distribution([abs(lu) for lu in values])["median"]
+                value["max_dip_lu"] = max(_known(usable, "loudness_dip_lu"), default=None)
+            case MixMetric.TRANSITION_DURATION:
+                value["median_frames"] = distribution(_known(usable, "duration_frames"))["median"]
+                value["cuts"] = values.count(0)
+        return value
+
+    def _supported(self, name: MixMetric) -> Evidence | None:
+        """The evidence that a metric with no values would have had, going by the wiring."""
+        two_decks = len(self._layout.decks) >= 2
+        levels = Evidence.ESTIMATED if self._config.taps.pre_fader else Evidence.MEASURED
+        declared = bool(self._statuses)
+        match name:
+            case MixMetric.BEAT_ERROR | MixMetric.HARMONIC_COMPATIBILITY if two_decks:
+                return Evidence.ESTIMATED
+            case MixMetric.BASS_OVERLAP | MixMetric.TRANSITION_DURATION if two_decks:
+                return levels
+            case MixMetric.TRANSITION_DURATION if declared:
+                return Evidence.DECLARED
+            case MixMetric.ENERGY_CONTINUITY if two_decks or declared:
+                return Evidence.MEASURED
+        return None
+
+    def _failure(self, *names: MixMetric | Part) -> MetricFailed | None:
+        return next((fact for fact in self._failures if fact.metric in names), None)
+
+    def _metric(
+        self,
+        name: MixMetric,
+        evidence: Evidence | None,
+        value: dict[str, Any],
+        eligible: dict[str, float],
+        exclusions: dict[str, int],
+        missing: dict[str, Any],
+        failure: MetricFailed | None,
+    ) -> Metric:
+        definition = DEFINITIONS[name]
+        flaws = {flaw.value: self._flaws[flaw] for flaw in definition.flaws if self._flaws[flaw]}
+        lookups = flaws.pop(Flaw.LOOKUP_FAILED.value, 0)
+        reason = definition.needs
+        if failure:
+            reason = f"A bug in {failure.metric} stopped it ({failure.error}); please report that."
+        return Metric(
+            evidence=evidence or Evidence.UNAVAILABLE,
+            value=value if evidence else None,
+            units=definition.units,
+            thresholds=thresholds(name, self._config.mix),
+            eligible=eligible,
+            exclusions={**exclusions, **flaws},
+            missing={
+                **missing,
+                **({"failed_lookups": lookups} if lookups else {}),
+                "capture_gap_s": self._gap_s,
+            },
+            definition=definition.text,
+            version=definition.version,
+            reason=None if evidence else reason,
+        )
+
+
+def _without_bookkeeping(change: TempoChanged) -> dict[str, Any]:
+    fields = msgspec.to_builtins(change)
+    return {name: value for name, value in fields.items() if name not in ("fact", "t", "audible")}
