@@ -50,7 +50,7 @@ class MidiPort(Section, frozen=True):
 
     def __post_init__(self) -> None:
         for pattern in self.exceptions.roles:
-            parse_selector(pattern)
+            parse_selector(pattern, for_role=True)
 
 
 class OscPort(Section, frozen=True):

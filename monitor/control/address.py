@@ -86,7 +86,7 @@ class Selector(NamedTuple):
                         yield address_of(KINDS[word] + channel - 1, number)
 
 
-def parse_selector(text: str) -> Selector:
+def parse_selector(text: str, for_role: bool = False) -> Selector:
     """Raises ValueError, with examples of what is meant."""
     plain = " ".join(text.lower().split())
     if plain == "sysex":
@@ -98,6 +98,8 @@ def parse_selector(text: str) -> Selector:
             'or "sysex"'
         )
     word = found[3]
+    if for_role and word == "nrpn":
+        raise ValueError(f"{text!r}: an NRPN has no role of its own; give one to its whole channel")
     return Selector(
         _span(text, "channels", found[1], found[2], range(1, 17)),
         word,

@@ -192,8 +192,8 @@ class Control:
         if role is ControlRole.AI:
             self._echoes.sent(t, message)
             self._enter(t, self._rules.action, t)
-        elif role is ControlRole.HUMAN and not self._echoes.explain(t, message):
-            if heard := port.surface.hear(t, *control):
+        elif role is ControlRole.HUMAN:
+            if not self._echoes.explain(t, message) and (heard := port.surface.hear(t, *control)):
                 arguments = port.name, port.surface, heard, message
                 self._wait((t + WAIT_S + INSTANT_S, t, self._judge, arguments))
 

@@ -25,7 +25,7 @@ class Fader:
     __slots__ = ("_direction", "_jitter", "_left", "_moving", "_steps", "position", "reversals")
 
     def __init__(self, jitter: int | None) -> None:
-        self._jitter = max(JITTER_STEPS, jitter or 0)
+        self._jitter = JITTER_STEPS if jitter is None else jitter
         self._left: dict[int, float] = {}  # when it last left each recent position
         self._steps: deque[float] = deque(maxlen=16)  # when it stepped, since it last turned
         self._direction = 0
@@ -88,22 +88,22 @@ def _pause(pace: float) -> float:
     return min(LONGEST_PAUSE_S, max(SHORTEST_PAUSE_S, PAUSE_GAPS * pace))
 
 
-GLIDE_STEPS, QUIET_GLIDE_STEPS = 12, 5
-GLIDE_GAP_S = 1.1
+GLIDE_STEPS, LONG_GLIDE_STEPS, QUIET_GLIDE_STEPS = 12, 30, 5
+"""Steps one way: that carry it right round, that need not, and from a control with no wobble."""
 GLIDE_STRIDE = 24
-CUT_TRAVEL, CUT_STRIDE, CUT_S = 48, 100, 0.25
+CUT_STEPS, CUT_TRAVEL, CUT_STRIDE, CUT_S = 2, 48, 112, 0.25
 
 
 class LowByte:
     """The low seven bits of a 14-bit control. Noise throws them anywhere, but not in one direction
     for long."""
 
-    __slots__ = ("_direction", "_from", "_start", "_steps", "_t", "_turned", "_value")
+    __slots__ = ("_direction", "_start", "_steps", "_t", "_travel", "_turned", "_value")
 
     def __init__(self) -> None:
         self._value: int | None = None
         self._t = self._start = -inf
-        self._direction = self._steps = self._from = 0
+        self._direction = self._steps = self._travel = 0
         self._turned = False
 
     def move(self, t: float, value: int, certain: bool) -> float | None:
@@ -118,16 +118,22 @@ class LowByte:
         direction = (step > 0) - (step < 0)
         turned = direction * self._direction < 0
         self._turned |= turned and gap <= TRAVEL_WINDOW_S
-        if turned or gap > GLIDE_GAP_S or abs(step) > (GLIDE_STRIDE if certain else CUT_STRIDE):
-            self._start, self._steps, self._from = t, 0, value
+        leapt = abs(step) > (GLIDE_STRIDE if certain else CUT_STRIDE)
+        if turned or leapt or gap > LONGEST_PAUSE_S:
+            self._start, self._steps, self._travel = t, 0, 0
             self._direction = 0 if gap > TRAVEL_WINDOW_S else direction
             return None
         self._direction = direction
         self._steps += 1
-        if certain or self._turned:
-            return self._start if self._steps >= GLIDE_STEPS else None
-        cut = self._steps > 1 and abs(value - self._from) >= CUT_TRAVEL and t - self._start <= CUT_S
-        return self._start if cut or self._steps >= QUIET_GLIDE_STEPS else None
+        self._travel += abs(step)
+        if certain:
+            needed = GLIDE_STEPS if self._travel > TOP else LONG_GLIDE_STEPS
+        elif self._turned:
+            needed = GLIDE_STEPS
+        else:
+            cut = self._travel >= CUT_TRAVEL and t - self._start <= CUT_S
+            needed = CUT_STEPS if cut else QUIET_GLIDE_STEPS
+        return self._start if self._steps >= needed else None
 
 
 ONE_TICK = frozenset({1, 63, 65, 127})

@@ -28,9 +28,10 @@ _CONTROL_ROLES = {
 
 
 def match_port(config: Config, name: str) -> MidiPort | OscPort | None:
-    """The port of that name, or else the one whose name is the longest part of it."""
+    """The port of that name, or else the MIDI port whose name is the longest part of it."""
     folded = name.casefold()
-    parts = [port for port in config.ports if port.port.casefold() in folded]
+    parts: list[MidiPort | OscPort] = [p for p in config.osc if p.port.casefold() == folded]
+    parts += [port for port in config.midi if port.port.casefold() in folded]
     return max(parts, key=lambda port: len(port.port), default=None)
 
 

@@ -24,9 +24,11 @@ OWN_STRIDE = 8
 
 
 class Tracker:
-    def __init__(self, address: Address | str, label: str, spec: ControlSpec) -> None:
+    def __init__(self, address: Address | str, place: str, spec: ControlSpec) -> None:
         self.address = address
-        self.label = spec.name or label
+        self.place = place
+        """The address in words."""
+        self.label = spec.name or place
         self.spec = spec
         self.message_kind = kind_of(address) if isinstance(address, int) else None
         self.kind = spec.kind
@@ -108,7 +110,7 @@ class Tracker:
         self.two_valued &= value in (0, TOP)
         if self.two_valued:
             moved = self._toggle(t, value, before, reported)
-        elif self.low and self.pairing >= 0:
+        elif self.low and self.pairing >= 0 and self.spec.jitter is None:
             moved = self._lone_low_byte(t, value)
         else:
             moved = self._slide(t, value, reported or (value in ONE_TICK and before in ONE_TICK))

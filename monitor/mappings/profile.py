@@ -33,7 +33,7 @@ class Entry(Section, frozen=True):
     touch: Name | None = None
 
     def __post_init__(self) -> None:
-        parse_selector(self.midi)
+        parse_selector(self.midi, for_role=self.role is not None)
         if self.touch and self.kind is not Kind.MOTORISED:
             raise ValueError('`touch` is for a platter with kind = "motorised"')
         if self.touch and parse_selector(self.touch).size != 1:
@@ -46,8 +46,6 @@ class Entry(Section, frozen=True):
             stated["deck"] = Tap(f"deck{self.deck}")
         if self.touch:
             stated["touch"] = describe(next(parse_selector(self.touch).addresses()))
-        if self.role is ControlRole.IGNORE:
-            stated["mix"] = False
         if self.kind is Kind.HANDBACK:
             stated |= {"mix": True, "role": ControlRole.HUMAN, "name": self.name or "hand-back"}
         return stated
