@@ -5,7 +5,7 @@ import select
 import subprocess
 import sys
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, Generic, TypeVar
@@ -50,6 +50,7 @@ class Child(Generic[Report]):
         self.restarts = 0
         self.heard_at = time.monotonic()
         self.pipe: int | None = None
+        self.readable = False
         self._module = module
         self._request = msgspec.json.encode(request)
         self._decode = msgspec.msgpack.Decoder(reports | Alive | Ended).decode
@@ -63,7 +64,7 @@ class Child(Generic[Report]):
         self._start()
 
     def receive(self) -> list[Report | Ended]:
-        """What the child has sent. Call it often: it also does the supervising."""
+        """What the child has sent. Call it after each `wait_for`: it also supervises."""
         try:
             if self.pipe is not None:
                 return self._listen(self.pipe)
@@ -122,19 +123,17 @@ class Child(Generic[Report]):
         self._silence = Silence()
 
     def _listen(self, pipe: int) -> list[Report | Ended]:
-        try:
-            data = os.read(pipe, READ_BYTES)
-        except BlockingIOError:
-            self._silence.update(heard=False)
+        readable, self.readable = self.readable, False
+        self._silence.update(heard=readable)
+        if not readable:
             hung = self._silence.seconds > self._patience_s
             return [self._end("stopped answering", crashed=False)] if hung else []
-        if not data:
+        if not (data := os.read(pipe, READ_BYTES)):
             return [self._end("ended", crashed=True)]
-        self._silence.update(heard=True)
         self.heard_at = time.monotonic()
         self._received += data
         reports: list[Report | Ended] = []
-        while (message := self._next_message()) is not None:
+        while self._received and (message := self._next_message()):
             if isinstance(message, Ended):
                 return [*reports, self._end(message.reason, crashed=True)]
             if isinstance(message, Alive):
@@ -167,13 +166,15 @@ class Child(Generic[Report]):
         return Ended(reason)
 
 
-def wait_for(children: Iterable[Child[Any]], seconds: float) -> None:
+def wait_for(children: Sequence[Child[Any]], seconds: float) -> None:
     """Sleep until one of the children has sent something, or the time is up."""
     pipes = select.poll()  # select() refuses the high descriptors that a busy server hands out.
     for child in children:
         if child.pipe is not None:
             pipes.register(child.pipe, select.POLLIN)
-    pipes.poll(seconds * 1000)
+    ready = dict(pipes.poll(seconds * 1000))
+    for child in children:
+        child.readable = child.pipe in ready
 
 
 def ask(module: str, answer: type[Report], subject: str) -> Report:

@@ -12,12 +12,14 @@ import struct
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any, NoReturn, TypeVar
 
 import msgspec
 
 LENGTH = struct.Struct("<I")
+# Waking with cold caches is most of a driver's CPU time, and of the engine's.
+TICK_S = 0.02
 PATIENCE_S = 1.0
 HEARTBEAT_S = 0.2
 CLOSE_S = 0.4
@@ -55,7 +57,7 @@ class Link:
         self._encode = msgspec.msgpack.Encoder().encode
         self._backlog = bytearray()
         self._patience_s = PATIENCE_S
-        self._sent_at = 0.0
+        self._beat_at = 0.0
         self._leave_at = float("inf")
         signal.signal(signal.SIGHUP, signal.SIG_IGN)
         signal.signal(signal.SIGINT, self._leave_soon)
@@ -70,18 +72,20 @@ class Link:
         """Never blocks: what the pipe cannot take yet goes out later."""
         payload = self._encode(message)
         self._backlog += LENGTH.pack(len(payload)) + payload
-        self._sent_at = time.monotonic()
         self._flush()
 
-    def sleep(self, seconds: float) -> None:
-        """Wait for at most `HEARTBEAT_S`, as a sign of life. Raises Dismissed when it is time."""
+    def tick(self, period_s: float = TICK_S) -> None:
+        """Show a sign of life, and sleep. Raises Dismissed when it is time to leave.
+
+        Ticks fall on multiples of the period, so that all the children wake their parent at once.
+        """
         now = time.monotonic()
-        if self._backlog:
+        if now - self._beat_at >= HEARTBEAT_S:
+            self._beat_at = now
+            self._promise(self._patience_s)
+        elif self._backlog:
             self._flush()
-        elif now - self._sent_at >= HEARTBEAT_S:
-            self.send(Alive(self._patience_s))
-        _die_in(self._patience_s + PATIENCE_S)
-        if now > self._leave_at or select.select([0], [], [], seconds)[0]:
+        if now > self._leave_at or select.select([0], [], [], period_s - now % period_s)[0]:
             raise Dismissed
 
     @contextmanager
@@ -96,12 +100,18 @@ class Link:
 
     def _promise(self, seconds: float) -> None:
         self._patience_s = seconds
-        _die_in(seconds + PATIENCE_S)
-        self.send(Alive(seconds))
+        # The kernel ends a child that hangs, even with the GIL held and no parent left to do it.
+        signal.setitimer(signal.ITIMER_REAL, seconds + PATIENCE_S)
+        if self.congested:
+            self._flush()
+        else:
+            self.send(Alive(seconds))
 
     def _flush(self) -> None:
-        with suppress(BlockingIOError, BrokenPipeError):
+        try:
             del self._backlog[: os.write(self._pipe, self._backlog)]
+        except (BlockingIOError, BrokenPipeError):
+            return  # The parent is busy, or the next tick will find that it has gone.
 
     def _leave_soon(self, *_: object) -> None:
         self._leave_at = time.monotonic() + SIGNAL_GRACE_S
@@ -113,7 +123,7 @@ def serve(work: Callable[[Link, Request], None], shape: Any) -> NoReturn:
         ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
     link = Link(int(sys.argv[1]))
     try:
-        link.sleep(0)  # The parent may have died before the kernel was asked to watch it.
+        link.tick(0.001)  # The parent may have died before the kernel was asked to watch it.
         work(link, msgspec.json.decode(sys.argv[2], type=shape))
     except Exception as error:
         link.send(Ended(f"failed with {type(error).__name__}: {error}"))
@@ -124,8 +134,3 @@ def serve(work: Callable[[Link, Request], None], shape: Any) -> NoReturn:
 def leave() -> NoReturn:
     """Exit with no clean-up, which hangs for minutes in a library whose server has died."""
     os._exit(0)
-
-
-def _die_in(seconds: float) -> None:
-    """The kernel ends a child that hangs, even with the GIL held and no parent left to do it."""
-    signal.setitimer(signal.ITIMER_REAL, seconds)

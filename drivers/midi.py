@@ -37,6 +37,13 @@ class PortState(Message, frozen=True):
 class Received(Message, frozen=True):
     messages: list[MidiMessage]
     dropped: int
+    more: bool
+    """Another report follows within one short tick, even if it is empty."""
+
+
+class Request(msgspec.Struct, frozen=True):
+    ports: Sequence[str]
+    urgent: Sequence[str]
 
 
 def list_ports() -> list[MidiPortInfo]:
@@ -47,14 +54,19 @@ def list_ports() -> list[MidiPortInfo]:
 class MidiInputs:
     """Listens to the port whose name holds each of `ports`, whenever it is there.
 
+    For a moment after a message on an `urgent` port, all the ports are read more often.
     Call `read` after each `wait_for([inputs.child], seconds)`.
     """
 
-    def __init__(self, ports: Sequence[str]) -> None:
+    def __init__(self, ports: Sequence[str], urgent: Sequence[str] = ()) -> None:
         self.dropped = 0
+        self.expecting = False
+        """The child is about to report, so a wait for it alone will be short."""
         self.states: dict[str, PortState] = {}
         """Each port's latest state, once it has been looked for."""
-        self.child = Child[PortState | Received](READER, ports, PortState | Received)
+        self.child = Child[PortState | Received](
+            READER, Request(ports, urgent), PortState | Received
+        )
         self._ports = ports
 
     def read(self) -> list[MidiMessage | PortState]:
@@ -63,11 +75,13 @@ class MidiInputs:
         for report in self.child.receive():
             if isinstance(report, Received):
                 self.dropped += report.dropped
+                self.expecting = report.more
                 news += report.messages
             elif isinstance(report, PortState):
                 self.child.trust()
                 news += self._changes([report])
             else:
+                self.expecting = False
                 news += self._changes(self._all_lost(report))
         return news
 

@@ -75,6 +75,10 @@ class Api:
             return True
         return not address or not alsa_dropped(clients, connection.client, address[1])
 
+    def trouble(self) -> str | None:
+        """Why open ports cannot be heard just now."""
+        return None
+
     def close(self, connection: Connection) -> None:
         if connection.midi is not None:
             with self._link.allow(OPEN_S):
@@ -108,6 +112,9 @@ class JackApi(Api):
     def holds(self, connection: Connection) -> bool:
         graph = self._graph
         return graph is not None and not graph.gone and any(graph.fed_inputs(connection.client))
+
+    def trouble(self) -> str | None:
+        return "the JACK server is stuck" if self._graph and self._graph.stuck() else None
 
     def close(self, connection: Connection) -> None:
         if self._graph is None or self._graph.gone:

@@ -1,14 +1,16 @@
 """The MIDI child: keeps each wanted port open, and empties RtMidi's queues into the pipe."""
 
 import time
+from collections.abc import Sequence
 from operator import attrgetter
 
-from drivers.link import HEARTBEAT_S, Link, leave, serve
-from drivers.midi import MidiMessage, MidiPortInfo, Ports, PortState, Received
+from drivers.link import HEARTBEAT_S, TICK_S, Link, leave, serve
+from drivers.midi import MidiMessage, MidiPortInfo, Ports, PortState, Received, Request
 from drivers.midi_apis import QUEUE_MESSAGES, Api, Connection, JackApi, Refused, available_apis
 from drivers.names import best_matches, listed
 
-TICK_S = 0.01
+HURRIED_TICK_S = TICK_S / 2
+HURRY_S = 0.03
 LOOK_S = 0.25
 RETRY_REFUSED_S = 1.0
 MAX_MESSAGE_BYTES = 65_536
@@ -17,7 +19,7 @@ MAX_MESSAGE_BYTES = 65_536
 class Listener:
     """One wanted port, connected or not."""
 
-    def __init__(self, link: Link, wanted: str, rivals: list[str]) -> None:
+    def __init__(self, link: Link, wanted: str, rivals: Sequence[str]) -> None:
         self.connection: Connection | None = None
         self._link, self._wanted, self._rivals = link, wanted, rivals
         self._reported: tuple[bool, str | None] | None = None
@@ -29,8 +31,12 @@ class Listener:
         if self.connection is None:
             return []
         earliest, self._drained_at = self._drained_at, time.monotonic()
-        queued = list(iter(self.connection.midi.get_message, None))
+        if (first := self.connection.midi.get_message()) is None:
+            return []
+        queued = [first, *iter(self.connection.midi.get_message, None)]
         latest = time.monotonic()
+        if not self._stamp:
+            self._stamp = (earliest + latest) / 2
         messages = []
         for data, delta in queued:
             # RtMidi times only the intervals. They place a message between this look and the last.
@@ -47,6 +53,9 @@ class Listener:
                 return
         seen = listed([name for names in sources.values() for name in names])
         self._report(False, f'no MIDI port has "{self._wanted}" in its name; ports seen: {seen}')
+
+    def report_trouble(self, trouble: str | None) -> None:
+        self._report(trouble is None, trouble)
 
     def disconnect(self) -> None:
         if connection := self.connection:
@@ -65,7 +74,7 @@ class Listener:
             self._retry_at = time.monotonic() + RETRY_REFUSED_S
             self._report(False, str(refusal))
         else:
-            self._drained_at = time.monotonic()
+            self._drained_at, self._stamp = time.monotonic(), 0.0
             self._report(True, None)
 
     def _report(self, connected: bool, reason: str | None) -> None:
@@ -75,20 +84,23 @@ class Listener:
 
 
 class Reader:
-    def __init__(self, link: Link, apis: list[Api], wanted: list[str]) -> None:
+    def __init__(self, link: Link, apis: list[Api], request: Request) -> None:
         self._link, self._apis = link, apis
-        self._listeners = [Listener(link, name, wanted) for name in wanted]
+        self._listeners = [Listener(link, name, request.ports) for name in request.ports]
+        self._urgent = request.urgent
+        self._hurried, self._hurry_until = False, 0.0
         self._dropped = 0
 
     def run(self) -> None:
-        look_at = 0.0
+        look_at, period_s = 0.0, TICK_S
         try:
             while True:
                 self._forward()
                 if time.monotonic() >= look_at:
                     self._look()
                     look_at = time.monotonic() + LOOK_S
-                self._link.sleep(TICK_S if self._connections() else HEARTBEAT_S)
+                    period_s = TICK_S if self._connections() else HEARTBEAT_S
+                self._link.tick(HURRIED_TICK_S if self._hurried else period_s)
         finally:
             for connection in self._connections():
                 connection.api.close(connection)
@@ -103,19 +115,27 @@ class Reader:
             # RtMidi does not count what its full queue refuses, so this is the least it can be.
             self._dropped += len(queued) >= QUEUE_MESSAGES - 1
             messages += queued
-        if not messages:
+        if not messages and not self._hurried:
             return
-        kept = [message for message in messages if len(message.data) <= MAX_MESSAGE_BYTES]
         if self._link.congested:
             self._dropped += len(messages)
             return
+        kept = [message for message in messages if len(message.data) <= MAX_MESSAGE_BYTES]
         kept.sort(key=attrgetter("stamp"))
-        self._link.send(Received(kept, self._dropped + len(messages) - len(kept)))
+        for message in kept:
+            if message.port in self._urgent:
+                self._hurry_until = message.stamp + HURRY_S
+        self._hurried = time.monotonic() < self._hurry_until
+        self._link.send(Received(kept, self._dropped + len(messages) - len(kept), self._hurried))
         self._dropped = 0
 
     def _look(self) -> None:
         for listener in self._listeners:
-            if listener.connection and not listener.connection.api.holds(listener.connection):
+            if (connection := listener.connection) is None:
+                continue
+            if connection.api.holds(connection):
+                listener.report_trouble(connection.api.trouble())
+            else:
                 self._forward()
                 listener.disconnect()
         server_died = any(isinstance(api, JackApi) and api.server_died for api in self._apis)
@@ -127,17 +147,17 @@ class Reader:
                 listener.connect(sources)
 
 
-def _work(link: Link, wanted: list[str] | None) -> None:
+def _work(link: Link, request: Request | None) -> None:
     apis = available_apis(link)
     try:
-        if wanted is None:
+        if request is None:
             link.send(Ports([MidiPortInfo(n, api.name) for api in apis for n in api.sources()]))
         else:
-            Reader(link, apis, wanted).run()
+            Reader(link, apis, request).run()
     finally:
         for api in apis:
             api.leave()
 
 
 if __name__ == "__main__":
-    serve(_work, list[str] | None)
+    serve(_work, Request | None)

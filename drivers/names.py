@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 # What ALSA numbers afresh at each plugging: "(hw:1,0)" has the card, and "24:0" the client.
 PLUG_NUMBER = re.compile(r"(?<=\(hw:)\d+(?=,\d+\))|(?<= )\d+(?=:\d+$)")
 ALSA_ADDRESS = re.compile(r" (\d+:\d+)$")
+BARE_ADDRESS = re.compile(r"\(hw:\d+,\d+\)")  # Without its number, it would fit any card.
 MAX_LISTED = 12
 
 
@@ -17,7 +18,7 @@ def fit(wanted: str, name: str) -> int:
     stable_wanted, stable_name = PLUG_NUMBER.sub("", wanted), PLUG_NUMBER.sub("", name)
     bare = ALSA_ADDRESS.sub("", name)
     from_worst_to_best = (
-        stable_wanted in stable_name,
+        stable_wanted in stable_name and not BARE_ADDRESS.fullmatch(wanted),
         wanted in name,
         wanted in bare.split(":", 1),
         stable_wanted == stable_name or wanted == bare,

@@ -8,7 +8,7 @@ from typing import Any
 
 from drivers.jackgraph import client_name
 from drivers.names import best_matches, listed
-from drivers.soundcard import Device, Request
+from drivers.soundcard import Device
 
 JACK = "JACK Audio Connection Kit"
 INVALID_SAMPLE_RATE = -9997
@@ -33,8 +33,9 @@ class PortAudio:
 
     def __init__(self) -> None:
         self._sounddevice = _start()
+        self._stream: Any = None  # Its callback writes into it until PortAudio is closed.
         hosts = self._sounddevice.query_hostapis()
-        self.devices = {
+        self.devices: dict[int, Device] = {
             info["index"]: Device(
                 info["name"],
                 hosts[info["hostapi"]]["name"],
@@ -62,20 +63,19 @@ class PortAudio:
             )
         return labels[matches[0]]
 
-    def open(self, index: int, request: Request) -> Any:
-        """An rtmixer stream, whose callback is in C. It is not started yet."""
+    def record(self, index: int, channels: int, rate: int | None) -> Any:
+        """A running rtmixer stream, whose callback is in C."""
         import rtmixer
 
-        device, highest = self.devices[index], max(request.channels)
-        rate = request.rate or device.default_rate
-        if highest > device.input_channels:
-            raise Misconfigured(
-                f'"{device.name}" has no channel {highest}; '
-                f"choose channels from 1 to {device.input_channels}"
-            )
+        device = self.devices[index]
         try:
-            # A roomy buffer, since this thread may not be real-time. Blocks still come as made.
-            return rtmixer.Recorder(device=index, channels=highest, samplerate=rate, latency="high")
+            self._stream = rtmixer.Recorder(
+                device=index,
+                channels=channels,
+                samplerate=rate or device.default_rate,
+                latency="high",  # The callback's thread may not be real-time.
+            )
+            self._stream.start()
         except self._sounddevice.PortAudioError as error:
             if INVALID_SAMPLE_RATE in error.args:
                 raise Misconfigured(
@@ -86,12 +86,7 @@ class PortAudio:
                 f'"{device.name}" would not open, perhaps because another program holds it: '
                 f"{error.args[0]}"
             ) from error
-
-    def start(self, stream: Any) -> None:
-        try:
-            stream.start()
-        except self._sounddevice.PortAudioError as error:
-            raise Unavailable(f"the audio input would not start: {error.args[0]}") from error
+        return self._stream
 
     def close(self) -> None:
         """Also closes the stream, and leaves the JACK graph."""

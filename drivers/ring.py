@@ -16,9 +16,8 @@ def shared_memory() -> int:
     """A descriptor to hand to the other process."""
     if sys.platform == "linux":
         return os.memfd_create("setwatch-ring")
-    else:
-        with tempfile.TemporaryFile() as file:
-            return os.dup(file.fileno())
+    with tempfile.TemporaryFile() as file:
+        return os.dup(file.fileno())
 
 
 class Ring:
@@ -33,22 +32,29 @@ class Ring:
         self._data = view[HEADER_BYTES:]
         self._write_at = self._read_to[0]
 
-    def write(self, data: memoryview) -> int | None:
+    def write(self, data: bytearray) -> int | None:
         """Where the bytes went, or None if there is no room for them all."""
         position = self._write_at
         if position + len(data) - self._read_to[0] > self.size:
             return None
-        head, tail = self._regions(position, len(data))
-        head[:], tail[:] = data[: len(head)], data[len(head) :]
+        start = position % self.size
+        if (head := self.size - start) >= len(data):
+            self._data[start : start + len(data)] = data
+        else:
+            self._data[start:], self._data[: len(data) - head] = data[:head], data[head:]
         self._write_at += len(data)
         return position
 
     def read(self, position: int, length: int) -> bytearray:
         """A copy of these bytes. Everything before them may then be overwritten."""
         self._read_to[0] = position
-        return bytearray().join(self._regions(position, length))
+        return copy_around(self._data, position, length)
 
-    def _regions(self, position: int, length: int) -> tuple[memoryview, memoryview]:
-        start = position % self.size
-        head = self._data[start : start + length]
-        return head, self._data[: length - len(head)]
+
+def copy_around(ring: memoryview, position: int, length: int) -> bytearray:
+    """Bytes that may wrap around the end of a ring."""
+    start = position % len(ring)
+    copy = bytearray(ring[start : start + length])
+    if len(copy) < length:
+        copy += ring[: length - len(copy)]
+    return copy

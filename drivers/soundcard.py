@@ -12,6 +12,7 @@ from drivers.ring import Ring, shared_memory
 
 CAPTURE = "drivers.capture"
 SAMPLE_BYTES = 4
+RING_S = 8.0
 
 
 class Device(msgspec.Struct, frozen=True):
@@ -26,6 +27,7 @@ class Request(msgspec.Struct, frozen=True):
     channels: list[int]
     rate: int | None
     memory: int
+    ring_s: float
 
 
 class Devices(Message, frozen=True):
@@ -93,7 +95,7 @@ class SoundCard:
     def __init__(self, device: str, channels: list[int], rate: int | None = None) -> None:
         self._memory = shared_memory()
         self._ring: Ring | None = None
-        request = Request(device, channels, rate, self._memory)
+        request = Request(device, channels, rate, self._memory, RING_S)
         self.child = Child[Opened | Missing | Written](
             CAPTURE, request, Opened | Missing | Written, [self._memory]
         )

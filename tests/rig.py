@@ -78,7 +78,7 @@ class Rig:
         """Start the server, or start it again. Returns when it takes clients."""
         self.rate = rate or self.rate
         log = Path(self._folder.name, "jackd.log")
-        command = ["jackd", "-n", self.name, "-r", "--port-max", "128", "-t", "2000"]
+        command = ["jackd", "-n", self.name, "-R", "--port-max", "128"]
         command += ["-S"] * self.sync + ["-d", "dummy", "-r", str(self.rate)]
         with log.open("w") as output:
             self.server = subprocess.Popen(

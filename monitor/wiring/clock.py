@@ -11,7 +11,7 @@ from monitor.inputs import Gap
 from monitor.taps import Block
 
 # How late a stamp may be in the ordinary way: one turn of the capture loop, and a little.
-JITTER_S = 0.012
+JITTER_S = 0.022
 # With no overflow to explain it, a smaller delay is a server that waited for a slow client.
 MIN_STALL_S = 0.15
 # Late audio is held this long, to see whether the rest of it was only queued.

@@ -7,9 +7,11 @@ from operator import attrgetter
 import numpy as np
 
 from drivers.child import Silence, wait_for
+from drivers.link import TICK_S
 from drivers.midi import MidiInputs, MidiMessage, PortState
 from drivers.soundcard import Audio, Missing, Opened, SoundCard
 from monitor.config import Config
+from monitor.config.control import Role
 from monitor.errors import InputError
 from monitor.events import Midi, Port
 from monitor.schema import MAX_TEXT
@@ -19,7 +21,7 @@ from monitor.wiring.source import Delivery, NewRate, SourceHealth
 DEFAULT_RATE = 48_000
 START_S = 8.0
 # A little over the capture child's turn, so that it is the audio that wakes the loop.
-POLL_S = 0.015
+POLL_S = 1.5 * TICK_S
 STALL_S = 0.3
 GAP_S = 0.1
 
@@ -43,7 +45,8 @@ class LiveSource:
         self._width = len(config.taps.channels)
         self._ports = [port.port for port in config.midi]
         self._card = SoundCard(config.audio.device, config.taps.channels, config.audio.sample_rate)
-        self._midi = MidiInputs(self._ports) if self._ports else None
+        human = [port.port for port in config.midi if port.role is Role.HUMAN]
+        self._midi = MidiInputs(self._ports, urgent=human) if self._ports else None
         self._children = [driver.child for driver in (self._card, self._midi) if driver]
         self._stream: Opened | None = None
         self._reason = NO_ANSWER
@@ -60,7 +63,7 @@ class LiveSource:
 
     def poll(self) -> list[Delivery]:
         if not self._early_audio and not self._early_midi:
-            wait_for(self._children, POLL_S)
+            self._wait()
         audio, self._early_audio = self._early_audio + self._card.read(), []
         midi, self._early_midi = self._early_midi + self._read_midi(), []
         now = time.monotonic()
@@ -68,8 +71,7 @@ class LiveSource:
         for news in heapq.merge(audio, midi, key=attrgetter("stamp")) if midi else audio:
             deliveries += self._take(news, now)
         self._no_audio.update(heard=bool(audio))
-        # A gap follows MIDI at once, so that a takeover never waits for the clock to reach it.
-        if self._without_audio() and (midi or now - self._gap_at >= GAP_S):
+        if self._without_audio() and now - self._gap_at >= GAP_S:
             self._gap_at = now
             deliveries += self._clock.gap_until(now, self._reason)
         self._update_health()
@@ -111,6 +113,15 @@ class LiveSource:
                 start = news.stamp - len(self._arrival(news).block) / self.rate
                 break
         return FrameClock(self.rate, start)
+
+    def _wait(self) -> None:
+        # Just after a human's message the caller judges it by what followed, up to the present.
+        # So return only when the MIDI child has reported, and nothing is still on its way.
+        if self._midi and self._midi.expecting:
+            wait_for([self._midi.child], POLL_S)
+            wait_for(self._children, 0)
+        else:
+            wait_for(self._children, POLL_S)
 
     def _answered(self) -> bool:
         verdict = any(not isinstance(news, Opened) for news in self._early_audio)

@@ -1,0 +1,26 @@
+import os
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from drivers.ring import Ring, shared_memory
+
+SIZE = 100
+
+
+@given(st.lists(st.binary(min_size=1, max_size=40) | st.none(), max_size=100))
+def test_what_the_ring_accepts_comes_out_unchanged_however_late_it_is_read(steps):
+    memory = shared_memory()
+    writer, reader = Ring(memory, SIZE), Ring(memory, SIZE)
+    os.close(memory)
+    unread, last_read = [], 0
+    for data in [*steps, None]:
+        if data is None:
+            for position, written in unread:
+                assert reader.read(position, len(written)) == written
+                last_read = len(written)
+            unread.clear()
+        elif (position := writer.write(bytearray(data))) is not None:
+            unread.append((position, data))
+        else:
+            assert last_read + sum(len(written) for _, written in unread) + len(data) > SIZE
