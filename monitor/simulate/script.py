@@ -15,7 +15,7 @@ LOAD_LEAD_BEATS = 8
 FIRST_BEAT_S = 0.25
 TRANSPORTS_PER_S = 2
 PHRASES = tuple(Phrase(beat, 0.9) for beat in range(0, 6 * PHRASE_BEATS, PHRASE_BEATS))
-GESTURE = (*range(100, 60, -3), *range(60, 101, 4))  # a fader pulled down and pushed back
+GESTURE = (*range(97, 60, -3), *range(60, 101, 4))  # a fader pulled down and pushed back
 GESTURE_STEP_S = 0.03
 
 

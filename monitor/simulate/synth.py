@@ -14,11 +14,11 @@ BARS = 4
 STEPS_PER_BEAT = 4
 STEPS_PER_BAR = 16
 PEAK = 0.45  # two tracks at full level still fit under full scale
-MINOR_SCALE = (0, 2, 3, 5, 7, 8, 10)
+MINOR_SCALE = (0, 2, 3, 5, 7, 8, 11)  # harmonic: its leading note leaves no doubt of the key
 LOWEST_BASS_NOTE, LOWEST_CHORD_NOTE = 31, 62  # MIDI note numbers
 
 # Scale degrees, one chord a bar; then rhythms, as the sixteenths of a bar that are played.
-PROGRESSIONS = ((0, 0, 3, 4), (0, 5, 0, 4), (0, 3, 0, 4), (0, 0, 5, 3))
+PROGRESSIONS = ((0, 0, 3, 4), (0, 5, 0, 4), (0, 3, 0, 4), (0, 0, 0, 4))
 BASS_RHYTHMS = ((2, 6, 10, 14), (0, 3, 6, 10, 14), (2, 3, 6, 10, 11, 14), (0, 2, 6, 8, 11, 14))
 STAB_RHYTHMS = ((0, 3, 6, 12), (0, 6, 10), (0, 4, 7, 10), (0, 3, 8, 14))
 HAT_ACCENTS = (0.5, 0.2, 1.0, 0.25)
