@@ -4,6 +4,7 @@ import difflib
 import re
 import tomllib
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -16,6 +17,8 @@ from monitor.schema import fold_keys
 MAX_TOML_BYTES = 4 << 20
 
 T = TypeVar("T")
+
+_type_info = cache(inspect.type_info)
 
 
 def read_text(path: Path, max_bytes: int) -> str:
@@ -42,10 +45,10 @@ def read_toml(path: Path, schema: type[T]) -> T:
         raise InputError(f"{path}: {error}") from error
 
 
-def convert(document: Any, schema: type[T]) -> T:
+def convert(document: Any, schema: type[T], *, strict: bool = True) -> T:
     """Validate a parsed document. Raises ValueError, naming the key and what it may hold."""
     try:
-        return msgspec.convert(document, schema)
+        return msgspec.convert(document, schema, strict=strict)
     except msgspec.ValidationError as error:
         problem, _, place = str(error).partition(" - at `$")
         key = place.strip(".`")
@@ -73,7 +76,7 @@ def _advice(problem: str, expected: inspect.Type | None) -> str:
 
 def _type_at(key: str, schema: type) -> inspect.Type | None:
     """The declared type at a path such as `midi[0].role`."""
-    found: inspect.Type | None = inspect.type_info(schema)
+    found: inspect.Type | None = _type_info(schema)
     for step in re.findall(r"\w+|\[.*?]", key):
         inner = getattr(found, "item_type", None) or getattr(found, "value_type", None)
         if isinstance(found, inspect.StructType):

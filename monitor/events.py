@@ -11,6 +11,7 @@ from monitor.taps import Tap
 
 DAY_S = 86_400
 MAX_BEATS = 50_000
+MAX_OSC_ARGS = 64
 
 Time = Annotated[float, Meta(ge=-1e10, le=1e10)]
 TrackTime = Annotated[float, Meta(ge=-DAY_S, le=DAY_S)]
@@ -120,7 +121,7 @@ class Osc(Stamped, frozen=True, tag="osc"):
 
     port: Name
     address: Text
-    args: Annotated[tuple[float | Text | bool | None, ...], Meta(max_length=64)] = ()
+    args: Annotated[tuple[float | Text | bool | None, ...], Meta(max_length=MAX_OSC_ARGS)] = ()
 
 
 class Port(Stamped, frozen=True, tag="port"):

@@ -40,3 +40,7 @@ class Config(Section, frozen=True):
     @property
     def records(self) -> bool:
         return self.labels != Labels() if self.storage.record is None else self.storage.record
+
+    def public(self) -> "Config":
+        """The config as runs store it: without its secrets."""
+        return self

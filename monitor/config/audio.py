@@ -65,6 +65,10 @@ class Taps(Section, frozen=True):
         return {tap: wiring for tap in Tap if (wiring := getattr(self, tap.value))}
 
     @property
+    def decks(self) -> list[Tap]:
+        return [tap for tap in self.wired if tap is not Tap.MASTER]
+
+    @property
     def pre_fader(self) -> list[Tap]:
         return [
             tap
