@@ -65,3 +65,17 @@ class Layout:
     def reading_frame(self, index: int) -> int:
         """The frame at which a reading starts."""
         return index * self.rate // READINGS_PER_S
+
+
+def with_master(block: Block, layout: Layout) -> Block:
+    """The block at the layout's full width: with no master tap, the decks' sum stands in."""
+    tapped = block.shape[1]
+    if tapped == layout.width:
+        return block
+    full = np.zeros((len(block), layout.width), np.float32)
+    full[:, :tapped] = block
+    with np.errstate(over="ignore", invalid="ignore"):  # the meter counts such samples
+        for deck in layout.decks:
+            columns = layout.columns[deck]
+            full[:, tapped:] += block[:, columns[0] : columns[-1] + 1]
+    return full

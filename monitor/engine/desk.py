@@ -1,0 +1,69 @@
+"""The half of the engine that needs no audio: who has the set, and the state of the storage."""
+
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from monitor.alerts.facts import Alert, AlertKind
+from monitor.config import Config
+from monitor.control.booth import Control
+from monitor.events import Autopilot, Heartbeat, Midi, Osc, OwnerDeclared, Port
+from monitor.facts import Fact
+from monitor.inputs import Input, Mapped, Reload, Start, StorageStatus, Tick
+
+STEPS_PER_S = 100
+
+
+class Desk:
+    def __init__(self, config: Config, rate: int) -> None:
+        self.control = Control(config)
+        self.storage: Alert | None = None
+        self.latest_s = 0.0
+        """The latest stamp seen. Live, it can be a little ahead of the audio."""
+        self._rate = rate
+
+    def follow(self, heard: Iterable[Fact], frame: int) -> list[Fact]:
+        """Keep up with the audio, which has reached `frame` and given these facts."""
+        facts: list[Fact] = []
+        for fact in heard:
+            if isinstance(fact, Alert):
+                facts += self.control.advance(fact.t)
+                facts += self.control.hear(fact)
+        # In the meter's own steps, so that no timer runs ahead of an alert still to be decided.
+        facts += self.control.advance(frame * STEPS_PER_S // self._rate / STEPS_PER_S)
+        return facts
+
+    def apply(self, event: Input) -> list[Fact]:
+        match event:
+            case Midi() | Osc() | Port() | OwnerDeclared() | Autopilot() | Heartbeat():
+                self.latest_s = max(self.latest_s, event.t)
+                return [*self.control.apply(event)]
+            case Tick():
+                self.latest_s = max(self.latest_s, event.t)
+                return [*self.control.advance(event.t)]
+            case Start(carry=carry):
+                if carry is None:
+                    return [*self.control.start()]
+                self.storage = carry.storage
+                return [*self.control.resume(carry.control), *filter(None, [self.storage])]
+            case StorageStatus():
+                return self._judge_storage(event)
+            case Mapped():
+                self.control.use_mapping(event.port, event.controls)
+            case Reload():
+                self.control.configure(event.config)
+        return []
+
+    def carry_storage(self, t: float) -> Alert | None:
+        alert = self.storage
+        return alert and replace(alert, start_s=alert.start_s - t, raised_s=alert.raised_s - t)
+
+    def _judge_storage(self, status: StorageStatus) -> list[Fact]:
+        """While the alert is active, new trouble restates it with the new detail."""
+        t = status.t
+        if status.trouble:
+            alert = self.storage or Alert(kind=AlertKind.STORAGE, start_s=t, raised_s=t)
+            self.storage = replace(alert, detail=status.trouble)
+            return [self.storage]
+        recovered, self.storage = self.storage, None
+        return [replace(recovered, end_s=t, cleared_s=t)] if recovered else []
