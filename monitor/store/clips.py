@@ -1,0 +1,88 @@
+"""Cuts the audio around each alert and takeover out of a rolling history."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from monitor.alerts.facts import Alert, AlertKind
+from monitor.config import Config
+from monitor.control.facts import Cause, OwnerChange
+from monitor.facts import Fact
+from monitor.store.format import CLIPS, Clip
+from monitor.taps import Block, Layout, Tap, with_master
+
+BEFORE_S = AFTER_S = 10
+# An incident is known this long after it began, at most: a hold, or a slow gesture.
+MIN_DELAY_S, MAX_DELAY_S = 12, 60
+
+
+@dataclass(frozen=True)
+class Cut:
+    """A clip whose audio is in hand. Assembling it is left to whoever writes it."""
+
+    clip: Clip
+    layout: Layout
+    first: int
+    frames: int
+    blocks: list[tuple[int, Block]]
+
+    @property
+    def size(self) -> int:
+        return self.frames * len(self.layout.columns[self.clip.tap]) * np.float32().itemsize
+
+    def audio(self) -> Block:
+        columns = self.layout.columns[self.clip.tap]
+        audio = np.zeros((self.frames, len(columns)), np.float32)
+        for frame, block in self.blocks:
+            skip = max(0, self.first - frame)
+            part = block[skip : self.first + self.frames - frame]
+            place = frame + skip - self.first
+            source = with_master(part, self.layout)
+            for channel, column in enumerate(columns):
+                audio[place : place + len(part), channel] = source[:, column]
+        return audio
+
+
+class Clipper:
+    def __init__(self, config: Config, layout: Layout) -> None:
+        self._layout = layout
+        self._history: deque[tuple[int, Block]] = deque()
+        self._incidents: list[tuple[float, str, Tap]] = []
+        self._count = 0
+        self.configure(config)
+
+    def configure(self, config: Config) -> None:
+        hold_s = max(config.silence.hold_s, config.dead_channel.hold_s) + 1
+        self._keep = (BEFORE_S + min(max(hold_s, MIN_DELAY_S), MAX_DELAY_S)) * self._layout.rate
+
+    def hear(self, frame: int, block: Block) -> None:
+        self._history.append((frame, block))
+        while self._history[0][0] + len(self._history[0][1]) < frame - self._keep:
+            self._history.popleft()
+
+    def mark(self, facts: Iterable[Fact]) -> None:
+        for fact in facts:
+            match fact:
+                case Alert(active=True) if fact.raised_s >= 0 and fact.kind != AlertKind.STORAGE:
+                    self._incidents.append((fact.start_s, fact.kind.value, fact.tap or Tap.MASTER))
+                case OwnerChange(cause=Cause.TAKEOVER) if fact.t > 0:
+                    self._incidents.append((fact.t, fact.cause.value, Tap.MASTER))
+
+    def cuts(self, frame: int, *, last: bool = False) -> Iterator[Cut]:
+        """The clips that are complete at `frame`, or all that are left at the run's end."""
+        rate = self._layout.rate
+        for incident in [i for i in self._incidents if last or (i[0] + AFTER_S) * rate <= frame]:
+            self._incidents.remove(incident)
+            at_s, name, tap = incident
+            first = max(0, round((at_s - BEFORE_S) * rate))
+            end = min(frame, round((at_s + AFTER_S) * rate))
+            if first < frame - self._keep - rate:  # known too late: keep the latest instead
+                first, end = frame - (BEFORE_S + AFTER_S) * rate, frame
+            blocks = [(f, b) for f, b in self._history if f < end and f + len(b) > first]
+            if blocks:
+                self._count += 1
+                file = f"{CLIPS}/{self._count:04d}-{name}-{tap}.wav"
+                clip = Clip(file, name, at_s, tap, first / rate, end / rate)
+                yield Cut(clip, self._layout, first, end - first, blocks)

@@ -1,0 +1,58 @@
+"""Names runs, and finds them again."""
+
+import errno
+import itertools
+import secrets
+import tempfile
+from datetime import datetime
+from pathlib import Path
+
+from monitor.errors import InputError
+from monitor.store.format import JOURNAL, LOCK
+
+# Counted from a random start, so that the runs of one busy second cannot share an id.
+_suffixes = itertools.count(secrets.randbits(16))
+
+
+def new_run_id() -> str:
+    return f"{datetime.now():%Y%m%d-%H%M%S}-{next(_suffixes) % 0x10000:04x}"
+
+
+def check_runs_folder(runs: Path) -> None:
+    """Refuse a path that can never work. A full or read-only disk may mend, so it passes."""
+    try:
+        runs.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=runs).close()
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EIO):
+            raise InputError(
+                f"cannot keep runs in {runs}: {error.strerror}; set storage.dir to a folder that "
+                "you can write to"
+            ) from error
+
+
+def list_runs(runs: Path) -> list[Path]:
+    """The runs' folders, oldest first."""
+    folders = [journal.parent for journal in runs.glob(f"[!.]*/{JOURNAL}")]
+    return sorted(folders, key=_age)
+
+
+def find_run(name: str, runs: Path) -> Path:
+    """`name` is a run's folder, its id or `latest`."""
+    if name.lower() == "latest":
+        if folders := list_runs(runs):
+            return folders[-1]
+        raise InputError(f"no runs in {runs}; if they are elsewhere, give the config with -c")
+    for folder in (Path(name), runs / name.lower()):
+        if (folder / JOURNAL).is_file():
+            return folder
+    raise InputError(
+        f"no run `{name}` here or in {runs}; give a run's folder, its id or `latest`, "
+        "and the config with -c if it sets storage.dir"
+    )
+
+
+def _age(folder: Path) -> tuple[str, int]:
+    """Ids count whole seconds. Within one, the lock file, written once, tells the order."""
+    lock = folder / LOCK
+    return folder.name.rpartition("-")[0], lock.stat().st_mtime_ns if lock.exists() else 0

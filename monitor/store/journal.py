@@ -1,0 +1,115 @@
+"""Writes a run's journal. One thread owns it."""
+
+import contextlib
+import fcntl
+import os
+import shutil
+import sqlite3
+from pathlib import Path
+from typing import IO
+
+import msgspec
+
+from monitor.errors import RunError
+from monitor.store.backlog import Backlog, Batch, Row
+from monitor.store.format import JOURNAL, LOCK, SCHEMA, Ending, Header
+
+
+class StorageError(RunError):
+    """The disk refused a write. The message is for the operator."""
+
+
+class Journal:
+    """Touches the disk only in `commit`, which can be tried again after any failure."""
+
+    def __init__(self, folder: Path, header: Header, backlog: Backlog) -> None:
+        self.folder = folder
+        self.durable_facts = 0
+        self.created = False
+        self._header = header
+        self._backlog = backlog
+        self._refused: Batch | None = None
+        self._database: sqlite3.Connection | None = None
+        self._lock: IO[bytes] | None = None
+
+    def commit(self, ending: Ending | None = None) -> None:
+        try:
+            if self._refused:
+                self._write(self._refused, None)
+            self._refused = self._backlog.take()
+            self._write(self._refused, ending)
+            self._refused = None
+        except (sqlite3.Error, OSError) as error:
+            self._disconnect()
+            cause = getattr(error, "strerror", None) or error
+            raise StorageError(f"cannot write the journal in {self.folder}: {cause}") from error
+
+    def close(self) -> None:
+        self._disconnect()
+        if self._lock:
+            self._lock.close()
+
+    def _write(self, batch: Batch, ending: Ending | None) -> None:
+        if not self.created:
+            self._create()
+        self._database = self._database or _connect(self.folder / JOURNAL)
+        documents = {"progress": batch.progress} | ({"ending": ending} if ending else {})
+        with self._database:
+            for table, rows in batch.rows.items():
+                if rows:
+                    marks = ", ".join("?" * len(rows[0]))
+                    self._database.executemany(
+                        # A commit that reported failure may still have reached the disk.
+                        f"INSERT OR REPLACE INTO {table} VALUES ({marks})",
+                        [_joined(rows)] if table == "readings" else rows,
+                    )
+            for key, document in documents.items():
+                _put(self._database, key, document)
+        self.durable_facts = batch.facts
+
+    def _create(self) -> None:
+        """Build the folder under another name, so that a run either opens or is not there."""
+        draft = self.folder.with_name(f".{self.folder.name}")
+        shutil.rmtree(draft, ignore_errors=True)
+        draft.mkdir(parents=True)
+        with contextlib.closing(_connect(draft / JOURNAL)) as database:
+            database.executescript(f"BEGIN; {SCHEMA}")
+            _put(database, "header", self._header)
+            database.commit()
+        self._lock = (draft / LOCK).open("wb")
+        fcntl.flock(self._lock, fcntl.LOCK_EX)
+        draft.rename(self.folder)
+        self.created = True
+        _sync_folder(self.folder.parent)
+
+    def _disconnect(self) -> None:
+        if self._database:
+            with contextlib.suppress(sqlite3.Error):
+                self._database.close()
+            self._database = None
+
+
+def _connect(path: Path) -> sqlite3.Connection:
+    database = sqlite3.connect(path)
+    database.executescript(
+        "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;"
+    )
+    return database
+
+
+def _put(database: sqlite3.Connection, key: str, document: msgspec.Struct) -> None:
+    value = msgspec.json.encode(document).decode()
+    database.execute("INSERT OR REPLACE INTO meta VALUES (?, ?)", (key, value))
+
+
+def _joined(readings: list[Row]) -> Row:
+    """A batch only ever drops its tail, so its readings are one unbroken stretch."""
+    return readings[0][0], b"".join(data for _, data in readings)
+
+
+def _sync_folder(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

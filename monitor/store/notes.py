@@ -1,0 +1,33 @@
+"""An operator's notes on takeovers. They have their own file, as the journal has one writer."""
+
+import os
+from pathlib import Path
+
+import msgspec
+
+from monitor.control.facts import Note
+from monitor.errors import InputError
+from monitor.schema import Record
+from monitor.store.format import FORMAT_VERSION, NOTES
+
+
+class _Line(Record, frozen=True):
+    format: int
+    note: Note
+
+
+def add_note(folder: Path, note: Note) -> None:
+    with (folder / NOTES).open("ab") as file:
+        file.write(msgspec.json.encode(_Line(FORMAT_VERSION, note)) + b"\n")
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def read_notes(folder: Path) -> list[Note]:
+    path = folder / NOTES
+    if not path.exists():
+        return []
+    try:
+        return [line.note for line in msgspec.json.Decoder(_Line).decode_lines(path.read_bytes())]
+    except msgspec.DecodeError as error:
+        raise InputError(f"{path} is damaged: {error}; mend or remove that line") from error

@@ -1,0 +1,157 @@
+"""Reads a stored run, whether it is finished, running or was killed."""
+
+import fcntl
+import sqlite3
+from bisect import bisect_right
+from collections.abc import Iterator
+from datetime import datetime, timedelta, timezone
+from enum import auto
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import msgspec
+import numpy as np
+
+from monitor.errors import InputError
+from monitor.facts import Fact
+from monitor.inputs import Gap, Input, Reload
+from monitor.schema import Choice
+from monitor.store.format import (
+    APPLICATION_ID,
+    FORMAT_VERSION,
+    JOURNAL,
+    LOCK,
+    Anchor,
+    Clip,
+    Ending,
+    Header,
+    Progress,
+)
+from monitor.taps import READING, Readings
+
+_decoder = cache(msgspec.json.Decoder)
+
+
+class Status(Choice):
+    RUNNING = auto()
+    FINISHED = auto()
+    FAILED = auto()
+    KILLED = auto()
+
+
+class Run:
+    """One consistent view of a journal. Close it soon: a reader holds up the writer's tidying."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        running = _is_locked(folder / LOCK)
+        journal = (folder / JOURNAL).resolve()
+        if not journal.is_file():
+            raise InputError(f"{folder} is not a run: it has no {JOURNAL}")
+        # With no log and no writer, the file is whole, and opens even on a read-only disk.
+        settled = not running and not journal.with_name(f"{JOURNAL}-wal").exists()
+        self._database = sqlite3.connect(
+            f"{journal.as_uri()}?mode=ro&immutable={settled:d}", uri=True, isolation_level=None
+        )
+        self._database.execute("BEGIN")
+        self._check_format()
+        meta = dict(self._rows("SELECT key, value FROM meta"))
+        self.header: Header = self._decode(meta.get("header", "null"), Header)
+        self.progress: Progress = self._decode(meta.get("progress", "{}"), Progress)
+        self.ending: Ending | None = self._decode(meta.get("ending", "null"), Ending | None)
+        self.config = self.header.config
+        self.layout = self.config.taps.layout(self.header.sample_rate)
+        if self.ending:
+            self.status = Status.FAILED if self.ending.failure else Status.FINISHED
+        else:
+            self.status = Status.RUNNING if running else Status.KILLED
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._database.close()
+
+    def inputs(self) -> Iterator[tuple[int, Input]]:
+        """Each input with the frame at which it was applied, in flat memory."""
+        for frame, body in self._rows("SELECT frame, body FROM inputs ORDER BY seq"):
+            yield frame, self._decode(body, Input)
+
+    def facts(self) -> list[Fact]:
+        rows = self._rows("SELECT body FROM facts ORDER BY seq")
+        return [self._decode(body, Fact) for (body,) in rows]
+
+    def readings(self) -> Readings:
+        """Readings that the journal lost come back as a gap."""
+        taps = len(self.layout.taps)
+        unknown = np.zeros(taps, READING)
+        for name in READING.names or ():
+            if READING[name].kind == "f":
+                unknown[name] = np.nan
+        packed = bytearray()
+        for first, data in self._rows("SELECT first, data FROM readings ORDER BY first"):
+            packed += unknown.tobytes() * (first - len(packed) // unknown.nbytes)
+            packed += data
+        return np.frombuffer(packed, READING).reshape(-1, taps)
+
+    def clips(self) -> list[Clip]:
+        rows = self._rows("SELECT DISTINCT body FROM clips")
+        return sorted((self._decode(body, Clip) for (body,) in rows), key=lambda clip: clip.at_s)
+
+    def reloads(self) -> list[Reload]:
+        return [self._decode(body, Reload) for _, body in self._rare("reload")]
+
+    @cached_property
+    def gaps(self) -> list[tuple[int, int]]:
+        """The first frame and the length of each stretch with no audio."""
+        return [(frame, self._decode(body, Gap).frames) for frame, body in self._rare("gap")]
+
+    @cached_property
+    def anchors(self) -> list[Anchor]:
+        return [Anchor(*row) for row in self._rows("SELECT * FROM anchors ORDER BY t")]
+
+    def local_time(self, t: float) -> datetime | None:
+        """What the booth's clock showed at a time of the run. A file's replay has no such time."""
+        if not self.anchors:
+            return None
+        anchor = self.anchors[max(0, bisect_right(self.anchors, t, key=lambda a: a.t) - 1)]
+        zone = timezone(timedelta(seconds=anchor.utc_offset_s))
+        return datetime.fromtimestamp(anchor.unix + t - anchor.t, zone)
+
+    def _rare(self, kind: str) -> Iterator[Any]:
+        # The first condition lets SQLite use its partial index.
+        query = "SELECT frame, body FROM inputs WHERE type IN ('gap', 'reload') AND type = ?"
+        return self._rows(f"{query} ORDER BY seq", kind)
+
+    def _check_format(self) -> None:
+        [(application,)] = self._rows("PRAGMA application_id")
+        [(version,)] = self._rows("PRAGMA user_version")
+        if application != APPLICATION_ID:
+            raise InputError(f"{self.folder / JOURNAL} is not a setwatch journal")
+        if version > FORMAT_VERSION:
+            raise InputError(
+                f"{self.folder} is in format {version}, and this setwatch reads up to "
+                f"{FORMAT_VERSION}; upgrade setwatch"
+            )
+
+    def _rows(self, query: str, *values: object) -> Iterator[Any]:
+        try:
+            yield from self._database.execute(query, values)
+        except sqlite3.Error as error:
+            raise InputError(f"{self.folder / JOURNAL} cannot be read: {error}") from error
+
+    def _decode(self, body: str, schema: Any) -> Any:
+        try:
+            return _decoder(schema).decode(body)
+        except msgspec.DecodeError as error:
+            raise InputError(f"{self.folder / JOURNAL} is damaged: {error}") from error
+
+
+def _is_locked(path: Path) -> bool:
+    try:
+        with path.open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False
