@@ -1,0 +1,123 @@
+"""Announces facts once they are on the disk, or have waited for it long enough."""
+
+import queue
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import msgspec
+import structlog
+import zmq
+from msgspec.structs import replace
+
+from monitor.alerts.facts import Alert
+from monitor.control.facts import OwnerChange
+from monitor.facts import Fact
+from monitor.mix.facts import Transition
+from monitor.serve.state import State
+
+log = structlog.get_logger()
+
+DISK_PATIENCE_S = 0.02
+MAX_WAITING = 10_000
+TOPICS: dict[type, str] = {Alert: "alert", OwnerChange: "ownership", Transition: "transition"}
+
+
+class Listener(Protocol):
+    """Called on the announcer's thread, in order. It must not wait for anything."""
+
+    def on_fact(self, fact: Fact) -> None: ...
+
+    def on_state(self, state: State) -> None: ...
+
+
+@dataclass(frozen=True)
+class _News:
+    run_id: str
+    facts: Sequence[Fact]
+    await_commit: Callable[[float], bool]
+    deadline: float
+
+
+class Announcer:
+    """States go through the same queue, so that none shows a fact before it is announced."""
+
+    def __init__(self, publisher: "zmq.Socket[bytes]", listeners: Sequence[Listener]) -> None:
+        self.dropped = 0
+        self.undurable = 0
+        self._publisher = publisher
+        self._listeners = listeners
+        self._sent: Counter[str] = Counter()
+        self._waiting: queue.SimpleQueue[_News | State | None] = queue.SimpleQueue()
+        self._thread = threading.Thread(target=self._work, name="announcer", daemon=True)
+        self._thread.start()
+
+    @property
+    def alive(self) -> bool:
+        return self._thread.is_alive()
+
+    def __len__(self) -> int:
+        return self._waiting.qsize()
+
+    def announce(
+        self, run_id: str, facts: Sequence[Fact], await_commit: Callable[[float], bool]
+    ) -> None:
+        """`await_commit` waits at most so many seconds, and says if the facts are on the disk."""
+        self._add(_News(run_id, facts, await_commit, time.monotonic() + DISK_PATIENCE_S))
+
+    def publish(self, state: State) -> None:
+        self._add(state)
+
+    def close(self) -> None:
+        self._waiting.put(None)
+        self._thread.join(timeout=2)
+
+    def _add(self, item: _News | State) -> None:
+        if len(self) < MAX_WAITING:
+            self._waiting.put(item)
+        else:
+            self.dropped += 1
+
+    def _work(self) -> None:
+        while (item := self._waiting.get()) is not None:
+            if isinstance(item, State):
+                state = replace(item, **self._numbers("state"))
+                self._send("state", state)
+                self._tell("on_state", state)
+            else:
+                self._announce(item)
+        self._publisher.close()
+
+    def _announce(self, news: _News) -> None:
+        durable = news.await_commit(news.deadline - time.monotonic())
+        for fact in news.facts:
+            if topic := TOPICS.get(type(fact)):
+                self.undurable += not durable
+                heading = {"run_id": news.run_id, **self._numbers(topic), "durable": durable}
+                self._send(topic, heading | message_of(fact))
+            self._tell("on_fact", fact)
+
+    def _numbers(self, topic: str) -> dict[str, int]:
+        self._sent[topic] += 1
+        return {"seq": self._sent.total(), "topic_seq": self._sent[topic]}
+
+    def _send(self, topic: str, body: object) -> None:
+        self._publisher.send_multipart([topic.encode(), msgspec.json.encode(body)], zmq.NOBLOCK)
+
+    def _tell(self, method: str, item: Fact | State) -> None:
+        for listener in self._listeners:
+            try:
+                getattr(listener, method)(item)
+            except Exception:  # a bug in one output must not silence the others
+                log.exception("an output failed", output=type(listener).__name__)
+
+
+def message_of(fact: Fact) -> dict[str, Any]:
+    fields: dict[str, Any] = msgspec.to_builtins(fact)
+    del fields["fact"]
+    if isinstance(fact, Alert):
+        fields |= {"t": fact.t, "active": fact.active}
+    return fields

@@ -1,0 +1,78 @@
+"""Events in, over ZeroMQ and OSC."""
+
+import asyncio
+import contextlib
+import math
+import socket
+import time
+from typing import Any
+
+import zmq
+import zmq.asyncio
+from pythonosc.osc_packet import OscPacket
+
+from monitor.events import MAX_OSC_ARGS, Osc, Port
+from monitor.schema import MAX_TEXT
+from monitor.serve.inbox import Inbox, Refused
+
+MAX_DATAGRAM_BYTES = 65_536
+# A flood waits in its sender's queue, and does not take the interpreter from the loop.
+BUSY_S, REST_S = 0.002, 0.004
+
+
+class Pacer:
+    def __init__(self) -> None:
+        self._busy_s = 0.0
+
+    async def spend(self, seconds: float) -> None:
+        self._busy_s += seconds
+        if self._busy_s >= BUSY_S:
+            await asyncio.sleep(self._busy_s * REST_S / BUSY_S)
+            self._busy_s = 0.0
+
+
+async def receive_events(puller: "zmq.Socket[bytes]", inbox: Inbox) -> None:
+    link, pacer = zmq.asyncio.Socket.from_socket(puller), Pacer()
+    while True:
+        frames = await link.recv_multipart()
+        started = time.thread_time()
+        if len(frames) == 1:
+            with contextlib.suppress(Refused):
+                inbox.submit(frames[0])
+        else:
+            inbox.refuse("send each event as one frame")
+        await pacer.spend(time.thread_time() - started)
+
+
+async def receive_osc(link: socket.socket, port: str, inbox: Inbox) -> None:
+    link.setblocking(False)
+    inbox.put(Port(port, connected=True))
+    loop, pacer = asyncio.get_running_loop(), Pacer()
+    while True:
+        packet = await loop.sock_recv(link, MAX_DATAGRAM_BYTES)
+        started = time.thread_time()
+        events = osc_events(port, packet)
+        with contextlib.suppress(Refused):
+            for event in events:
+                inbox.submit_osc(event, len(packet) // len(events))
+        await pacer.spend(time.thread_time() - started)
+
+
+def osc_events(port: str, packet: bytes) -> list[Osc]:
+    try:
+        messages = [timed.message for timed in OscPacket(packet).messages]
+    except Exception:  # python-osc lets decoding, index and recursion errors through as well
+        return [Osc(port, "")]
+    return [
+        Osc(port, message.address[:MAX_TEXT], tuple(map(_plain, message.params[:MAX_OSC_ARGS])))
+        for message in messages
+    ]
+
+
+def _plain(argument: Any) -> float | str | bool | None:
+    """The argument as JSON can hold it."""
+    if isinstance(argument, bool):
+        return argument
+    if isinstance(argument, int | float):
+        return float(argument) if math.isfinite(argument) else None
+    return argument[:MAX_TEXT] if isinstance(argument, str) else None

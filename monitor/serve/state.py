@@ -1,0 +1,62 @@
+"""The `state` message: what the engine knows now, and how the daemon itself is doing."""
+
+import time
+
+from msgspec.structs import asdict
+
+from monitor.alerts.facts import Alert
+from monitor.control.facts import ControlState
+from monitor.dsp.levels import Levels
+from monitor.engine.snapshot import Snapshot
+from monitor.events import Owner
+from monitor.mix.facts import MixState
+from monitor.schema import Record
+from monitor.taps import Tap
+
+
+class Health(Record, frozen=True, kw_only=True):
+    """Counts are since the daemon started."""
+
+    underruns: int
+    dropped_frames: int
+    dropped_midi: int
+    driver_restarts: int
+    lag_s: float
+    journal_waiting: int
+    journal_errors: int
+    recording_waiting_s: float
+
+
+class State(Record, frozen=True, kw_only=True):
+    run_id: str
+    seq: int = 0
+    topic_seq: int = 0
+    t: float
+    unix: float
+    owner: Owner
+    takeovers: int | None
+    beat_offset_ms: float | None
+    taps: dict[Tap, Levels]
+    alerts: list[Alert]
+    planned_silence_until_s: float | None
+    control: ControlState
+    mix: MixState
+    sample_rate: int
+    audio_frames: int
+    missing_frames: int
+    silent_s: float
+    malformed_telemetry: int
+    health: Health
+
+
+def state_of(run_id: str, rate: int, snapshot: Snapshot, health: Health) -> State:
+    return State(
+        run_id=run_id,
+        unix=time.time(),
+        owner=snapshot.control.owner,
+        takeovers=snapshot.control.takeovers,
+        beat_offset_ms=snapshot.mix.beat_offset_ms,
+        sample_rate=rate,
+        health=health,
+        **asdict(snapshot),
+    )
