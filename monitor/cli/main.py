@@ -1,0 +1,65 @@
+"""The `setwatch` command."""
+
+import os
+import sys
+from collections.abc import Callable
+from typing import Annotated
+
+import typer
+
+from monitor.cli.demo import demo
+from monitor.cli.devices import devices
+from monitor.cli.note import note
+from monitor.cli.replay import replay
+from monitor.cli.report import report
+from monitor.cli.run import run
+from monitor.cli.tail import tail
+from monitor.errors import InputError, RunError
+
+COMMANDS: list[Callable[..., None]] = [
+    demo,
+    run,
+    tail,
+    devices,
+    report,
+    note,
+    replay,
+]
+
+app = typer.Typer(
+    help="Watches a live DJ set played by an AI: takeovers, clipping, silence and transitions.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,  # they print local variables, which may hold secrets
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in COMMANDS:
+    app.command()(command)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"setwatch {version('setwatch')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+def main() -> None:
+    # BLAS would start a thread per core and keep them spinning, for matrices too small to gain.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    try:
+        app(prog_name="setwatch")
+    except (InputError, RunError) as error:
+        print(f"setwatch: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)

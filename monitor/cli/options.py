@@ -1,0 +1,36 @@
+"""Options and steps that several commands share."""
+
+import signal
+import sys
+import threading
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+ConfigFile = Annotated[Path | None, typer.Option("-c", "--config", help="A TOML config file.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else.")]
+RunName = Annotated[str, typer.Argument(metavar="RUN", help="A run's folder, its id or `latest`.")]
+
+
+def find_run_folder(name: str, config_file: Path | None) -> Path:
+    from monitor.config.load import load_config, runs_folder
+    from monitor.store.folders import find_run
+
+    return find_run(name, runs_folder(load_config(config_file)))
+
+
+def print_json(value: object) -> None:
+    import msgspec
+
+    sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(value)) + b"\n")
+    sys.stdout.buffer.flush()
+
+
+def stop_on_signals() -> threading.Event:
+    """Call this before the slow imports, so that an early signal is a clean stop too."""
+    stop = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stop.set())
+    signal.signal(signal.SIGHUP, signal.SIG_IGN)  # until there is something to reload
+    return stop

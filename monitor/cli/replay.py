@@ -1,0 +1,113 @@
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from monitor.cli.options import AsJson, ConfigFile, find_run_folder, print_json
+from monitor.errors import InputError
+
+
+def replay(
+    source: Annotated[
+        str | None,
+        typer.Argument(metavar="SOURCE", help="An audio file, or a run: folder, id or `latest`."),
+    ] = None,
+    config_file: ConfigFile = None,
+    events: Annotated[
+        Path | None, typer.Option(help="The file's events, one JSON object a line.")
+    ] = None,
+    tap: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=FILE", help="One file per tap, such as deck1=a.wav."),
+    ] = None,
+    fader: Annotated[
+        str | None,
+        typer.Option(metavar="pre|post", help="Where the --tap decks sit, if no config says."),
+    ] = None,
+    label: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KEY=VALUE", help="Label the run, such as system=v2 or seed=3."),
+    ] = None,
+    block_frames: Annotated[
+        int | None,
+        typer.Option(min=1, max=1 << 22, help="Frames per block. It never changes the result."),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Put a recording or a stored run through the engine at full speed, as a new run."""
+    from monitor.config.load import load_config, runs_folder, with_labels
+    from monitor.serve.log import configure_log
+    from monitor.store.folders import check_runs_folder
+
+    config = load_config(config_file)
+    labels = _pairs("--label", label)
+    files = {name: Path(path) for name, path in _pairs("--tap", tap).items()}
+    configure_log()
+    with _progress() as on_progress:
+        if source and not files and _is_run(source):
+            if events:
+                raise InputError("a stored run has its own events; leave out --events")
+            from monitor.wiring.rescore import replay_run
+
+            folder = find_run_folder(source, config_file)
+            result = replay_run(
+                folder,
+                config if config_file else None,
+                labels,
+                block_frames=block_frames,
+                on_progress=on_progress,
+            )
+        elif source or files:
+            from monitor.wiring.replay import replay_files
+
+            check_runs_folder(runs_folder(config))
+            if source and files:
+                files = {"master": Path(source)} | files
+            result = replay_files(
+                files or Path(source or ""),
+                with_labels(config, labels),
+                events,
+                fader=fader,
+                block_frames=block_frames,
+                on_progress=on_progress,
+            )
+        else:
+            raise InputError("give an audio file or a run to replay")
+    if as_json:
+        print_json(result)
+    else:
+        from monitor.evaluate.terminal import print_result
+
+        print_result(result)
+
+
+def _is_run(source: str) -> bool:
+    """Whatever is not a file and does not look like one is taken for a run."""
+    path = Path(source)
+    return path.is_dir() or not (path.exists() or path.suffix)
+
+
+def _pairs(option: str, texts: list[str] | None) -> dict[str, str]:
+    pairs: dict[str, str] = {}
+    for text in texts or ():
+        name, equals, value = text.partition("=")
+        if not equals or name.lower() in pairs:
+            raise InputError(f"{option} {text}: give each name once, as NAME=VALUE")
+        pairs[name.lower()] = value
+    return pairs
+
+
+@contextmanager
+def _progress() -> Iterator[Callable[[float, float], None] | None]:
+    if not sys.stderr.isatty():
+        yield None
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True) as bar:
+        task = bar.add_task("Replaying", total=None)
+        yield lambda done_s, total_s: bar.update(task, completed=done_s, total=total_s)

@@ -1,0 +1,68 @@
+"""Work that reads the user's files while the daemon runs. The answers go to the inbox."""
+
+import queue
+import threading
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import structlog
+from msgspec.structs import replace
+
+from monitor.config import Config
+from monitor.errors import InputError
+from monitor.events import Track
+from monitor.inputs import LookupMissed, Reload
+from monitor.serve.inbox import Inbox
+from monitor.wiring.references import look_up, open_catalogue
+
+log = structlog.get_logger()
+
+MAX_WAITING = 64
+NEEDS_RESTART = ("audio", "taps", "midi", "osc", "library", "zmq", "http", "storage", "labels")
+
+
+class Errands:
+    def __init__(
+        self, config: Config, read_config: Callable[[], Config], base: Path, inbox: Inbox
+    ) -> None:
+        self._config = config
+        self._read_config = read_config
+        self._base = base
+        self._inbox = inbox
+        self._catalogue = open_catalogue(config)
+        self._waiting: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+        threading.Thread(target=self._work, name="errands", daemon=True).start()
+
+    def look_up(self, track: Track) -> None:
+        if self._waiting.qsize() < MAX_WAITING:
+            self._waiting.put(partial(self._look_up, track))
+        else:
+            missed = LookupMissed(track.deck, "too many look-ups at once", t=track.t)
+            self._inbox.put(missed, stamped=True)
+
+    def reload(self) -> None:
+        """Safe in a signal handler."""
+        self._waiting.put(self._reload)
+
+    def _work(self) -> None:
+        while True:
+            try:
+                self._waiting.get()()
+            except Exception:  # one bad file must not end all later look-ups
+                log.exception("reading a file failed")
+
+    def _look_up(self, track: Track) -> None:
+        for answer in look_up(self._catalogue, track, self._base):
+            self._inbox.put(answer, stamped=True)
+
+    def _reload(self) -> None:
+        try:
+            new = self._read_config()
+        except InputError as error:
+            log.error("the config is not reloaded, and the old one stays", cause=str(error))
+            return
+        fixed = {name: getattr(self._config, name) for name in NEEDS_RESTART}
+        if changed := [name for name, old in fixed.items() if getattr(new, name) != old]:
+            log.warning("these changes wait for a restart", tables=changed)
+        self._inbox.put(Reload(replace(new, **fixed)))

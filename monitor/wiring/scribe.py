@@ -1,0 +1,97 @@
+"""The threads that take a live run to the disk, so that the loop never waits for it."""
+
+import threading
+import time
+from collections.abc import Callable
+from functools import partial
+
+import structlog
+
+from monitor.store.journal import StorageError
+from monitor.wiring.session import Session
+
+log = structlog.get_logger()
+
+WRITE_EVERY_S = 1.0
+RETRY_EVERY_S = 0.5
+STALL_S = 2.0
+
+
+class Scribe:
+    def __init__(self, session: Session) -> None:
+        self.errors = 0
+        self._run = session.run
+        self._keeper = session.keeper
+        self._error: str | None = None
+        self._busy_since: float | None = None
+        self._failure: str | None = None
+        self._wanted = threading.Event()
+        self._ending = threading.Event()
+        self._committed = threading.Condition()
+        self._audio = threading.Thread(target=self._keep_audio, name="audio", daemon=True)
+        self._journal = threading.Thread(target=self._keep_journal, name="journal", daemon=True)
+        self._audio.start()
+        self._journal.start()
+
+    @property
+    def done(self) -> bool:
+        return not self._journal.is_alive()
+
+    @property
+    def journal_trouble(self) -> str | None:
+        busy_since = self._busy_since
+        if self._error is None and busy_since and time.monotonic() - busy_since > STALL_S:
+            return f"the disk under {self._run.folder} has stalled"
+        if self.done and not self._ending.is_set():
+            return "the journal's writer has stopped; restart setwatch"
+        return self._error
+
+    def hurry(self) -> Callable[[float], bool]:
+        """Commit now. The function returned waits for the facts so far, at most so many seconds."""
+        self._wanted.set()
+        return partial(self._await_commit, self._run.backlog.facts)
+
+    def end(self, failure: str | None = None) -> None:
+        self._failure = failure
+        self._ending.set()
+        self._wanted.set()
+
+    def join(self, timeout_s: float) -> None:
+        self._journal.join(timeout_s)
+
+    def _await_commit(self, facts: int, timeout_s: float) -> bool:
+        with self._committed:
+            on_disk = self._committed.wait_for(
+                lambda: self._run.journal.durable_facts >= facts, timeout_s
+            )
+        return on_disk and not self._run.backlog.lost["facts"]
+
+    def _keep_audio(self) -> None:
+        while not self._ending.wait(WRITE_EVERY_S):
+            if self._run.journal.created:
+                self._keeper.write()
+
+    def _keep_journal(self) -> None:
+        while not self._ending.is_set():
+            self._wanted.clear()
+            self._persist(self._run.journal.commit)
+            self._wanted.wait(WRITE_EVERY_S)
+        self._persist(self._run.journal.commit)
+        self._audio.join()
+        self._keeper.write()
+        self._persist(partial(self._run.end, self._keeper.recording, self._failure))
+        log.info("run stored", run_id=self._run.id, folder=str(self._run.folder))
+
+    def _persist(self, write: Callable[[], object]) -> None:
+        while True:
+            self._busy_since = time.monotonic()
+            try:
+                write()
+                break
+            except StorageError as error:
+                self._error = str(error)
+                self.errors += 1
+                time.sleep(RETRY_EVERY_S)
+        self._error = self._busy_since = None
+        with self._committed:
+            self._committed.notify_all()
