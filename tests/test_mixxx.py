@@ -10,7 +10,7 @@ import pytest
 import soundfile
 
 from tests import needs
-from tests.daemon import Daemon, setwatch
+from tests.daemon import Daemon
 from tests.rig import Player, wait_until
 
 pytestmark = pytest.mark.live
@@ -166,7 +166,6 @@ def test_a_set_on_mixxx_is_monitored_from_end_to_end(booth, tmp_path):
         auto_dj_plays_and_is_interrupted(booth, daemon)
         daemon.stop()
     result = daemon.report()
-    print(setwatch("report", "latest", "-c", daemon.config_file).stdout)
 
     spans = [(span["owner"], span["cause"]) for span in result["ownership"]]
     assert spans[-4:] == [("human", "takeover"), ("ai", "handback")] * 2
