@@ -1,5 +1,7 @@
 """Numbers and names as people read them."""
 
+from collections.abc import Sequence
+
 UNKNOWN = "n/a"
 
 
@@ -17,4 +19,24 @@ def clock(seconds: float) -> str:
 
 def printable(text: str) -> str:
     """Users' text with nothing left in it that a terminal would obey."""
+    if text.isprintable():
+        return text
     return "".join(character if character.isprintable() else "\ufffd" for character in text)
+
+
+def duration(seconds: float) -> str:
+    if seconds < 59.95:
+        return f"{seconds:.1f} s"
+    minutes, rest = divmod(round(seconds), 60)
+    return f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
+
+
+def times(count: int) -> str:
+    return {1: "once", 2: "twice"}.get(count, f"{count} times")
+
+
+def columns(rows: Sequence[Sequence[str]]) -> str:
+    """A plain table. rich's takes a second over a thousand rows."""
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)

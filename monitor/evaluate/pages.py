@@ -1,0 +1,29 @@
+"""Renders the self-contained HTML pages."""
+
+from pathlib import Path
+
+from jinja2 import Environment, PackageLoader, PrefixLoader, StrictUndefined
+
+from monitor import words
+from monitor.errors import InputError
+
+
+def render(template: str, **context: object) -> str:
+    """`evaluate/report.html` is `report.html` in the `templates` folder of `monitor.evaluate`."""
+    packages = {"evaluate", template.partition("/")[0]}
+    environment = Environment(
+        loader=PrefixLoader({name: PackageLoader(f"monitor.{name}") for name in packages}),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"number": words.number, "duration": words.duration}
+    return environment.get_template(template).render(context)
+
+
+def write_page(path: Path, page: str) -> None:
+    try:
+        path.write_text(page, encoding="utf-8")
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from error
