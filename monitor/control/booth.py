@@ -27,7 +27,8 @@ from monitor.taps import Tap
 
 __all__ = ["Control", "ControlEvent", "match_port"]
 
-ControlEvent = OwnerDeclared | Autopilot | Heartbeat | Midi | Osc | Port
+PortEvent = Midi | Osc | Port
+ControlEvent = OwnerDeclared | Autopilot | Heartbeat | PortEvent
 
 MAX_WAITING = 4096
 MAX_PORT_NAMES = 256
@@ -84,7 +85,7 @@ class Control:
     def apply(self, event: ControlEvent) -> Statements:
         t = max(event.t, 0.0)
         self._advance(t)
-        if isinstance(event, Midi | Osc | Port):
+        if isinstance(event, PortEvent):
             self._from_port(t, event)
         elif isinstance(event, OwnerDeclared):
             self._enter(t, self._rules.declare, t, event.owner, event.planned, event.reason)
@@ -156,16 +157,16 @@ class Control:
     def _speaking_for(self, role: ControlRole) -> list[ControlPort]:
         return [port for port in self._ports.values() if role in port.speaks_for]
 
-    def _from_port(self, t: float, event: Midi | Osc | Port) -> None:
+    def _from_port(self, t: float, event: PortEvent) -> None:
         port = self._port(event.port)
         if port is None:
             self._unknown_port_events += 1
             return
         t = port.heard_s = max(t, port.heard_s)
         if isinstance(event, Port):
-            port.speaking = event.connected
-            if not event.connected:
-                port.forget_positions()
+            if event.connected != port.speaking:
+                port.speaking = event.connected
+                port.forget_positions(t)
             self._enter(t, self._plug, t, port, event.connected, event.reason)
             return
         if not port.speaking:
@@ -192,8 +193,9 @@ class Control:
         if role is ControlRole.AI:
             self._echoes.sent(t, message)
             self._enter(t, self._rules.action, t)
-        elif role is ControlRole.HUMAN:
-            if not self._echoes.explain(t, message) and (heard := port.surface.hear(t, *control)):
+        elif role is ControlRole.HUMAN and not self._echoes.explain(t, message):
+            heard = port.surface.hear(t, *control)
+            if heard:
                 arguments = port.name, port.surface, heard, message
                 self._wait((t + WAIT_S + INSTANT_S, t, self._judge, arguments))
 
@@ -241,18 +243,28 @@ class Control:
             self._take(self._waiting.popleft())
 
     def _advance(self, t: float) -> None:
-        self._present = max(self._present, t)
+        if t > self._present:
+            self._present = t
         waiting = self._waiting
         while waiting and waiting[0][0] <= t:
             self._take(waiting.popleft())
-        self._fire(min(t, waiting[0][1]) if waiting else t)
+        if self._timer_s < t:
+            self._fire(min(t, waiting[0][1]) if waiting else t)
 
     def _take(self, step: Step) -> None:
         _, t, call, arguments = step
-        self._fire(t)
-        self._rules.now = max(self._rules.now, t)
+        rules = self._rules
+        if self._timer_s < t:
+            self._fire(t)
+        if t > rules.now:
+            rules.now = t
+        span = rules.span
         call(*arguments)
-        self._set_timer()
+        if rules.span is not span or (call != self._judge and call != rules.action):
+            self._set_timer()
+        elif rules.contest_report_s < self._timer_s:
+            # Port messages come by the thousand, and this is the only timer they bring forward.
+            self._timer_s = rules.contest_report_s
 
     def _timers(self) -> list[tuple[float, Callable[[], None]]]:
         return [

@@ -28,7 +28,8 @@ MOTOR_MESSAGES_PER_S = 10
 MAX_JITTER = 24
 """A pot that wanders further than this cannot vouch for a hand."""
 MIN_TURN_MESSAGES = 4
-REPEAT_SHARE = 0.3
+REPEAT_SHARE = 0.25
+WHEEL, WHEEL_TOUCH = "jog wheel", "jog touch"
 
 
 class Prompt(Record, frozen=True):
@@ -63,8 +64,8 @@ _DECK_CONTROLS = [
     ("mid EQ", "Turn the mid EQ", None, True),
     ("low EQ", "Turn the low EQ", None, True),
     ("filter", "Turn the filter knob", None, True),
-    ("jog wheel", "Turn the jog wheel", None, True),
-    ("jog touch", "Tap the top of the jog wheel", Kind.BUTTON, True),
+    (WHEEL, "Turn the jog wheel", None, True),
+    (WHEEL_TOUCH, "Tap the top of the jog wheel", Kind.BUTTON, True),
     ("headphones", "Press the headphone cue button", Kind.BUTTON, False),
     ("shift", "Press shift", Kind.BUTTON, False),
 ]
@@ -116,8 +117,10 @@ class _Trace:
     @property
     def is_encoder(self) -> bool:
         repeats = sum(before == after for before, after in pairwise(self.values))
-        ticks = self.message_kind == CC and {*self.values} <= TICKS
-        return ticks and ({*self.values} <= ONE_TICK or repeats >= REPEAT_SHARE * len(self.values))
+        ticks = sum(value in TICKS for value in self.values)
+        if self.message_kind != CC or AT_REST & {*self.values} or 2 * ticks < len(self.values):
+            return False
+        return {*self.values} <= ONE_TICK or repeats >= REPEAT_SHARE * len(self.values)
 
 
 def identify(
@@ -134,12 +137,10 @@ def identify(
         if _was_worked(trace, wants_button) and _stands_out(trace, idle.get(address))
     }
     if not moved:
-        # A platter that was already turning when the chatter was measured.
-        motors = [one for one in traces if one in idle and _is_motor(idle[one])]
-        if len(motors) != 1 or "jog wheel" not in (prompt.spec.name or ""):
-            return {}
-        return {motors[0]: replace(prompt.spec, kind=Kind.MOTORISED)}
+        return {}
     address = max(moved, key=lambda one: len(moved[one].values))
+    if address in idle and _is_motor(idle[address]) and WHEEL in (prompt.spec.name or ""):
+        return {address: replace(prompt.spec, kind=Kind.MOTORISED)}
     low_bytes = [low for low, trace in traces.items() if trace.low_byte_of == address]
     relative = moved[address].is_encoder and not low_bytes
     kind = prompt.spec.kind or (Kind.ENCODER if relative else Kind.FADER)
@@ -176,13 +177,13 @@ def allow_for(
     for one in chatter:
         if remedy := one.remedy:
             spec = specs.get(one.control, UNKNOWN)
-            kind = remedy.kind if _is_motor(one) else spec.kind or remedy.kind
+            kind = spec.kind or remedy.kind
             mix = spec.mix and remedy.mix
             specs[one.control] = replace(spec, kind=kind, jitter=remedy.jitter, mix=mix)
     sensors = {spec.name: address for address, spec in specs.items()}
     for address, spec in specs.items():
         if spec.kind is Kind.MOTORISED and spec.name:
-            specs[address] = replace(spec, touch=sensors.get(spec.name.replace("wheel", "touch")))
+            specs[address] = replace(spec, touch=sensors.get(spec.name.replace(WHEEL, WHEEL_TOUCH)))
     return specs
 
 
@@ -227,9 +228,9 @@ def _was_worked(trace: _Trace, wants_button: bool) -> bool:
 def _stands_out(trace: _Trace, idle: Chatter | None) -> bool:
     if idle is None:
         return True
-    if trace.is_button or _is_motor(idle):
+    if trace.is_button:
         return idle.spread == 0 and not idle.misleading and trace.spread > 0
-    if trace.is_encoder:
+    if trace.is_encoder and not _is_motor(idle):
         return _longest_turn(trace) > 2 * ((idle.remedy and idle.remedy.jitter) or JITTER_STEPS)
     return trace.spread > idle.spread + JITTER_STEPS
 
@@ -251,7 +252,8 @@ def _remedy(trace: _Trace, duration_s: float, wide: bool) -> ControlSpec | None:
         turn = _longest_turn(trace)
         if turn <= MAX_JITTER and trace.spread > 1:
             return ControlSpec(kind=Kind.ENCODER, jitter=2 * turn)
-        if busy and turn > MAX_JITTER:
+        # Motors run forwards, so a stream of 126 and 127 is a pot at the top of its travel.
+        if busy and turn > MAX_JITTER and TOP not in trace.values:
             return ControlSpec(kind=Kind.MOTORISED)
     if trace.message_kind in (NOTE, PROGRAM) or trace.spread > MAX_JITTER:
         if not trace.gestures:

@@ -144,7 +144,7 @@ SPIN_GAP_S, BRISK_GAP_S, CLICK_GAP_S = 0.04, 0.45, 2.0
 SPIN_REPEATS, CLICK_REPEATS, SURE_REPEATS = 3, 4, 20
 UNEVEN = 0.2
 MACHINE_S = 15.0
-"""No hand sends one value for this long without a break."""
+"""No hand spins a wheel, or sends one value, for this long without a break."""
 
 
 class Ticks:
@@ -184,11 +184,13 @@ class Ticks:
         if gap > CLICK_GAP_S or not clicks:
             self._click_start, self._clicks, self._uneven, self._gap = t, 0, 0, inf
         else:
-            self._clicks += repeat
+            # Between 63 and 65 it may be a pot that skipped 64, so the count starts again.
+            self._clicks = 0 if abs(value - before) == 2 else self._clicks + repeat
             even = self._gap == inf or abs(gap - self._gap) <= UNEVEN * gap
             self._uneven += gap < BRISK_GAP_S or not even
             self._gap = gap
-        return None if t - self._same_since > MACHINE_S else self._verdict()
+        machine = t - min(self._same_since, self._spin_start) > MACHINE_S
+        return None if machine else self._verdict()
 
     def _verdict(self) -> float | None:
         if self._same >= SURE_REPEATS:
@@ -202,7 +204,7 @@ class Ticks:
         return self._click_start if clicked and not self._wobbles else None
 
 
-JITTER_TICKS = 1
+JITTER_TICKS = 2
 
 
 class Encoder:
@@ -227,7 +229,7 @@ class Encoder:
         return self._start if self.ticks > self._jitter else None
 
 
-TAP_S, HOLD_S = 1.0, 10.0
+TAP_S, HOLD_S = 0.4, 10.0
 STEADY = 0.1
 
 

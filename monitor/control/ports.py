@@ -60,9 +60,10 @@ class ControlPort:
             *(spec.role for spec in controls.controls.values()),
         }
 
-    def forget_positions(self) -> None:
+    def forget_positions(self, t: float) -> None:
         """Controls may be moved while the port is away, and that is no gesture."""
         self.surface = Surface(self._controls)
+        self.surface.opened_s = t
 
     def role_of(self, address: Address | str) -> ControlRole:
         role = self._roles.get(address)
@@ -148,6 +149,7 @@ class ControlPort:
         self.connected = self.speaking = carry.connected
         self.appeared, self._missing_s, self._reason = carry.appeared, carry.missing_s, carry.reason
         self.surface = Surface(self._controls, carry.controls)
+        self.surface.opened_s = 0.0
         self._alert = self._lost(0.0, 0.0) if carry.alerted else None
         return [self._alert] if self._alert else []
 

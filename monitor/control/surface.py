@@ -7,6 +7,7 @@ from bisect import bisect_left
 from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass
+from math import inf
 
 from monitor.control.address import (
     AFTERTOUCH,
@@ -30,6 +31,9 @@ WAIT_S = 0.02
 LOOK_BACK_S = 0.03
 RESTED_S = 0.25
 """A dump speaks of controls that were quiet; a hand sends one control again and again."""
+POLLED_S = 0.06
+"""Some controllers dump their state many times a second, so less will do for an unchanged value."""
+UNBROKEN_S = 0.1
 DUMP_CONTROLS = 3
 CHORD_PADS = 4
 """More buttons than this at once may be a dump, so their release has to confirm them."""
@@ -56,6 +60,7 @@ class Heard:
 
 class Surface:
     def __init__(self, controls: ControlMap, memories: Iterable[ControlMemory] = ()) -> None:
+        self.opened_s = -inf
         self._specs = controls.controls
         self._trackers: dict[Address | str, Tracker] = {}
         self._sensors: dict[str, Tracker] = {}
@@ -77,7 +82,10 @@ class Surface:
                 return None
             address = resolved
         tracker = self._trackers.get(address) or self._track(address)
-        heard = Heard(t, tracker, value, t - tracker.heard_s > RESTED_S)
+        gap = t - tracker.heard_s
+        heard = Heard(t, tracker, value, gap > (POLLED_S if value == tracker.heard else RESTED_S))
+        if gap > UNBROKEN_S:
+            tracker.free_running = t - self.opened_s <= UNBROKEN_S
         tracker.heard_step = 0 if tracker.heard is None else value - tracker.heard
         tracker.heard_s, tracker.heard = t, value
         if tracker.partner:

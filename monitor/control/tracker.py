@@ -41,6 +41,8 @@ class Tracker:
         self.pairing = 0
         """Above 0, it is half of a 14-bit control. Below 0, it stands alone."""
         self.two_valued = True
+        self.free_running = False
+        """It has been sending without a break since its port opened, as a turning platter does."""
         self.heard_s = -inf
         self.heard: int | None = None
         self.heard_step = 0
@@ -66,7 +68,7 @@ class Tracker:
             return self._low_byte.move(t, value, certain=True)
         if kind is Kind.FADER:
             return self._slide(t, value, reported)
-        return self._encoder.turn(t, value) if kind is Kind.ENCODER and not reported else None
+        return None if reported or self.free_running else self._encoder.turn(t, value)
 
     def weigh_pairing(self, low: "Tracker | None") -> None:
         """This high byte came with a low one, or without."""
@@ -106,7 +108,8 @@ class Tracker:
                 return self._slide(t, value, reported)
             self._fader.place(t, value)
             return self._low_byte.move(t, value, certain=True)
-        ticked = None if reported or self.message_kind is None else self._ticks.turn(t, value)
+        may_tick = self.message_kind == CC and self.pairing <= 1 and not self.free_running
+        ticked = self._ticks.turn(t, value) if may_tick and not reported else None
         self.two_valued &= value in (0, TOP)
         if self.two_valued:
             moved = self._toggle(t, value, before, reported)

@@ -18,30 +18,35 @@ _FUNCTIONS = [
      r"|head ?(mix|gain|volume|vol|split|cue)|monitor|split|booth", "headphones", False),
     (r"preview(?! cue)(?<!cue preview)", "preview", False),
     (r"browser?|library|playlists?|tracklist|directory|folders?|crates?|sidebar|sort|trax|files"
-     r"|select (\w+ )?track|track (select|selector)|stars|track color", "library", False),
+     r"|select (\w+ )?track|track (select|selector)|stars|track color|play list|navigation",
+     "library", False),
     (r"show|skin|zoom|waveform|maximize|view|display|vu ?meter|elapsed|panel", "display", False),
     (r"record|recording", "recording", False),
     (r"(cross ?fader|x ?fader?|cf) (curve|contour|reverse|assign)|orientation",
      "crossfader setting", True),
     (r"cross ?fader?|x ?fader?", "crossfader", True),
+    (r"slip", "slip", True),
     (r"(pad|vinyl|scratch|jog|wheel|key ?pad) ?mode|(change|set) mode|mode (button|buttons|select)"
      r"|deck (toggle|switch|select|change)|(toggle|switch|select|change) decks?|vinyl (button"
-     r"|toggle)|toggle (vinyl|scratch)|sensitivity|quantize|(tempo|rate|pitch) range",
+     r"|toggle)|toggle (vinyl|scratch)|sensitivity|quantize|(hot ?cue|beatloop|roll|jump|sampler"
+     r"|slicer|velocity) mode|^mode \w+$|^deck (\d )?(button|selector)$|pad (select|bank)",
      "mode", False),
+    (r"(tempo|rate|pitch) range", "tempo range", True),
+    (r"mic|microphone|talkover", "microphone", True),
     (r"hot ?cues?", "hot cue", True),
     (r"(beat|re|auto|man)?loop(s|ing|roll|in|out|plus|minus)?|roll", "loop", True),
     (r"(beat)?jump", "beat jump", True),
-    (r"(jog|wheel|platter|scratch) ?touch", "jog touch", True),
+    (r"(jog|wheel|platter|scratch) ?(shift )?touch", "jog touch", True),
     (r"jog|wheel|platter|scratch", "jog wheel", True),
     (r"(pitch)?bend|rate temp|nudge", "pitch bend", True),
     (r"(beat)?sync", "sync", True),
     (r"key ?lock", "key lock", True),
-    (r"cue", "cue", True),
-    (r"play|pause|stutter", "play", True),
-    (r"rate|tempo|pitch (fader|slider|pot|msb|lsb|input)", "tempo", True),
-    (r"(filter|eq) low|low (eq|kill|knob)|bass", "low EQ", True),
-    (r"(filter|eq) mid|mid (eq|kill|knob)", "mid EQ", True),
-    (r"(filter|eq) high|high (eq|kill|knob)|treble", "high EQ", True),
+    (r"cue(button)?", "cue", True),
+    (r"play(button)?|pause|stutter", "play", True),
+    (r"rate|tempo|(bpm|pitch) ?(fader|slider|pot|msb|lsb|input)", "tempo", True),
+    (r"(filter|eq|kill) low|low (eq|kill|knob|encoder)|bass", "low EQ", True),
+    (r"(filter|eq|kill) mid|mid (eq|kill|knob|encoder)|mids", "mid EQ", True),
+    (r"(filter|eq|kill) high|high (eq|kill|knob|encoder)|treble", "high EQ", True),
     (r"eq", "EQ", True),
     (r"filter|quick effect", "filter", True),
     (r"e?fx|effects?|flanger?|dry|wet|lfo", "effects", True),
@@ -49,7 +54,6 @@ _FUNCTIONS = [
     (r"(pre)?gain|trim", "gain", True),
     (r"volume|vol|(line|channel) ?fader", "volume", True),
     (r"reverse(roll)?|censor", "reverse", True),
-    (r"slip", "slip", True),
     (r"brake|spinback|stop", "stop", True),
     (r"seek|needle|playposition", "seek", True),
     (r"slicer", "slicer", True),
@@ -58,8 +62,9 @@ _FUNCTIONS = [
 ]  # fmt: skip
 _PATTERNS = [(re.compile(rf"\b(?:{words})\b"), name, mix) for words, name, mix in _FUNCTIONS]
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
-_SHIFT_FILLERS = {"button", "buttons", "btn", "input", "pressed", "press", "toggle", "deck", "key"}
-_SIDES = {"left", "right", "l", "r", "a", "b", "c", "d", "on", "off", "lock", "handler"}
+_PRESSES = {"button", "btn", "key", "input", "pressed", "press", "toggle", "on", "set", "activate"}
+_PLACES = {"deck", "decks", "side", "top", "left", "right", "l", "r", "a", "b", "c", "d"}
+_TURNS = {"turn", "move", "tick", "rotate"}
 _EQ_BANDS = {"1": "low EQ", "2": "mid EQ", "3": "high EQ"}
 _FADERS = {"crossfader", "volume", "gain", "tempo", "filter", *_EQ_BANDS.values()}
 _BUTTONS = {"play", "cue", "hot cue", "sync", "key lock", "load", "reverse", "slip", "pitch bend"}
@@ -93,7 +98,7 @@ def _function(group: str, words: list[str], scripted: bool) -> tuple[str | None,
     text = " ".join(words)
     if "previewdeck" in group or "headphone" in text:
         return ("preview" if "previewdeck" in group else "headphones"), False
-    if {word for word in words if word.isalpha()} - _SHIFT_FILLERS - _SIDES == {"shift"}:
+    if {word for word in words if word.isalpha()} - _PRESSES - _PLACES == {"shift"}:
         return "shift", False
     if "autodj" in group or re.search(r"\bauto ?dj\b", text):
         return "Auto DJ", not re.search(r"\b(add|shuffle)\b", text)
@@ -123,6 +128,8 @@ def _place(group: str, deck: Tap | None, function: str) -> str:
 
 def _kind(function: str | None, words: list[str], options: set[str], scripted: bool) -> Kind | None:
     """Only where the mapping leaves no doubt. Otherwise the messages will tell."""
+    if function == "jog wheel" and _TURNS & set(words):
+        return Kind.ENCODER
     if "fourteen-bit-lsb" in options or "lsb" in words:
         return Kind.FINE
     if "fourteen-bit-msb" in options or "msb" in words:

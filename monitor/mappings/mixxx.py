@@ -5,7 +5,7 @@ from pathlib import Path
 from xml.etree.ElementTree import Element, ParseError
 
 from defusedxml import DefusedXmlException
-from defusedxml.ElementTree import fromstring
+from defusedxml.ElementTree import DefusedXMLParser
 
 from monitor.control.address import (
     CC,
@@ -23,6 +23,7 @@ from monitor.mappings.functions import MAX_NAME, Binding, read_binding
 
 MAX_MAPPING_BYTES = 8 << 20
 MAX_KEY = 200
+MAX_ENTITY = 40
 ROOTS = ("mixxxmidipreset", "mixxxcontrollerpreset")
 
 
@@ -51,16 +52,27 @@ def _parse(path: Path) -> Element:
             data = file.read(MAX_MAPPING_BYTES + 1)
         if len(data) > MAX_MAPPING_BYTES:
             raise InputError(f"{path}: over {MAX_MAPPING_BYTES >> 20} MB; is it the right file?")
-        root: Element = fromstring(data.lstrip())
+        parser = DefusedXMLParser()
+        parser.parser.EntityDeclHandler = _allow_short_entity
+        parser.feed(data.lstrip())
+        root: Element = parser.close()
     except OSError as error:
         raise InputError(f"{path}: cannot be read: {error.strerror}") from error
     except DefusedXmlException as error:
-        raise InputError(f"{path}: declares XML entities, which no mapping needs") from error
+        raise InputError(
+            f"{path}: an XML entity is long, nested or external; write it out"
+        ) from error
     except (ParseError, LookupError, ValueError) as error:
         raise InputError(f"{path}: not a Mixxx mapping: not valid XML: {error}") from error
     for element in root.iter():
         element.tag = element.tag.lower()
     return root
+
+
+def _allow_short_entity(name: str, is_parameter: bool, value: str | None, *_: object) -> None:
+    """Some of Mixxx's own mappings name their status bytes this way."""
+    if is_parameter or value is None or len(value) > MAX_ENTITY or {"&", "<"} & {*value}:
+        raise DefusedXmlException(name)
 
 
 def _text(element: Element, tag: str) -> str:
