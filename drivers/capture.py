@@ -45,7 +45,7 @@ class Capture:
         try:
             pump = self._open(portaudio)
             self._pause_s = FIRST_RESCAN_S
-            self._link.send(Missing(pump.run()))
+            pump.run()
         finally:
             self._leave_if_server_died()
             with self._link.allow(CLOSE_S):

@@ -8,13 +8,18 @@ import ctypes
 import functools
 import os
 import resource
+import select
 import sys
 import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from drivers.link import CLOSE_S, Link
 
 CONNECT_S = 1.5
+LISTING_TRIES = 5
 STUCK_S = 0.5
 MAX_LOCKED_BYTES = 8 << 20  # Not 0: a client must lock a page for each of its peers.
 CAPABILITIES_V3 = 0x20080522
@@ -30,12 +35,19 @@ def client_name(job: str) -> str:
 
 
 class JackGraph:
-    def __init__(self, link: Link, client: Any) -> None:
-        self.gone = False
-        self._link = link
-        self._client = client
+    def __init__(self, link: Link, jack: Any) -> None:
+        """Raises JackError if no server is running."""
+        self._link, self._error = link, jack.JackError
+        before = _open_sockets()
+        self._client = jack.Client(client_name("watch"), no_start_server=True)
+        # PipeWire calls no shutdown callback, but every server's sockets hang up when it dies.
+        self._sockets = [os.dup(descriptor) for descriptor in _open_sockets() - before]
+        self._hangups = select.poll()
+        for descriptor in self._sockets:
+            self._hangups.register(descriptor, select.POLLHUP)
+        self.counts_frames = "PipeWire" not in jack.version_string()
+        """PipeWire has a clock for each device, and this client may not be on the source's."""
         self._last_cycle = (-1, 0.0)
-        client.set_shutdown_callback(self._on_shutdown)
 
     @classmethod
     def connect(cls, link: Link) -> "JackGraph | None":
@@ -44,9 +56,13 @@ class JackGraph:
             return None
         try:
             with link.allow(CONNECT_S):
-                return cls(link, jack.Client(client_name("watch"), no_start_server=True))
+                return cls(link, jack)
         except jack.JackError:
             return None
+
+    @property
+    def gone(self) -> bool:
+        return bool(self._hangups.poll(0))
 
     @property
     def frame(self) -> int:
@@ -62,19 +78,17 @@ class JackGraph:
         frame, now = self.frame, time.monotonic()
         if frame != self._last_cycle[0]:
             self._last_cycle = frame, now
-        # PipeWire shows no frame count to a client that is not active.
-        return frame != 0 and now - self._last_cycle[1] > STUCK_S
+        return self.counts_frames and now - self._last_cycle[1] > STUCK_S
 
     def audio_sources(self) -> list[str]:
-        return [port.name for port in self._client.get_ports(is_audio=True, is_output=True)]
+        return self._names(lambda: self._client.get_ports(is_audio=True, is_output=True))
 
     def midi_sources(self) -> list[str]:
-        return [port.name for port in self._client.get_ports(is_midi=True, is_output=True)]
+        return self._names(lambda: self._client.get_ports(is_midi=True, is_output=True))
 
     def fed_inputs(self, client: str) -> list[bool]:
         """For each of a client's input ports, whether anything is connected to it."""
-        ports = self._client.get_ports(f"^{client}:", is_input=True)
-        return [bool(self._client.get_all_connections(port)) for port in ports]
+        return [bool(self._feeds(port)) for port in self._inputs(client)]
 
     def sources_of(self, client: str) -> list[str]:
         return [port for port in self.audio_sources() if port.startswith(f"{client}:")]
@@ -84,9 +98,8 @@ class JackGraph:
 
         PortAudio takes a device's name as a pattern, so "deck" may get the ports of "my-deck".
         """
-        inputs = self._client.get_ports(f"^{client}:", is_input=True)
-        for output, port in zip(self.sources_of(source), inputs, strict=False):
-            feeds = [feed.name for feed in self._client.get_all_connections(port)]
+        for output, port in zip(self.sources_of(source), self._inputs(client), strict=False):
+            feeds = self._feeds(port)
             for wrong in set(feeds) - {output}:
                 self._client.disconnect(wrong, port)
             if output not in feeds:
@@ -98,9 +111,24 @@ class JackGraph:
         else:
             with self._link.allow(CLOSE_S):
                 self._client.close()
+        for descriptor in self._sockets:
+            os.close(descriptor)
 
-    def _on_shutdown(self, *_: object) -> None:
-        self.gone = True
+    def _inputs(self, client: str) -> list[Any]:
+        return list(self._client.get_ports(f"^{client}:", is_input=True))
+
+    def _feeds(self, port: Any) -> list[str]:
+        return self._names(lambda: self._client.get_all_connections(port))
+
+    def _names(self, list_ports: Callable[[], list[Any]]) -> list[str]:
+        for _ in range(LISTING_TRIES):
+            with suppress(self._error):  # A port went while it was being listed.
+                return [port.name for port in list_ports()]
+        return []
+
+
+def _open_sockets() -> set[int]:
+    return {int(entry.name) for entry in Path("/dev/fd").iterdir() if entry.is_socket()}
 
 
 @functools.cache

@@ -59,6 +59,8 @@ class Api:
                 )
                 midi.ignore_types(sysex=False, timing=True, active_sense=True)
                 midi.open_port(midi.get_ports().index(source), "in")
+                if not self.holds(connection):
+                    raise ValueError("no connection was made")
             except (rtmidi.RtMidiError, ValueError) as error:
                 self.close(connection)
                 raise Refused(f'"{source}" would not open ({error}); {self._advice()}') from error
@@ -66,7 +68,8 @@ class Api:
 
     def holds(self, connection: Connection) -> bool:
         """Whether it is still connected. RtMidi would always say yes."""
-        if connection.source not in self.sources():
+        # Twice, because a listing can skip a port when another one goes.
+        if not any(connection.source in self.sources() for _ in range(2)):
             return False
         address = ALSA_ADDRESS.search(connection.source)
         try:

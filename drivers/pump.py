@@ -6,10 +6,11 @@ from typing import Any
 from drivers.jackgraph import JackGraph, client_name
 from drivers.link import Link
 from drivers.ring import Ring, copy_around
-from drivers.soundcard import SAMPLE_BYTES, Device, Opened, Request, Written
+from drivers.soundcard import SAMPLE_BYTES, Device, Missing, Opened, Request, Written
 
 WIRING_CHECK_S = 0.2
 STALL_S = 1.0
+FIRST_AUDIO_S = 3.0  # An idle PulseAudio sink takes up to two seconds to wake.
 MAX_RING_BYTES = 32 << 20
 # Longer than the parent waits for a silent child, so this ring does not fill while the child lives.
 CALLBACK_RING_S = 1.25
@@ -55,23 +56,31 @@ class Pump:
         self._stats = stream.record_ringbuffer(self._incoming, request.channels).stats
         size = min(int(request.ring_s * self._rate) * self._frame_bytes, MAX_RING_BYTES)
         self._ring = Ring(request.memory, size)
-        self._skips = Skips(graph) if graph else None
+        self._skips = Skips(graph) if graph and graph.counts_frames else None
         self._taken_bytes = self._lost = self._overflows = 0
 
-    def run(self) -> str:
-        """Returns why the stream is of no more use."""
+    def run(self) -> None:
+        """Returns when the stream is of no more use, and the parent has all its audio."""
+        self._link.send(Missing(self._copy_until_fault()))
+        while not self._ring.drained:
+            self._link.tick()
+
+    def _copy_until_fault(self) -> str:
         name, graph = self._device.name, self._graph
-        self._link.send(Opened(self._device, self._rate, self._ring.size, graph is not None))
-        heard_at = checked_at = time.monotonic()
+        self._link.send(Opened(self._device, self._rate, self._ring.size, self._skips is not None))
+        checked_at = time.monotonic()
+        deadline = checked_at + FIRST_AUDIO_S
         while True:
             self._link.tick()
             now = time.monotonic()
-            if graph and graph.gone:
+            if self._copy():
+                deadline = now + STALL_S
+            elif graph and graph.gone:
                 return "the JACK server has stopped"
-            # Reopening cannot help a stuck server, and clients that it lost meanwhile slow it.
-            if self._copy() or (graph and graph.stuck()):
-                heard_at = now
-            elif now - heard_at > STALL_S:
+            elif graph and graph.stuck():
+                # Reopening cannot help, and clients that it loses meanwhile slow its recovery.
+                deadline = now + STALL_S
+            elif now > deadline:
                 return f'"{name}" stopped delivering audio'
             if graph and now - checked_at > WIRING_CHECK_S:
                 checked_at = now

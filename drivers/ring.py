@@ -30,7 +30,12 @@ class Ring:
         self.size = size
         self._read_to = view[:8].cast("Q")
         self._data = view[HEADER_BYTES:]
-        self._write_at = self._read_to[0]
+        self._write_at = self._newest = self._read_to[0]
+
+    @property
+    def drained(self) -> bool:
+        """Whether the reader has reached the last write, so that another writer may take over."""
+        return self._read_to[0] == self._newest
 
     def write(self, data: bytearray) -> int | None:
         """Where the bytes went, or None if there is no room for them all."""
@@ -42,7 +47,7 @@ class Ring:
             self._data[start : start + len(data)] = data
         else:
             self._data[start:], self._data[: len(data) - head] = data[:head], data[head:]
-        self._write_at += len(data)
+        self._newest, self._write_at = position, position + len(data)
         return position
 
     def read(self, position: int, length: int) -> bytearray:

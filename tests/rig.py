@@ -41,8 +41,8 @@ def wait_until(condition, what, seconds=20, step=0.02):
 class Rig:
     """A synchronous server waits for slow clients, so it is exact. An asynchronous one skips."""
 
-    def __init__(self, rate=48_000, period=1024, sync=True):
-        self.rate, self.period, self.sync = rate, period, sync
+    def __init__(self, rate=48_000, period=1024, sync=True, options=()):
+        self.rate, self.period, self.sync, self.options = rate, period, sync, options
         self.server = None
         self._players = []
 
@@ -78,7 +78,7 @@ class Rig:
         """Start the server, or start it again. Returns when it takes clients."""
         self.rate = rate or self.rate
         log = Path(self._folder.name, "jackd.log")
-        command = ["jackd", "-n", self.name, "-R", "--port-max", "128"]
+        command = ["jackd", "-n", self.name, "-R", "--port-max", "128", *self.options]
         command += ["-S"] * self.sync + ["-d", "dummy", "-r", str(self.rate)]
         with log.open("w") as output:
             self.server = subprocess.Popen(

@@ -70,7 +70,7 @@ class LiveSource:
         deliveries: list[Delivery] = []
         for news in heapq.merge(audio, midi, key=attrgetter("stamp")) if midi else audio:
             deliveries += self._take(news, now)
-        self._no_audio.update(heard=bool(audio))
+        self._no_audio.update(heard=Audio in map(type, audio))
         if self._without_audio() and now - self._gap_at >= GAP_S:
             self._gap_at = now
             deliveries += self._clock.gap_until(now, self._reason)
@@ -139,11 +139,12 @@ class LiveSource:
     def _take(self, news: AudioNews | MidiNews, now: float) -> list[Delivery]:
         match news:
             case Audio():
+                self._reason = STALLED
                 self.health.underruns += news.overflows
                 self.health.lag_s = now - news.stamp
                 return [*self._clock.add(self._arrival(news))]
             case Opened():
-                self._stream, self._reason = news, STALLED
+                self._stream = news
                 return self._change_rate(news) if news.rate != self.rate else []
             case Missing():
                 was_open = self._stream is not None

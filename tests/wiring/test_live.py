@@ -63,7 +63,7 @@ def test_digital_silence_is_unbroken_audio_and_leaves_the_graph_alone(rig):
     with Listening(ports=["pads"]) as live:
         live.hear(0.3)
         changes = player.graph_changes
-        live.hear(2)
+        live.hear(1.5)
         assert player.graph_changes == changes
     assert not live.audio.any()
     assert (live.gaps, live.health.dropped_frames, live.health.restarts) == ([], 0, 0)

@@ -68,6 +68,17 @@ def test_a_port_that_returns_at_once_in_another_place_is_reopened(rig):
     assert [event.data for event in live.midi] == [(0x90, 1, 1)]
 
 
+def test_a_device_and_a_port_that_will_not_open_say_so():
+    # This server refuses the connections that clients ask for themselves.
+    with Rig(options=["--autoconnect", "A"]) as rig:
+        start_deck(rig)
+        with Listening(ports=["pads"]) as live:
+            live.until_gap()
+    assert '"deck" would not open' in live.gaps[0].reason
+    assert '"deck:pads" would not open' in live.of(Port)[0].reason
+    assert live.states("pads") == [False]
+
+
 def test_a_killed_server_is_a_gap_and_its_return_at_another_rate_a_new_run(rig):
     start_deck(rig)
     with Listening(ports=["pads"]) as live:
