@@ -28,10 +28,12 @@ class Mix(Section, frozen=True):
     """Phrase boundaries under this are excluded."""
     key_confidence: Share = 0.5
     """Keys under this are excluded."""
-    bass_below_own_db: Annotated[float, Meta(ge=0, le=60)] = 18.0
-    """A deck's bass plays while its low band is within this of its own full level,"""
-    bass_below_mix_db: Annotated[float, Meta(ge=0, le=90)] = 28.0
-    """and within this of the two decks' loudness."""
+    bass_faded_db: Annotated[float, Meta(ge=0, le=90)] = 20.0
+    """A deck's bass plays unless its low band is this far under its full level,"""
+    bass_cut_db: Annotated[float, Meta(ge=0, le=90)] = 6.0
+    """or has fallen this much further than the deck as a whole,"""
+    bass_buried_db: Annotated[float, Meta(ge=0, le=90)] = 26.0
+    """or is this far under the two decks' loudness."""
     energy_window_s: Annotated[float, Meta(ge=1, le=60)] = 8.0
     """Loudness is compared over this long before and after a transition."""
     min_tempo_change_bpm: Annotated[float, Meta(ge=0.01, le=50)] = 0.2

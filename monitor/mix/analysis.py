@@ -76,6 +76,7 @@ class Mix:
             self._facts += changes or ()
         else:
             self._guard.run(TRANSITIONS, self._declare, event)
+            self._facts += self._guard.run(MixMetric.TEMPO_CHANGE, self._tempo.reconsider) or ()
         return self._take_facts()
 
     def lookup_failed(self, deck: Tap, t: float, reason: str) -> list[MixFact]:

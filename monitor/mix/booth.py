@@ -37,13 +37,9 @@ class Booth:
         recovered = any(deck in self.pre_fader for deck in decks)
         return Evidence.ESTIMATED if recovered else Evidence.MEASURED
 
-    def audible(self, deck: Tap, start_s: float, end_s: float) -> bool | None:
-        """Whether a deck could be heard in a span. One with no tap is audible while declared
-        windows put it in the mix or, where none names it, if it is the only one playing."""
+    def audible(self, deck: Tap, start_s: float, end_s: float) -> bool:
+        """Whether a playing deck could be heard in a span. With no tap, it could, unless declared
+        windows have it out of the mix."""
         if presence := self.blends.presence.get(deck):
             return presence.heard_between(start_s, end_s)
-        on_air = [self.windows.on_air(deck, t) for t in (start_s, end_s)]
-        if None not in on_air:
-            return any(on_air)
-        others = (other.transport(end_s) for tap, other in self.decks.items() if tap is not deck)
-        return None if any(event and event.playing for event in others) else True
+        return any(self.windows.on_air(deck, t) for t in (start_s, end_s))

@@ -56,10 +56,10 @@ DEFINITIONS = {
     ),
     MixMetric.BASS_OVERLAP: Definition(
         text="The time in a transition for which both decks' low bands, smoothed over a beat, are "
-        "near their own full level and not far under the mix. A heuristic, not a defect.",
+        "neither faded, nor cut by EQ, nor buried under the mix. A heuristic, not a defect.",
         field="bass_overlap_s",
         units={"median": "s", "total_s": "s"},
-        rules=("bass_below_own_db", "bass_below_mix_db"),
+        rules=("bass_faded_db", "bass_cut_db", "bass_buried_db"),
         needs="Needs taps on two decks.",
     ),
     MixMetric.ENERGY_CONTINUITY: Definition(

@@ -125,8 +125,9 @@ class TempoChanged(Fact, frozen=True, kw_only=True, tag="tempo_change"):
     bpm_per_s: float | None
     """Unknown for a step, which takes no time."""
     evidence: Evidence
-    audible: bool | None
-    """Only changes on an audible deck count. Unknown for some decks with no tap."""
+    audible: bool
+    """Only changes on an audible deck count. One is stated again, as not audible, if a declared
+    window later shows that its deck, which has no tap, was still being cued."""
 
 
 class DeckTime(Fact, frozen=True, kw_only=True, tag="deck_time"):

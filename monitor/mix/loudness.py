@@ -1,5 +1,7 @@
 """Energy continuity and bass overlap of one transition."""
 
+import math
+
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
@@ -15,7 +17,8 @@ MIN_HEARD = 0.5
 SILENT_LUFS = -70.0
 DIP_READINGS = 10
 USUAL_BPM = 120.0
-FULL_LEVEL_PERCENTILE = 90
+FULL_BASS_PERCENTILE = 75
+"""A deck's bass is at its full level in the top quarter of the time around a transition."""
 BASS_CONTEXT_S = 8.0
 
 
@@ -62,16 +65,26 @@ def bass_overlap(scene: Scene, bpm: float | None) -> Finding:
 
 
 def _bass_plays(scene: Scene, side: Side, beat: int) -> np.ndarray:
-    """For each reading of the transition. The level is relative, so quiet music counts as loud
-    music does: to the deck's own bass, and to the mix, since a deck may have no bass at all."""
+    """For each reading of the transition. Every level is relative, so that quiet music counts as
+    loud music does."""
     span_s = scene.start_s - BASS_CONTEXT_S, scene.end_s + BASS_CONTEXT_S
-    low = np.nan_to_num(scene.levels.low(side.tap, *span_s))
-    smooth = np.convolve(low, np.full(beat, 1 / beat), "same")
-    mix = sum(np.nan_to_num(scene.levels.power(each.tap, *span_s)) for each in scene.sides)
-    own = np.percentile(smooth, FULL_LEVEL_PERCENTILE) * 10 ** (-scene.rules.bass_below_own_db / 10)
-    floor = np.mean(mix) * 10 ** (-scene.rules.bass_below_mix_db / 10)
+    rules, levels = scene.rules, scene.levels
+
+    def smooth(values: Series) -> Series:
+        return np.convolve(np.nan_to_num(values), np.full(beat, 1 / beat), "same")
+
+    low, power = smooth(levels.low(side.tap, *span_s)), smooth(levels.power(side.tap, *span_s))
+    mix = sum(np.nan_to_num(levels.power(each.tap, *span_s)).mean() for each in scene.sides)
+    full = low >= np.percentile(low, FULL_BASS_PERCENTILE)
+    not_faded = low > np.median(low[full]) * _ratio(rules.bass_faded_db)
+    not_cut = low * power[full].sum() > power * low[full].sum() * _ratio(rules.bass_cut_db)
+    not_buried = low > mix * _ratio(rules.bass_buried_db)
     context = round(BASS_CONTEXT_S * READINGS_PER_S)
-    return np.asarray(smooth > max(own, floor))[context:-context]
+    return np.asarray(not_faded & not_cut & not_buried)[context:-context]
+
+
+def _ratio(db_down: float) -> float:
+    return math.pow(10, -db_down / 10)
 
 
 def _moving_mean(values: Series, count: int) -> Series:

@@ -9,7 +9,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from monitor.events import Transport
-from monitor.mix.history import Series
+from monitor.mix.history import HISTORY_S, Series
 from monitor.mix.jitter import steady_positions
 
 EVENTS_KEPT = 16_384
@@ -33,8 +33,9 @@ class Playhead:
         if event.keylock is None and (earlier := self.last(event.t)):
             event = replace(event, keylock=earlier.keylock)
         insort(self._events, event, key=_time)
-        if len(self._events) > EVENTS_KEPT:
-            del self._events[: EVENTS_KEPT // 8]
+        outdated = len(self._events) > 1 and self._events[1].t < event.t - HISTORY_S
+        if outdated or len(self._events) > EVENTS_KEPT:
+            del self._events[0]
 
     def last(self, t: float) -> Transport | None:
         index = bisect_right(self._events, t, key=_time)

@@ -106,9 +106,9 @@ class Ramps:
             if sample.t - move.first.t < NUDGE_S:
                 move.last = sample
                 return []
-            moves = self.settle()
-            self._move = Move(move.rate_to, sample, sample, move.track_bpm)
-            return moves
+            move.rate_to = self._steady = move.last.rate
+            self._move = Move(move.rate_to, self._run_up(sample), sample, move.track_bpm)
+            return [move]
         return []
 
     def _run_up(self, sample: Sample) -> Sample:

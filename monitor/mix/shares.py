@@ -6,7 +6,6 @@ is in the mix only while it explains something that the others cannot.
 """
 
 from collections import deque
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -26,14 +25,16 @@ MAX_LEAD_S, MAX_LAG_S = 0.01, 0.05
 LAG_EVERY = 5
 LAG_MEMORY = 0.85
 LAG_PROMINENCE = 10.0
-GAIN_READINGS = 3
+GAIN_READINGS, EVIDENCE_READINGS = 3, 6
+MAX_FREEDOM = 60
+"""A drum hit fills a wide band with far fewer independent values than noise would."""
 RIDGE = 1e-7
 MODEL_FLOOR = 1e-7
 """No fit is trusted to explain the master more closely than this share of its power."""
-CHANCE = 5.0
-"""A band's evidence, in nats, that a deck outside the mix rarely reaches."""
-PRESENT = 12.0
-"""The evidence beyond chance, over all bands, that puts a deck in the mix."""
+CHANCE = 1.0
+"""A band's evidence, in nats, for a deck outside the mix, on average."""
+TO_ENTER, TO_STAY = 10.0, 2.5
+"""The evidence beyond chance, over all bands, that puts a deck in the mix and keeps it there."""
 TINY = 1e-30
 
 
@@ -51,7 +52,7 @@ class Shares:
         self._lags = np.zeros(decks, int)
         self._locked = np.zeros(decks, bool)
         self._cross = np.zeros((decks, self._size // 2 + 1), complex)
-        self._products: deque[Spectra] = deque(maxlen=GAIN_READINGS)
+        self._products: deque[Spectra] = deque(maxlen=EVIDENCE_READINGS)
         self._present: list[int] = []
         self._count = 0
 
@@ -67,12 +68,10 @@ class Shares:
         outer = whitened.conj()[:, None] * whitened[None]
         products = np.add.reduceat(outer, self._starts, axis=2).transpose(2, 0, 1)
         self._products.append(products)
-        earlier, self._present = self._present, self._in_the_mix(products)
+        self._present = self._in_the_mix()
         gains = np.zeros((len(self._lags), len(self._widths)))
         if self._present:
             gains[self._present] = self._power_gains(self._present).T
-        # Chance can last for one reading.
-        gains[[deck for deck in self._present if deck not in earlier]] = 0
         bands = np.add.reduceat(powers[1:], self._starts, axis=1)
         heard = gains * bands
         low = slice(LOW_BANDS)
@@ -115,36 +114,48 @@ class Shares:
             self._products.clear()
             self._lags = lags
 
-    def _in_the_mix(self, products: Spectra) -> list[int]:
+    def _in_the_mix(self) -> list[int]:
         """Drop the deck that adds least, until each that is left adds something of its own."""
-        decks = [deck for deck in range(len(self._lags)) if products[:, deck + 1, deck + 1].any()]
+        *before, now = self._products
+        if not before:
+            return []
+        both = np.array([now, sum(before)])
+        decks = [deck for deck in range(len(self._lags)) if now[:, deck + 1, deck + 1].any()]
         while decks:
-            _, own, rest = _fit(products, decks)
-            # The window halves the independent values in a band.
-            freedom = np.maximum(self._widths / 2 - len(decks), 1)[:, None]
-            evidence = np.maximum(freedom * np.log1p(own / rest) - CHANCE, 0).sum(axis=0)
-            weakest = min(range(len(decks)), key=lambda i: (evidence[i], decks[i] in self._present))
-            if evidence[weakest] >= PRESENT:
+            evidence = self._evidence(both, decks)
+            evidence -= [TO_STAY if deck in self._present else TO_ENTER for deck in decks]
+            weakest = int(evidence.argmin())
+            if evidence[weakest] >= 0:
                 break
             del decks[weakest]
         return decks
 
+    def _evidence(self, both: Spectra, decks: list[int]) -> Series:
+        """Two beat-matched drums can look alike by chance, but not twice with the same phase. So
+        a band counts only as far as this reading and the ones before it agree."""
+        gains, own, rest = _fit(both, decks)
+        # The window halves the independent values in a band.
+        freedom = np.clip(self._widths / 2 - len(decks), 1, MAX_FREEDOM)[:, None]
+        nats = np.maximum(freedom * np.log1p(own / rest).min(axis=0) - CHANCE, 0)
+        turns = gains[0] * gains[1].conj()
+        return np.asarray((nats * turns.real / (np.abs(turns) + TINY)).sum(axis=0))
+
     def _power_gains(self, decks: list[int]) -> Series:
         """Per band and deck, less what the unexplained part of the master would add by chance."""
-        gains, own, rest = _fit(sum(self._products, np.zeros((), complex)), decks)
-        by_chance = 2 * rest / (self._widths[:, None] * len(self._products) / 2)
-        return np.asarray(gains * np.maximum(1 - by_chance / (own + TINY), 0))
+        latest = list(self._products)[-GAIN_READINGS:]
+        gains, own, rest = _fit(np.sum(latest, axis=0), decks)
+        by_chance = 2 * rest / (self._widths[:, None] * len(latest) / 2)
+        return np.asarray(np.abs(gains) ** 2 * np.maximum(1 - by_chance / (own + TINY), 0))
 
 
-def _fit(products: Spectra, decks: list[int]) -> tuple[Series, Series, Series]:
-    """Least squares in each band: the decks' power gains, the power that only each of them
-    explains, and the power that none does."""
-    rows = np.array(decks) + 1
-    gram, target, master = products[:, rows[:, None], rows], products[:, rows, 0], products[:, 0, 0]
-    ridge = RIDGE * gram.real * np.eye(len(decks)) + TINY * np.eye(len(decks))
-    inverse: NDArray[Any] = np.linalg.inv(gram + ridge)
-    gains = (inverse @ target[:, :, None])[:, :, 0]
-    rest = master.real - (gains.conj() * target).real.sum(axis=1)
-    rest = np.maximum(rest, MODEL_FLOOR * master.real) + TINY
-    power_gains = np.abs(gains) ** 2
-    return power_gains, power_gains / np.diagonal(inverse, axis1=1, axis2=2).real, rest[:, None]
+def _fit(products: Spectra, decks: list[int]) -> tuple[Spectra, Series, Series]:
+    """Least squares in each band: the decks' gains, the power that only each of them explains,
+    and the power that none does."""
+    rows, identity = np.array(decks) + 1, np.eye(len(decks))
+    gram, target = products[..., rows[:, None], rows], products[..., rows, 0]
+    master = products[..., 0, :1].real
+    inverse = np.linalg.inv(gram + (RIDGE * gram.real + TINY) * identity)
+    gains = (inverse * target[..., None, :]).sum(axis=-1)
+    rest = master - (gains.conj() * target).real.sum(axis=-1, keepdims=True)
+    own = np.abs(gains) ** 2 / np.diagonal(inverse, axis1=-2, axis2=-1).real
+    return gains, own, np.maximum(rest, MODEL_FLOOR * master) + TINY

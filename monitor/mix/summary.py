@@ -118,7 +118,8 @@ class _Run:
 
     def tempo_change(self) -> Metric:
         name = MixMetric.TEMPO_CHANGE
-        stated = [fact for fact in self._facts if isinstance(fact, TempoChanged)]
+        latest = {(f.deck, f.start_s): f for f in self._facts if isinstance(f, TempoChanged)}
+        stated = list(latest.values())
         changes = sorted((each for each in stated if each.audible), key=lambda each: each.start_s)
         times = [fact for fact in self._facts if isinstance(fact, DeckTime)]
         time = times[-1] if times else DeckTime(t=0, declared_s=0, estimated_s=0, unwatched_s=0)
@@ -143,9 +144,8 @@ class _Run:
             None if failure else evidence,
             value,
             {"audible_deck_s": time.declared_s + time.estimated_s},
-            {"deck_not_audible": sum(each.audible is False for each in stated)},
+            {"deck_not_audible": len(stated) - len(changes)},
             {
-                "audibility_unknown": sum(each.audible is None for each in stated),
                 "size_in_bpm_unknown": len(changes) - len(sizes),
                 "no_tempo_heard_s": time.unwatched_s,
             },

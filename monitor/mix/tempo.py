@@ -1,7 +1,9 @@
 """Tempo changes on audible decks: declared where a deck has transport events, else estimated."""
 
 import math
-from collections import Counter
+from collections import Counter, deque
+
+from msgspec.structs import replace
 
 from monitor.estimate.results import TempoChange
 from monitor.events import Transport
@@ -12,6 +14,7 @@ from monitor.mix.ramps import Move, Ramps
 from monitor.mix.tracks import Load
 from monitor.taps import Tap
 
+PRESUMED_KEPT = 64
 EDGE_S = 0.2
 """A rate that is set just as a deck comes in was never heard to change."""
 
@@ -22,6 +25,7 @@ class TempoWatch:
         self._ramps = {deck: Ramps(booth.rules) for deck in booth.decks}
         self._loads: dict[Tap, Load | None] = {}
         self._estimates: list[TempoChange] = []
+        self._presumed: deque[TempoChanged] = deque(maxlen=PRESUMED_KEPT)
         self._declared_s = self._estimated_s = self._unwatched_s = 0.0
         self._undeclared_s: Counter[Tap] = Counter()
         self._tracked_s = dict.fromkeys(booth.layout.decks, 0.0)
@@ -49,7 +53,7 @@ class TempoWatch:
             if presence := booth.blends.presence.get(tap):
                 audible = presence.audible and presence.until_s > booth.now_s - 1
             else:
-                audible = bool(event and event.playing and self._on_air(tap))
+                audible = bool(event and event.playing and booth.windows.on_air(tap, booth.now_s))
             if audible and event:
                 self._declared_s += 1
             elif audible:
@@ -88,8 +92,17 @@ class TempoWatch:
             )
         ]
 
-    def _on_air(self, deck: Tap) -> bool | None:
-        return self._booth.audible(deck, self._booth.now_s, self._booth.now_s)
+    def reconsider(self) -> list[TempoChanged]:
+        """Call when a window is declared: a deck with no tap may turn out to have been cued."""
+        booth = self._booth
+        settled = [change for change in self._presumed if booth.windows.naming(change.deck)]
+        for change in settled:
+            self._presumed.remove(change)
+        return [
+            replace(change, t=booth.now_s, audible=False)
+            for change in settled
+            if not booth.audible(change.deck, change.start_s, change.end_s - EDGE_S)
+        ]
 
     def _stands(self, change: TempoChange) -> bool:
         """An estimate counts only where nothing was declared: no rate, and no other track."""
@@ -99,7 +112,10 @@ class TempoWatch:
 
     def _declared(self, deck: Tap, move: Move) -> TempoChanged:
         span_s, rates = (move.first.t, move.last.t), (move.rate_from, move.rate_to)
-        return self._fact(deck, span_s, rates, move.rate_per_s, move.track_bpm, Evidence.DECLARED)
+        fact = self._fact(deck, span_s, rates, move.rate_per_s, move.track_bpm, Evidence.DECLARED)
+        if deck not in self._booth.layout.columns and not self._booth.windows.naming(deck):
+            self._presumed.append(fact)
+        return fact
 
     def _estimated(self, change: TempoChange) -> TempoChanged:
         span_s, bpms = (change.start_s, change.end_s), (change.bpm_from, change.bpm_to)

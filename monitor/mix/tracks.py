@@ -22,6 +22,8 @@ FIELD_GROUPS = (
     ("phrases",),
 )
 """A group is given when its first field is, and is replaced as a whole."""
+NAME_GROUPS = 2
+UNSET = (None, ())
 SAME_LOAD_S = 10.0
 """A sender and the telemetry may report one load this far apart."""
 SAME_TEMPO = 0.02
@@ -41,7 +43,7 @@ def tempo_distance(bpm: float, other: float) -> float:
 def _merged(base: Track, over: Track) -> Track:
     changes: dict[str, Any] = {}
     for group in FIELD_GROUPS:
-        if getattr(over, group[0]) not in (None, ()):
+        if getattr(over, group[0]) not in UNSET:
             changes |= {name: getattr(over, name) for name in group}
     if over.bpm is not None and over.first_beat_s is not None:
         changes["beats_s"] = over.beats_s
@@ -125,12 +127,11 @@ class Load:
             return not self.reports and self._agrees(track)
         if self.named is None:
             return self._agrees(track)
-        if track.path or track.title:
-            return all(
-                getattr(track, name) in (None, getattr(self.named, name))
-                for name in ("path", "title", "bpm", "first_beat_s")
-            )
-        return _merged(self.named, track) == self.named and track.bpm is not None
+        # The same track, sent again. One with a name may add fields, or leave some out.
+        pairs = [(getattr(track, name), getattr(self.named, name)) for name, *_ in FIELD_GROUPS]
+        if not any(new and new == old for new, old in pairs[:NAME_GROUPS]):
+            return all(new == old for new, old in pairs)
+        return all(new == old or new in UNSET or old in UNSET for new, old in pairs)
 
     def _agrees(self, track: Track) -> bool:
         return not (track.bpm and self.bpm) or tempo_distance(track.bpm, self.bpm) <= SAME_TEMPO

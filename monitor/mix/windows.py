@@ -87,7 +87,8 @@ class Windows:
 
     def in_progress(self, now_s: float) -> Window | None:
         running = (w for w in self.pending if w.end_s is None or w.end_s > now_s)
-        return next((window for window in running if not window.superseded), None)
+        current = (window for window in running if not window.superseded)
+        return min(current, key=lambda window: window.opened is None, default=None)
 
     def hear(self, blend: Blend) -> Window | None:
         """Returns the window if it is a new one."""
@@ -101,7 +102,7 @@ class Windows:
         return self._add(Window(self._count + 1, heard=blend))
 
     def open(self, event: TransitionDeclared) -> Window | None:
-        """Returns the window if it is a new one."""
+        """Returns the window if its start is news."""
         decks = event.outgoing, event.incoming
         still_heard = None
         for window in self.pending:
@@ -114,9 +115,10 @@ class Windows:
                     window.heard = None
         for window in (*self._done, *self.pending):
             if not window.opened and window.decks == decks and self._heard_at(window, event.t):
+                moved = window.end_s is None and abs(event.t - window.start_s) > MATCH_S
                 window.opened = event
                 self._reopen(window)
-                return None
+                return window if moved else None
         return self._add(Window(self._count + 1, heard=still_heard, opened=event))
 
     def close(self, event: TransitionDeclared) -> bool:
@@ -137,13 +139,17 @@ class Windows:
             self._done.append(window)
         return due
 
-    def on_air(self, deck: Tap, t: float) -> bool | None:
-        """Whether declared windows put a deck in the mix at `t`. None if none names it."""
-        naming = [w for w in (*self._done, *self.pending) if w.opened and deck in w.decks]
+    def naming(self, deck: Tap) -> list[Window]:
+        """The recent declared windows that a deck is in."""
+        return [w for w in (*self._done, *self.pending) if w.opened and deck in w.decks]
+
+    def on_air(self, deck: Tap, t: float) -> bool:
+        """False if declared windows show that a deck had gone out by `t`, or was yet to come in."""
+        naming = self.naming(deck)
         if begun := [window for window in naming if window.start_s <= t]:
             last = max(begun, key=lambda window: window.start_s)
             return deck is last.decks[1] or last.end_s is None or t <= last.end_s
-        return deck is naming[0].decks[0] if naming else None
+        return not naming or deck is naming[0].decks[0]
 
     def _add(self, window: Window) -> Window:
         self._count += 1
@@ -164,7 +170,7 @@ class Windows:
 
     def _is_due(self, window: Window, now_s: float) -> bool:
         end_s = window.end_s
-        if end_s is None:
+        if end_s is None or end_s > window.start_s + self.rules.max_transition_s:
             return window.superseded or now_s > window.start_s + self.rules.max_transition_s
         if now_s < end_s + self.settle_s + END_GRACE_S * window.awaits_end:
             return False

@@ -1,0 +1,123 @@
+import json
+
+import numpy as np
+import pytest
+import soundfile
+from pytest import approx
+from scipy import ndimage, signal
+
+from monitor.config import Config
+from monitor.config.audio import DeckTap, Fader, MasterTap, Taps
+from monitor.metric import Evidence
+from monitor.mix.facts import Status
+from monitor.mix.summary import sum_peak_dbfs
+from tests.mix.booth import RATE, A, B, fader, noise, play, playing, summed, window, wiring
+from tests.needs import shared
+
+SECONDS = 34
+OUT, IN = fader(SECONDS, (22, 1), (24, 0)), fader(SECONDS, (10, 0), (12, 1))
+SWAP = fader(SECONDS, (17, 0), (17.05, 1))
+
+
+def music(hz, seed):
+    """Kicks with silence between them, over a steady wash."""
+    since_beat = np.arange(SECONDS * RATE) / RATE % 0.5
+    kicks = np.sin(2 * np.pi * hz * since_beat) * np.exp(-since_beat * 20)
+    return 0.6 * kicks + without_bass(noise(SECONDS, seed, level=0.05))
+
+
+def without_bass(audio, order=4):
+    return signal.sosfilt(signal.butter(order, 200, "high", fs=RATE, output="sos"), audio)
+
+
+def mixed(swap_order=None):
+    """Both decks before the fader, and after it."""
+    first, second = music(55, 0), music(70, 1)
+    if swap_order is None:
+        return (first, second), (first * OUT, second * IN)
+    cut = [without_bass(deck, swap_order) for deck in (first, second)]
+    after = (first * (1 - SWAP) + cut[0] * SWAP) * OUT, (second * SWAP + cut[1] * (1 - SWAP)) * IN
+    return (first, second), after
+
+
+def limited(audio, ceiling):
+    gain = np.minimum(1, ceiling / ndimage.maximum_filter1d(np.abs(audio) + 1e-9, 161))
+    return audio * ndimage.uniform_filter1d(gain, 81)
+
+
+@pytest.mark.parametrize("level", [1, 0.08])
+def test_bass_overlap_tells_a_swap_from_two_basses_in_loud_and_quiet_music(level):
+    def overlap(order):
+        return play(summed(*mixed(order)[1]) * np.float32(level)).transition.bass_overlap_s
+
+    assert overlap(None) > 12
+    assert overlap(4) < 1 and overlap(2) < 1
+
+
+def test_energy_continuity_is_the_step_and_the_dip():
+    gain = fader(30, (10, 1), (12, 0.1), (14, 0.1), (16, 0.5))
+    master = (noise(30) * gain).astype(np.float32)[:, None]
+    blend = play(master, window(10, 16), wiring(0)).transition
+    assert (blend.loudness_change_lu, blend.loudness_dip_lu) == approx((-6.02, 13.98), abs=0.2)
+
+
+def test_a_window_of_silence_gives_no_loudness_change():
+    played = play(playing(30, (0, 16))[:, None], window(10, 16.5), wiring(0))
+    assert played.transition.loudness_change_lu is None
+    assert played.metrics["energy_continuity"].exclusions["silent_window"] == 1
+
+
+@pytest.mark.parametrize(("lag", "ceiling"), [(0, 9), (3, 9), (-20, 0.4), (160, 0.4)])
+@pytest.mark.parametrize("swap_order", [None, 4])
+def test_a_deck_that_is_only_cued_is_not_audible(swap_order, lag, ceiling):
+    before, after = mixed(swap_order)
+    master = np.roll(limited(sum(after), ceiling), lag)
+    audio = np.column_stack([master, *before]).astype(np.float32)
+    played = play(audio, config=wiring(2, Fader.PRE))
+    assert played.outcomes == [Status.MEASURED]
+    assert played.edges == [(A, B, approx(10, abs=1), approx(24, abs=1))]
+    overlap_s = played.transition.bass_overlap_s
+    assert overlap_s < 1.5 if swap_order else overlap_s > 11
+    assert played.metrics["bass_overlap"].evidence is Evidence.ESTIMATED
+
+
+def test_a_cut_between_pre_fader_decks_lasts_nothing_however_readings_are_grouped():
+    first, second = mixed()[0]
+    audio = np.column_stack([first * (1 - SWAP) + second * SWAP, first, second]).astype(np.float32)
+    audio[5 * RATE] = np.nan, np.inf, 1e30
+    played = play(audio, config=wiring(2, Fader.PRE))
+    assert (played.transition.start_s, played.transition.duration_s) == (approx(17, abs=0.5), 0)
+    assert played.facts == play(audio, config=wiring(2, Fader.PRE), group=3).facts
+
+
+@pytest.mark.parametrize("gain", [1, 1.5])
+@pytest.mark.parametrize("hold", [lambda x: x, lambda x: x.clip(-1, 1), lambda x: limited(x, 0.95)])
+def test_the_peak_of_the_sum_is_seen_through_the_masters_gain_and_ceiling(hold, gain):
+    decks = mixed()[1]
+    audio = np.column_stack([hold(sum(decks) * gain), *decks]).astype(np.float32)
+    expected = 20 * np.log10(np.abs(sum(decks)).max() * gain)
+    assert sum_peak_dbfs(play(audio, finish=False).facts) == approx(expected, abs=0.02)
+
+
+def test_there_is_no_peak_of_the_sum_where_the_master_is_something_else():
+    audio = np.column_stack([noise(SECONDS, 9), *mixed()[1]]).astype(np.float32)
+    assert sum_peak_dbfs(play(audio).facts) is None
+
+
+@pytest.mark.parametrize("where", Fader)
+def test_the_transitions_of_a_real_mixxx_set_are_found(where):
+    audio, rate = soundfile.read(shared("sets/mixxx.flac"), dtype="float32")
+    truths = json.loads(shared("sets/mixxx.truth.json").read_text())["transitions"]
+    config = Config(taps=Taps(MasterTap((1, 2)), DeckTap((3, 4), where), DeckTap((5, 6), where)))
+    played = play(audio, config=config, rate=rate)
+    assert played.edges == [
+        (t["from"], t["to"], approx(t["start_s"], abs=1.5), approx(t["end_s"], abs=1.5))
+        for t in truths
+    ]
+    for found, truth in zip(played.transitions, truths, strict=True):
+        share = found.bass_overlap_s / found.duration_s
+        assert found.bass_overlap_s < 1.5 if truth["bass_swap"] else share > 0.6
+    assert played.changes == []
+    if where is Fader.POST:
+        peak = 20 * np.log10(5 * np.abs(audio[:, 2:4] + audio[:, 4:])[87 * rate : 90 * rate].max())
+        assert sum_peak_dbfs(played.facts) == approx(peak, abs=0.05)
