@@ -7,12 +7,15 @@ from typing import Annotated
 
 import typer
 
+from monitor.cli.batch import batch
 from monitor.cli.demo import demo
 from monitor.cli.devices import devices
 from monitor.cli.note import note
 from monitor.cli.replay import replay
 from monitor.cli.report import report
 from monitor.cli.run import run
+from monitor.cli.runs import runs
+from monitor.cli.simulate import simulate
 from monitor.cli.tail import tail
 from monitor.errors import InputError, RunError
 
@@ -21,9 +24,12 @@ COMMANDS: list[Callable[..., None]] = [
     run,
     tail,
     devices,
+    runs,
     report,
     note,
     replay,
+    simulate,
+    batch,
 ]
 
 app = typer.Typer(

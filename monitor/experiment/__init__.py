@@ -1,0 +1,1 @@
+"""Experiments: manifests, paired comparisons and blind listening."""
