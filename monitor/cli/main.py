@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from monitor.cli.batch import batch
+from monitor.cli.compare import compare
 from monitor.cli.demo import demo
 from monitor.cli.devices import devices
 from monitor.cli.note import note
@@ -30,6 +31,7 @@ COMMANDS: list[Callable[..., None]] = [
     replay,
     simulate,
     batch,
+    compare,
 ]
 
 app = typer.Typer(

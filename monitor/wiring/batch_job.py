@@ -8,8 +8,6 @@ from enum import auto
 from pathlib import Path
 from typing import Any, NoReturn
 
-import structlog
-
 from monitor.config import Config
 from monitor.config.load import runs_folder
 from monitor.config.runs import Labels
@@ -67,6 +65,8 @@ class Job:
 
 
 def score(job: Job) -> Outcome:
+    import structlog
+
     _warnings.set(warnings := [])
     structlog.configure(processors=[_keep_warning])
     try:
@@ -77,11 +77,11 @@ def score(job: Job) -> Outcome:
 
 
 def _replay(job: Job) -> str:
-    from monitor.wiring.replay import replay_files  # numba: only the workers pay for it
-
     entry, files = job.entry, job.files
     stamps = stamps_of(files)  # first, so that a file which changes meanwhile is not trusted
     hashes = {role: pin(role, files[role]).blake3 for role in files.keys() - entry.files.keys()}
+    from monitor.wiring.replay import replay_files  # numba: only the workers pay for it
+
     audio = entry.audio.get("audio", entry.audio)
     result = replay_files(audio, job.config, entry.events, fader=entry.fader)
     hashes |= {file.role: file.blake3 for file in result.run.origin.files}
@@ -97,7 +97,9 @@ def _cause(error: Exception) -> str:
 
 def _keep_warning(_: object, level: str, line: Mapping[str, Any]) -> NoReturn:
     """A worker's log line would not say which recording it is about."""
+    from structlog import DropEvent
+
     if level in ("warning", "error"):
         details = ", ".join(f"{key}: {value}" for key, value in line.items() if key != "event")
         _warnings.get([]).append(f"{line['event']} ({details})" if details else line["event"])
-    raise structlog.DropEvent
+    raise DropEvent
