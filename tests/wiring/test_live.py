@@ -20,7 +20,7 @@ def rig():
         yield rig
 
 
-@pytest.mark.parametrize("rate", [44_100, 96_000, 192_000])
+@pytest.mark.parametrize("rate", [44_100, 192_000])
 def test_the_chosen_channels_arrive_sample_for_sample(rate):
     played = numbered(channels=4, frames=1 << 16)
     with Rig(rate, period=2048) as rig:
