@@ -53,7 +53,7 @@ MEASURES = {
         100,
         per_transition="harmonic_compatible",
     ),
-    "tempo_change": Measure("Tempo change", "in all", "count", "changes", 0),
+    "tempo_change": Measure("Tempo change", "in all", "count", "", 0),
     "transition_duration": Measure(
         "Transition duration", "median", "median", "s", per_transition="duration_s"
     ),

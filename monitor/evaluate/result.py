@@ -14,6 +14,8 @@ from monitor.config.runs import Labels
 from monitor.control.facts import ControlFact, Note
 from monitor.control.summary import Span, Takeover, ownership_spans, takeover_metric, takeovers
 from monitor.dsp.summary import TapResult, summarise_taps
+from monitor.evaluate.local_time import ClockReading, clock_readings
+from monitor.evaluate.measures import MEASURES
 from monitor.facts import Fact
 from monitor.metric import Metric
 from monitor.mix.facts import MixFact, Transition
@@ -23,19 +25,6 @@ from monitor.store.format import FORMAT_VERSION, Clip, Origin
 from monitor.store.notes import read_notes
 from monitor.store.run import Run, Status
 from monitor.taps import Readings, Tap
-
-METRICS = (
-    "beat_error",
-    "phrase_error",
-    "clipping",
-    "bass_overlap",
-    "silence",
-    "energy_continuity",
-    "harmonic_compatibility",
-    "tempo_change",
-    "transition_duration",
-    "human_takeover",
-)
 
 
 class Incident(Record, frozen=True):
@@ -64,6 +53,8 @@ class Provenance(Record, frozen=True):
     status: Status
     failure: str | None
     created_at: str
+    clock: list[ClockReading]
+    """The booth's clock at the start and after each jump. Empty for a file."""
     duration_s: float
     sample_rate: int
     labels: Labels
@@ -140,7 +131,7 @@ def _metrics(
         "silence": silence_metric(facts.audio, readings, run.layout, config, duration_s),
         "human_takeover": takeover_metric(facts.control, duration_s, config, notes),
     }
-    return {name: metrics[name] for name in METRICS}
+    return {name: metrics[name] for name in MEASURES}
 
 
 def _with_change(metric: Metric, later: Metric, t: float) -> Metric:
@@ -179,6 +170,7 @@ def _provenance(run: Run, reloads_s: list[float], notes: int) -> Provenance:
         status=run.status,
         failure=run.ending.failure if run.ending else None,
         created_at=run.header.created_at,
+        clock=clock_readings(run.anchors),
         duration_s=run.progress.duration_s,
         sample_rate=run.layout.rate,
         labels=run.config.labels,

@@ -2,9 +2,7 @@
 
 import fcntl
 import sqlite3
-from bisect import bisect_right
 from collections.abc import Iterator
-from datetime import datetime, timedelta, timezone
 from enum import auto
 from functools import cache, cached_property
 from pathlib import Path
@@ -110,14 +108,6 @@ class Run:
     @cached_property
     def anchors(self) -> list[Anchor]:
         return [Anchor(*row) for row in self._rows("SELECT * FROM anchors ORDER BY t")]
-
-    def local_time(self, t: float) -> datetime | None:
-        """What the booth's clock showed at a time of the run. A file's replay has no such time."""
-        if not self.anchors:
-            return None
-        anchor = self.anchors[max(0, bisect_right(self.anchors, t, key=lambda a: a.t) - 1)]
-        zone = timezone(timedelta(seconds=anchor.utc_offset_s))
-        return datetime.fromtimestamp(anchor.unix + t - anchor.t, zone)
 
     def _rare(self, kind: str) -> Iterator[Any]:
         # The first condition lets SQLite use its partial index.
