@@ -1,42 +1,46 @@
-"""Tempo, beat offset and key from deck audio alone."""
+"""Tempo, beat offset and key from deck audio alone.
 
-import math
+Audio is reduced as it arrives, and the rest is worked out when asked for. An answer depends only
+on the audio in its window, never on how that was fed.
+"""
 
 import numpy as np
 
 from monitor.config import Config
-from monitor.estimate.changes import ChangeFinder
-from monitor.estimate.history import HISTORY_S, History
+from monitor.estimate.beats import Beats, beat_offsets
+from monitor.estimate.changes import LARGEST_SHARE
+from monitor.estimate.deck import Deck, Span
+from monitor.estimate.history import HISTORY_S
 from monitor.estimate.key import estimate_key
 from monitor.estimate.results import KEY_MODEL, SETTLE_S, BeatOffset, KeyEstimate, TempoChange
-from monitor.estimate.tempo import LONG_COMB, SHORT_COMB, Repetition, strongest_pulse
+from monitor.estimate.tempo import in_octave_of
 from monitor.taps import READINGS_PER_S, Block, Layout, Tap
 
 __all__ = ["KEY_MODEL", "SETTLE_S", "Estimator"]
 
-LONGEST_WINDOW_S = 120
+LONGEST_WINDOW_S = 180
+"""A longer window is cut down to its end."""
 
-
-class _Deck:
-    def __init__(self, tap: Tap, layout: Layout) -> None:
-        self.history = History(layout.rate, layout.columns[tap])
-        self.repetition = Repetition(self.history)
-        self.changes = ChangeFinder(tap)
-        self.bpm: float | None = None
-        self.tracked_s = 0.0
+_CONTEXT_S = 16  # on either side of an overlap
+_ENOUGH_S = 40  # a long overlap needs less context, or none
+_MIN_ANCHORS = 2
+_LIVE_TEMPO_S, _LIVE_OFFSET_S = 8, 2
 
 
 class Estimator:
     def __init__(self, layout: Layout, config: Config) -> None:
         self._layout = layout
-        self._decks = {tap: _Deck(tap, layout) for tap in layout.decks}
+        self._gates = config.estimate
+        self._decks = {tap: Deck(tap, layout, config.estimate) for tap in layout.decks}
         self._readings = 0
-        self.configure(config)
 
     def configure(self, config: Config) -> None:
         self._gates = config.estimate
+        for deck in self._decks.values():
+            deck.gates = config.estimate
 
     def feed(self, audio: Block) -> list[TempoChange]:
+        """Take a whole number of readings, and return the tempo changes that they settle."""
         changes = []
         frame = self._layout.reading_frame
         left = round(len(audio) * READINGS_PER_S / self._layout.rate)
@@ -48,68 +52,74 @@ class Estimator:
             self._readings += count
             left -= count
             if self._readings % READINGS_PER_S == 0:
-                now = self._readings // READINGS_PER_S
                 for deck in self._decks.values():
-                    deck.bpm = None
-                    if not deck.repetition.add(now - 1):
-                        deck.changes.reset()
-                        continue
-                    pulse = strongest_pulse(deck.repetition.over(now - 4, now), SHORT_COMB)
-                    if pulse.strength >= self._gates.min_pulse:
-                        deck.bpm = pulse.bpm
-                        deck.tracked_s += 1
-                        changes += deck.changes.add(
-                            now, pulse.bpm, self._gates.min_tempo_change_bpm
-                        )
+                    changes += deck.follow_tempo(self._readings // READINGS_PER_S)
         return changes
 
     def finish(self) -> list[TempoChange]:
-        return []
+        now_s = self._readings / READINGS_PER_S
+        return [change for deck in self._decks.values() for change in deck.stop(now_s)]
 
     def tracked_s(self, deck: Tap) -> float:
+        """For how long the deck has had a confident tempo."""
         return self._decks[deck].tracked_s
 
     def current_tempo(self, deck: Tap) -> float | None:
         return self._decks[deck].bpm
 
     def tempo(self, deck: Tap, start_s: float, end_s: float) -> float | None:
-        start_s, end_s = self._clip(start_s, end_s)
-        if end_s - start_s < 3:
-            return None
-        correlation = self._decks[deck].repetition.over(math.ceil(start_s), int(end_s))
-        pulse = strongest_pulse(correlation, LONG_COMB)
-        return pulse.bpm if pulse.strength >= self._gates.min_pulse else None
-
-    def beat_offset(
-        self,
-        outgoing: Tap,
-        incoming: Tap,
-        start_s: float,
-        end_s: float,
-        context_s: tuple[float, float],
-    ) -> BeatOffset | None:
-        start_s, end_s = self._clip(start_s, end_s)
-        tempos = [self.tempo(deck, start_s, end_s) for deck in (outgoing, incoming)]
-        if tempos[0] is None or tempos[1] is None or abs(tempos[0] - tempos[1]) > 0.1:
-            return None
-        period = 60_000 / tempos[0]
-        peaks = []
-        for deck in (outgoing, incoming):
-            power = self._decks[deck].history.power(int(start_s * 1000), int(end_s * 1000))
-            level = np.log(power + 0.1 * power.mean(axis=1, keepdims=True) + 1e-12).sum(axis=0)
-            rise = np.convolve(level, [1] * 8 + [-1] * 8, "valid")
-            peaks.append(np.bincount((np.arange(len(rise)) % period).astype(int), rise).argmax())
-        offset = float((peaks[1] - peaks[0] + period / 2) % period - period / 2)
-        return BeatOffset(abs(offset), offset, int((end_s - start_s) * 1000 / period), 0.7)
-
-    def live_offset(self, outgoing: Tap, incoming: Tap, now_s: float) -> float | None:
-        offset = self.beat_offset(outgoing, incoming, now_s - 5, now_s, (now_s - 5, now_s))
-        return None if offset is None else offset.offset_ms
+        return self._decks[deck].tempo(*self._kept(start_s, end_s))
 
     def key(self, deck: Tap, start_s: float, end_s: float) -> KeyEstimate | None:
-        return estimate_key(self._decks[deck].history, *self._clip(start_s, end_s))
+        return estimate_key(self._decks[deck].history, *self._kept(start_s, end_s))
 
-    def _clip(self, start_s: float, end_s: float) -> tuple[float, float]:
+    def beat_offset(
+        self, outgoing: Tap, incoming: Tap, start_s: float, end_s: float, context_s: Span
+    ) -> BeatOffset | None:
+        """`context_s` is since when the outgoing deck has played, and until when the other does."""
+        overlap = start_s, end_s = self._kept(start_s, end_s)
+        extra_s = max(0.0, min(_CONTEXT_S, _ENOUGH_S - (end_s - start_s)))
+        before = self._kept(min(start_s, max(context_s[0], start_s - extra_s)), end_s)
+        after = self._kept(start_s, max(end_s, min(context_s[1], end_s + extra_s)))
+        beats = self._beats(overlap, (outgoing, before), (incoming, after))
+        return self._offset(beats, overlap) if beats else None
+
+    def live_offset(self, outgoing: Tap, incoming: Tap, now_s: float) -> float | None:
+        """How late the incoming deck has been over the last few beats, in ms."""
+        recent = self._kept(now_s - _LIVE_TEMPO_S, now_s)
+        context = self._kept(now_s - _CONTEXT_S, now_s)
+        beats = self._beats(recent, (outgoing, context), (incoming, context))
+        offset = self._offset(beats, (recent[1] - _LIVE_OFFSET_S, recent[1])) if beats else None
+        return offset.offset_ms if offset else None
+
+    def _beats(self, overlap: Span, *sides: tuple[Tap, Span]) -> list[Beats] | None:
+        found: list[Beats] = []
+        first_bpm = None
+        for tap, context in sides:
+            deck = self._decks[tap]
+            bpm = deck.tempo(*overlap) or deck.tempo(*context)
+            if bpm is None:
+                return None
+            first_bpm = first_bpm or bpm
+            bpm = in_octave_of(bpm, first_bpm)
+            if abs(bpm / first_bpm - 1) > LARGEST_SHARE:
+                return None
+            beats = deck.beats(bpm, overlap, context)
+            if beats is None:
+                return None
+            found.append(beats)
+        return found
+
+    def _offset(self, beats: list[Beats], span: Span) -> BeatOffset | None:
+        offsets, confidence = beat_offsets(beats[0], beats[1], span[0] * 1000, span[1] * 1000)
+        if len(offsets) < _MIN_ANCHORS or confidence < self._gates.min_beat_confidence:
+            return None
+        # Around half a beat the sign flips from beat to beat, so a plain median could be near 0.
+        typical = offsets[np.argsort(np.abs(offsets), kind="stable")[len(offsets) // 2]]
+        return BeatOffset(abs(float(typical)), float(typical), len(offsets), confidence)
+
+    def _kept(self, start_s: float, end_s: float) -> Span:
+        """The part of a window that has been fed and is still in the history."""
         fed_s = self._readings / READINGS_PER_S
-        end_s = min(end_s, fed_s)
-        return max(start_s, end_s - LONGEST_WINDOW_S, fed_s - HISTORY_S, 0), end_s
+        end_s = max(0.0, min(end_s, fed_s))
+        return min(end_s, max(start_s, end_s - LONGEST_WINDOW_S, fed_s - HISTORY_S + 1, 0.0)), end_s

@@ -50,6 +50,12 @@ class History:
         """Shaped (bands, milliseconds)."""
         return unwrap(self._power, start_ms, end_ms)
 
+    def half_rate_frames(self, starts_ms: NDArray[np.float64], window: Floats) -> Floats:
+        """Windowed stretches of the audio at 4 kHz, shaped (starts, window)."""
+        frames = np.empty((len(starts_ms), len(window)), np.float32)
+        _gather(self._audio, (starts_ms * (AUDIO_RATE / 1000)).astype(np.int64), window, frames)
+        return frames
+
     def frames(self, starts_s: NDArray[np.float64], size: int) -> Floats:
         """Stretches of the 8 kHz audio, shaped (starts, size)."""
         starts = (starts_s * AUDIO_RATE).astype(int).tolist()
@@ -175,3 +181,19 @@ def _treble(mono: Floats, frames: int, lag: int, power: Floats, first_hop: int) 
             bend = mono[at] + mono[at + two] - np.float32(2) * mono[at + one]
             total += bend * bend
         power[first_hop + hop] = total / (16 * (end - start))
+
+
+@njit(cache=True, nogil=True, fastmath=True)  # type: ignore[untyped-decorator]
+def _gather(audio: Floats, starts: NDArray[np.int64], window: Floats, frames: Floats) -> None:
+    size = 2 * len(window) + 1
+    wrapped = np.empty(size, np.float32)
+    for frame in range(len(starts)):
+        first = starts[frame] % len(audio)
+        samples = audio[first : first + size]
+        if len(samples) < size:
+            for at in range(size):
+                wrapped[at] = audio[(first + at) % len(audio)]
+            samples = wrapped
+        for at in range(len(window)):
+            pair = samples[2 * at] + samples[2 * at + 2]
+            frames[frame, at] = window[at] * (pair + np.float32(2) * samples[2 * at + 1])

@@ -4,6 +4,7 @@ Each second of onsets is correlated once with the seconds before it. The tempo o
 then a search over the sum of those rows.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,10 @@ from monitor.estimate.history import BANDS, HISTORY_S, POWER_RATE, Floats, Histo
 
 SLOWEST_BPM = 92.0
 """Tempos are reported in the octave above this."""
+MIDDLE_BPM = SLOWEST_BPM * 2**0.5
+LOCAL_S = 4
+LOCAL_DELAY_S = 2.7
+"""The tempo of the last LOCAL_S seconds was true about this long ago."""
 QUIET_POWER = 1e-8  # -80 dBFS
 
 _RATE = 200
@@ -64,11 +69,11 @@ def strongest_pulse(correlation: Floats, comb: NDArray[np.float64]) -> Pulse:
 
 
 def pulse_strength(correlation: Floats, comb: NDArray[np.float64], bpm: float) -> float:
-    return float(_comb(correlation, comb, 60 * _RATE / in_octave_of(bpm, SLOWEST_BPM * 2**0.5)))
+    return float(_comb(correlation, comb, 60 * _RATE / in_octave_of(bpm, MIDDLE_BPM)))
 
 
 def in_octave_of(bpm: float, reference: float) -> float:
-    return float(bpm * 2.0 ** round(np.log2(reference / bpm)))
+    return float(bpm * 2.0 ** round(math.log2(reference / bpm)))
 
 
 @njit(cache=True, nogil=True, fastmath=True)  # type: ignore[untyped-decorator]

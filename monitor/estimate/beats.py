@@ -1,0 +1,70 @@
+"""A deck's beats, and the offset between two decks' beats."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from monitor.estimate.grid import Times, lock_grid, peak
+from monitor.estimate.history import Floats, History
+from monitor.estimate.onsets import cut, find_onsets
+from monitor.estimate.phase import SIXTEENTHS, WEIGHTS, beat_chances, beat_cues
+
+MIN_BEATS = 8
+
+_CELLS = 384
+_REACH_MS = 20  # how far from a sixteenth its onset may be
+_OFF_BEAT_WEIGHT = 0.3
+_TIMING_WEIGHTS = np.array([0.5, 1, 1, 1, 1, 1], np.float32)  # bass notes start slowly
+
+
+class Beats(NamedTuple):
+    ticks_ms: Times
+    """One for each beat, on the run's clock, at the likeliest of its four sixteenths."""
+    chances: NDArray[np.float64]
+    """That the beat is on the tick, or one, two or three sixteenths after it."""
+    cues: NDArray[np.float64]
+    """The evidence for each of those four."""
+
+
+class Offsets(NamedTuple):
+    ms: Times
+    """At each beat of the outgoing deck; positive when the incoming deck is late."""
+    confidence: float
+
+
+def find_beats(history: History, start_ms: int, end_ms: int, guesses: list[Times]) -> Beats | None:
+    """Each guess is a grid at about the right tempo, counted from `start_ms`."""
+    if min(map(len, guesses)) <= MIN_BEATS:
+        return None
+    rises, amplitudes = find_onsets(history.power(start_ms, end_ms))
+    ticks = lock_grid(rises[0::2] + rises[1::2], guesses)
+    lengths = np.gradient(ticks)
+    profile = _profile(rises, ticks)
+    strongest = int(profile.argmax())
+    cues = beat_cues(history, start_ms, amplitudes, ticks + strongest / _CELLS * lengths)
+    likeliest = int((cues @ WEIGHTS).argmax())
+    cues = np.roll(cues, -likeliest, axis=0)
+    reach = round(_REACH_MS / lengths.mean() * _CELLS)
+    first = strongest + likeliest * _CELLS // SIXTEENTHS - reach
+    onset = first + peak(profile.take(range(first, first + 2 * reach + 1), mode="wrap"))
+    ticks += start_ms + (onset / _CELLS % 1) * lengths
+    return Beats(ticks, beat_chances(cues, WEIGHTS), cues)
+
+
+def _profile(rises: Floats, ticks: Times) -> Floats:
+    """The onsets over one beat. The off-beat's help to time a soft beat."""
+    profile: Floats = cut((_TIMING_WEIGHTS @ rises)[None], ticks, _CELLS).mean(axis=(0, 1))
+    return profile + np.float32(_OFF_BEAT_WEIGHT) * np.roll(profile, _CELLS // 2)
+
+
+def beat_offsets(outgoing: Beats, incoming: Beats, start_ms: float, end_ms: float) -> Offsets:
+    """The likeliest reading. No offset is favoured for being small: that would flatter the DJ."""
+    readings = [outgoing.chances @ np.roll(incoming.chances, -late) for late in range(SIXTEENTHS)]
+    late = int(np.argmax(readings))
+    first, last = max(start_ms, incoming.ticks_ms[0]), min(end_ms, incoming.ticks_ms[-1])
+    anchors = outgoing.ticks_ms[(outgoing.ticks_ms >= first) & (outgoing.ticks_ms <= last)]
+    beats = np.interp(anchors, incoming.ticks_ms, range(len(incoming.ticks_ms)))
+    behind = (late / SIXTEENTHS - beats + 0.5) % 1 - 0.5
+    length = np.interp(anchors, incoming.ticks_ms, np.gradient(incoming.ticks_ms))
+    return Offsets(behind * length, min(1.0, float(readings[late])))

@@ -1,0 +1,105 @@
+"""Everything heard from one deck: its history, and its tempo second by second."""
+
+import math
+
+import numpy as np
+
+from monitor.config.estimate import Estimate
+from monitor.estimate.beats import Beats, find_beats
+from monitor.estimate.changes import LARGEST_SHARE, ChangeFinder, Reading
+from monitor.estimate.grid import Times
+from monitor.estimate.history import HISTORY_S, History
+from monitor.estimate.results import TempoChange
+from monitor.estimate.tempo import (
+    LOCAL_DELAY_S,
+    LOCAL_S,
+    LONG_COMB,
+    SHORT_COMB,
+    Repetition,
+    strongest_pulse,
+)
+from monitor.taps import Layout, Tap
+
+Span = tuple[float, float]
+
+_MIN_TEMPO_S = 3
+_WANDER_SHARE = 0.002  # a steady deck's tempo reads within this from second to second
+
+
+class Deck:
+    def __init__(self, tap: Tap, layout: Layout, gates: Estimate) -> None:
+        self.history = History(layout.rate, layout.columns[tap])
+        self.gates = gates
+        self.bpm: float | None = None
+        self.tracked_s = 0.0
+        self._repetition = Repetition(self.history)
+        self._changes = ChangeFinder(tap)
+        self._bpms = np.full(HISTORY_S, np.nan)  # at the end of each second
+        self._playing_s = 0
+
+    def follow_tempo(self, now_s: int) -> list[TempoChange]:
+        """Take the second that has just ended."""
+        self.bpm = None
+        self._bpms[now_s % HISTORY_S] = np.nan
+        if not self._repetition.add(now_s - 1):
+            return self.stop(now_s)
+        self._playing_s += 1
+        if self._playing_s < LOCAL_S:
+            return []
+        correlation = self._repetition.over(now_s - LOCAL_S, now_s)
+        pulse = strongest_pulse(correlation, SHORT_COMB)
+        if pulse.strength < self.gates.min_pulse:
+            return []
+        self.bpm = self._bpms[now_s % HISTORY_S] = pulse.bpm
+        self.tracked_s += 1
+        reading = Reading(float(now_s), pulse.bpm, correlation)
+        return self._changes.add(reading, self.gates.min_tempo_change_bpm)
+
+    def stop(self, now_s: float) -> list[TempoChange]:
+        self._playing_s = 0
+        return self._changes.stop(float(now_s), self.gates.min_tempo_change_bpm)
+
+    def tempo(self, start_s: float, end_s: float) -> float | None:
+        """The tempo that fits the window, or the middle one if the deck moved through several."""
+        first, end = math.ceil(start_s), math.floor(end_s)
+        if end - first < _MIN_TEMPO_S:
+            return None
+        comb = LONG_COMB if end - first > 2 * LOCAL_S else SHORT_COMB
+        pulse = strongest_pulse(self._repetition.over(first, end), comb)
+        if pulse.strength >= self.gates.min_pulse:
+            return pulse.bpm
+        bpms = self._bpms.take(range(first + LOCAL_S, end + 1), mode="wrap")
+        known = np.sort(bpms[~np.isnan(bpms)])
+        return float(known[len(known) // 2]) if len(known) > max(LOCAL_S, len(bpms) / 2) else None
+
+    def beats(self, bpm: float, overlap: Span, context: Span) -> Beats | None:
+        """The beats of the overlap, learnt from as much of the context as shares its tempo."""
+        times, bpms = self._tempo_curve(bpm, context)
+        inside = bpms[(times >= overlap[0]) & (times <= overlap[1])]
+        slowest, fastest = inside.min(initial=bpm), inside.max(initial=bpm)
+        other = times[
+            (bpms < slowest * (1 - _WANDER_SHARE)) | (bpms > fastest * (1 + _WANDER_SHARE))
+        ]
+        start_s = min(overlap[0], (other[other < overlap[0]] + 1).max(initial=context[0]))
+        end_s = max(overlap[1], (other[other > overlap[1]] - 1).min(initial=context[1]))
+        start_ms, end_ms = math.ceil(start_s * 1000), math.floor(end_s * 1000)
+        guesses = [np.arange(0.0, end_ms - start_ms, 60_000 / bpm)]
+        if fastest - slowest > 2 * _WANDER_SHARE * bpm:
+            guesses.append(_ticks_along(times * 1000 - start_ms, bpms, end_ms - start_ms))
+        return find_beats(self.history, start_ms, end_ms, guesses)
+
+    def _tempo_curve(self, bpm: float, span: Span) -> tuple[Times, Times]:
+        """The readings that were near `bpm`, dated to when they were true, less lone strays."""
+        seconds = np.arange(math.ceil(span[0]) + LOCAL_S, math.floor(span[1]) + 1)
+        bpms = self._bpms.take(seconds, mode="wrap")
+        bpms *= 2 ** np.round(np.log2(bpm / bpms))
+        near = np.abs(bpms / bpm - 1) < LARGEST_SHARE
+        seconds, bpms = seconds[near], bpms[near]
+        middles = np.sort([bpms[:-2], bpms[1:-1], bpms[2:]], axis=0)[1]
+        return seconds[1:-1] - LOCAL_DELAY_S, middles
+
+
+def _ticks_along(times_ms: Times, bpms: Times, length_ms: int) -> Times:
+    moments = np.arange(0, length_ms, 100)
+    beats = np.cumsum(np.interp(moments, times_ms, bpms)) * 100 / 60_000
+    return np.interp(np.arange(beats[0], beats[-1]), beats, moments)
