@@ -36,7 +36,7 @@ DETAILS = {
 }
 GARBLED_DETAIL = "the samples are NaN or infinite"
 # When a run ends, a fault that has not shown for so long is over, without the usual wait.
-OVER_AT_FINISH_S = {state.CLIPPING: 1.0, state.FLAT_TOPS: 1.0, state.GAP: 0.01}
+OVER_AT_FINISH_S = {state.CLIPPING: 1, state.FLAT_TOPS: 1, state.GAP: 0.01, state.GARBLED: 0.01}
 
 Subject = tuple[AlertKind, Tap | None]
 
@@ -71,6 +71,11 @@ class AudioAlerts:
     def planned_until_s(self) -> float | None:
         return self._plans.until_s(self._now_s)
 
+    @property
+    def dropped_windows(self) -> int:
+        """Planned windows let go because too many sources had one open."""
+        return self._plans.dropped
+
     def hear(self, metered: Metered) -> list[AlertFact]:
         hops, first_hop, end_frame = metered.hops, metered.first_hop, metered.end_frame
         self._now_s = end_frame / self._rate
@@ -94,19 +99,23 @@ class AudioAlerts:
     def finish(self) -> list[AlertFact]:
         facts: list[AlertFact] = []
         for subject, episode in self._episodes():
-            last_s = float(episode["last_s"])
-            over_s = OVER_AT_FINISH_S.get(int(episode["topic"]), math.inf)
-            if episode["raised"] and self._now_s - last_s >= over_s:
+            if self._over_at_finish(episode):
                 episode["raised"], episode["score"] = False, 0
-                facts.append(self._clear(subject, last_s, self._now_s))
+                facts.append(self._clear(subject, float(episode["last_s"]), self._now_s))
         return facts
 
     def carry(self, t: float) -> AudioCarry:
-        """What a run that starts at time `t` of this one must know."""
+        """What a run that starts at time `t` of this one must know, less what `finish` ends."""
+        going_on = {
+            subject: episode
+            for subject, episode in self._episodes()
+            if episode["score"] > 0 and not self._over_at_finish(episode)
+        }
         return AudioCarry(
             alerts=tuple(
                 replace(alert, start_s=alert.start_s - t, raised_s=alert.raised_s - t)
-                for alert in self._active.values()
+                for subject, alert in self._active.items()
+                if subject in going_on
             ),
             suspicions=tuple(
                 Suspicion(
@@ -117,8 +126,7 @@ class AudioAlerts:
                     score=float(episode["score"]),
                     variant=int(episode["variant"]),
                 )
-                for (kind, tap), episode in self._episodes()
-                if episode["score"] > 0
+                for (kind, tap), episode in going_on.items()
             ),
             planned=self._plans.carry(t),
             pause_start_s=float(self._quiet["start_s"]) - t if self._quiet["paused"] else None,
@@ -143,6 +151,10 @@ class AudioAlerts:
         self._plans = Plans(carry.planned)
         self._load_plans()
         return [*sorted(self._active.values(), key=lambda alert: alert.t), *carry.planned]
+
+    def _over_at_finish(self, episode: Any) -> bool:
+        over_s = OVER_AT_FINISH_S.get(int(episode["topic"]), math.inf)
+        return bool(episode["raised"] and self._now_s - episode["last_s"] >= over_s)
 
     def _load_plans(self) -> None:
         self._watch["window_count"] = len(self._plans.windows)

@@ -12,10 +12,10 @@ import numpy as np
 from monitor.dsp.filters import ENERGY, LOW_ENERGY, SPIKE, weigh
 from monitor.dsp.hops import HOPS_PER_READING, HOPS_PER_S
 from monitor.dsp.jit import kernel, step
-from monitor.dsp.lanes import DOUBLES, SINGLES
-from monitor.dsp.peaks import CORNER, PEAK, TAPS, TRUE_PEAK, find_peaks
+from monitor.dsp.lanes import DOUBLES
+from monitor.dsp.peaks import TAPS, find_peaks
 from monitor.dsp.runs import count_flat_tops, count_overloads
-from monitor.dsp.windows import close_reading, close_tap
+from monitor.dsp.windows import close_reading, close_tap, close_windows
 
 AUDIO, GAP, END = range(3)
 LOUDEST = np.float32(1000)  # +60 dBFS. Larger samples read as this, so that no sum overflows.
@@ -50,9 +50,13 @@ def advance(
         for tap in range(hops.shape[1]):
             close_tap(meter, tap, hops[row, tap], readings[reading, tap])
         _start_hop(meter)
-        if meter.hop % HOPS_PER_READING == 0 or kind == END:
+        if meter.hop % HOPS_PER_READING == 0 and kind != END:
             for tap in range(hops.shape[1]):
-                close_reading(meter, tap, readings[reading, tap], kind != END)
+                close_reading(readings[reading, tap])
+                close_windows(meter, tap, readings[reading, tap])
+    if kind == END:  # no window ends with a reading that is cut short
+        for tap in range(hops.shape[1]):
+            close_reading(readings[0, tap])
 
 
 @step
@@ -90,16 +94,12 @@ def _measure(meter: Any, samples: Any) -> None:
         channel.energy += meter.sums[ENERGY, column]
         channel.low_energy += meter.sums[LOW_ENERGY, column]
         channel.spike = max(channel.spike, meter.sums[SPIKE, column])
-        corner = False
-        for lane in range(column, SINGLES // width * width, width):
-            channel.peak = max(channel.peak, meter.maxima[PEAK, lane])
-            channel.true_peak = max(channel.true_peak, meter.maxima[TRUE_PEAK, lane])
-            corner |= meter.maxima[CORNER, lane] > 0
         if channel.peak >= meter.ceiling:
             count_overloads(meter, samples, start + column, stop, channel)
         else:
             channel.run = 0
-        if corner:
+        if channel.corner:
+            channel.corner = False
             count_flat_tops(meter, samples, start + column, stop, channel)
     meter.heard += (stop - start) // width
     meter.measured = stop

@@ -1,11 +1,14 @@
 """The meter: peaks, loudness and low-band level of every tap, in one pass over the audio."""
 
+import math
+
 import numpy as np
 
 from monitor.config import Config
 from monitor.dsp import filters, kernel
 from monitor.dsp.gating import integrated_lufs, loudness_range_lu
 from monitor.dsp.hops import HOP, HOPS_PER_READING, HOPS_PER_S, Metered
+from monitor.dsp.lanes import SINGLES
 from monitor.dsp.levels import Levels, from_db, power_to_db, to_db, to_lufs
 from monitor.dsp.state import METER
 from monitor.taps import READING, Block, Layout, Readings, Tap
@@ -27,6 +30,7 @@ class Meter:
         self._state = np.zeros(1, METER)
         meter = self._state[0]
         meter["rate"], meter["width"] = layout.rate, layout.width
+        meter["period"] = math.lcm(layout.width, SINGLES)
         meter["history"] = meter["measured"] = meter["filled"] = history
         meter["filters"] = filters.design(layout.rate)
         for tap, columns in zip(meter["taps"], layout.columns.values(), strict=False):
@@ -52,7 +56,7 @@ class Meter:
         if block.shape[1] != self._width:
             raise ValueError(f"a block has {block.shape[1]} columns, not {self._width}")
         flat = np.ascontiguousarray(block, np.float32).ravel()
-        flat.setflags(False)  # our view is read-only, so one signature suits every caller
+        flat.setflags(write=False)  # on our view only, so that one signature suits every caller
         return self._advance(flat, len(block), kernel.AUDIO)
 
     def skip(self, frames: int) -> Metered:
@@ -62,13 +66,12 @@ class Meter:
     def finish(self) -> Metered:
         """Complete the last hop and the last reading, however short. Nothing may follow."""
         self._gated_second = -1
-        first_hop = self._hop
-        if self._frame == (first_hop - first_hop % HOPS_PER_READING) * self._rate // HOPS_PER_S:
+        hop_begun = self._frame > self._hop * self._rate // HOPS_PER_S
+        if not hop_begun and self._hop % HOPS_PER_READING == 0:
             return self.skip(0)
-        hops = np.zeros((1, len(self._taps)), HOP)
+        hops = np.zeros((int(hop_begun), len(self._taps)), HOP)
         kernel.advance(self._state, self._samples, _NO_SAMPLES, 0, kernel.END, hops, self._reading)
-        begun = self._frame > first_hop * self._rate // HOPS_PER_S
-        return Metered(self._reading, hops[: int(begun)], first_hop, self._frame)
+        return Metered(self._reading, hops, self._hop, self._frame)
 
     def levels(self) -> dict[Tap, Levels]:
         """Peaks are the highest since the last call. Gated figures are renewed once a second."""

@@ -1,7 +1,4 @@
-"""Sample peak and true peak, straight from interleaved samples.
-
-A vector holds as many whole frames as fit, so lane k belongs to column k % width.
-"""
+"""Sample peak and true peak, straight from interleaved samples."""
 
 from typing import Any
 
@@ -9,7 +6,7 @@ import numpy as np
 
 from monitor.dsp.jit import step
 from monitor.dsp.lanes import SINGLES, larger, load_singles, smaller, store
-from monitor.dsp.runs import CORNER_STEP, FLAT_TOLERANCE, LOOK_AHEAD, SHARP
+from monitor.dsp.runs import CORNER_STEP, FLAT_TOLERANCE, LOOK_AHEAD, MIN_FLAT_STEP, SHARP
 
 TAPS = 12  # samples behind each interpolated point
 SHORT_RUN = TAPS - 1 - LOOK_AHEAD  # as far back as the interpolator loads anyway
@@ -32,22 +29,30 @@ _ONES_THEN_ZEROS = np.repeat(np.array([1, 0], np.float32), SINGLES)
 
 @step
 def find_peaks(meter: Any, samples: Any, start: int, stop: int) -> None:
-    """Leave each lane's highest values in `meter.maxima`.
+    """Raise each channel's peaks, and mark those in which a flat top may have ended.
 
-    CORNER is positive if a flat top may have ended, which spares most hops the search for one.
+    Vectors that lie a `period` apart have the same column in each lane, so they share maxima.
     """
-    width = meter.width
-    stride = SINGLES // width * width
-    peak = true_peak = corner = load_singles(_ONES_THEN_ZEROS, SINGLES)
-    for index in range(start, stop, stride):
-        inside = load_singles(_ONES_THEN_ZEROS, max(SINGLES - (stop - index), 0))
-        peak = larger(peak, abs(load_singles(samples, index)) * inside)
-        corner = larger(corner, _corner(samples, index - LOOK_AHEAD * width, width))
-        joined = np.float32(index >= meter.joined)  # interpolating across a gap invents peaks
-        true_peak = larger(true_peak, _between(samples, index, width) * inside * joined)
-    store(meter.maxima[PEAK], 0, peak)
-    store(meter.maxima[TRUE_PEAK], 0, true_peak)
-    store(meter.maxima[CORNER], 0, corner)
+    width, period, maxima = meter.width, meter.period, meter.maxima
+    column = 0
+    for first in range(start, start + period, SINGLES):
+        peak = true_peak = corner = load_singles(_ONES_THEN_ZEROS, SINGLES)
+        for index in range(first, stop, period):
+            inside = load_singles(_ONES_THEN_ZEROS, max(SINGLES - (stop - index), 0))
+            peak = larger(peak, abs(load_singles(samples, index)) * inside)
+            corner = larger(corner, _corner(samples, index - LOOK_AHEAD * width, width))
+            if index < meter.joined:  # interpolating across a gap would invent peaks
+                inside = inside * 0.0
+            true_peak = larger(true_peak, _between(samples, index, width) * inside)
+        store(maxima[PEAK], 0, peak)
+        store(maxima[TRUE_PEAK], 0, true_peak)
+        store(maxima[CORNER], 0, corner)
+        for lane in range(SINGLES):
+            channel = meter.channels[column]
+            channel.peak = max(channel.peak, float(maxima[PEAK, lane]))
+            channel.true_peak = max(channel.true_peak, float(maxima[TRUE_PEAK, lane]))
+            channel.corner |= maxima[CORNER, lane] > 0
+            column = column + 1 if column + 1 < width else 0
 
 
 @step
@@ -79,4 +84,4 @@ def _corner(samples: Any, index: int, width: int) -> Any:
     drop = abs(load_singles(samples, index + width) - last)
     lasting = tolerance - abs(load_singles(samples, index - SHORT_RUN * width) - last)
     sharp = larger(drop - level * (SHARP / SHORT_RUN), smaller(lasting, drop - level * CORNER_STEP))
-    return smaller(tolerance - ripple, sharp)
+    return smaller(smaller(tolerance - ripple, sharp), drop - MIN_FLAT_STEP)

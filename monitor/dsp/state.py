@@ -4,6 +4,7 @@ import numpy as np
 
 from monitor.dsp.filters import DELAYS, FILTERS
 from monitor.dsp.hops import SHORT_TERM_HOPS
+from monitor.dsp.jit import source_mark
 from monitor.dsp.lanes import DOUBLES, SINGLES
 from monitor.taps import Tap
 
@@ -23,6 +24,7 @@ CHANNEL = np.dtype(
         ("invalid", "i8"),
         ("overloads", "i8"),
         ("flat_tops", "i8"),
+        ("corner", "?"),  # worth a search for flat tops
         # The run at the ceiling that is under way.
         ("run", "i8"),
         ("run_counted", "i8"),
@@ -67,6 +69,7 @@ METER = np.dtype(
     [
         ("rate", "i8"),
         ("width", "i8"),
+        ("period", "i8"),  # the fewest samples that are both whole frames and whole vectors
         ("ceiling", "f8"),
         ("frame", "i8"),  # frames taken, gaps included
         ("hop", "i8"),  # the hop under way
@@ -83,6 +86,7 @@ METER = np.dtype(
         ("channels", CHANNEL, (MAX_COLUMNS,)),
         ("live", LIVE, (len(Tap),)),
         ("taps", TAP, (len(Tap),)),
+        source_mark(__file__),
     ],
     align=True,
 )

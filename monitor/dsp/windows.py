@@ -31,7 +31,8 @@ def close_tap(meter: Any, index: int, hop: Any, reading: Any) -> None:
     if frames == 0:
         _remember(tap, meter.hop, 0.0, 0.0, 0.0)
         live.momentary = live.short_term = live.low_power = math.nan
-        if live.shown:
+        stop = _ring_end(meter)
+        if live.shown or _total(meter, tap.frames, stop - MOMENTARY_HOPS, stop) == 0:
             live.peak = live.true_peak = math.nan
         return
 
@@ -65,18 +66,21 @@ def close_tap(meter: Any, index: int, hop: Any, reading: Any) -> None:
 
 
 @step
-def close_reading(meter: Any, index: int, reading: Any, whole: bool) -> None:
-    """No window ends with a reading that the end of the run has cut short."""
-    tap, live = meter.taps[index], meter.live[index]
+def close_reading(reading: Any) -> None:
     reading.power /= reading.frames  # 0 / 0 is NaN: unknown
     reading.low_power /= reading.frames
-    if whole:
-        reading.momentary, reading.short_term = live.momentary, live.short_term
-        for window, power in enumerate((live.momentary, live.short_term)):
-            if power > _GATE:
-                slot = min(int(10 * BINS_PER_LU * math.log10(power / _GATE)), BINS - 1)
-                tap.counts[window, slot] += 1
-                tap.powers[window, slot] += power
+
+
+@step
+def close_windows(meter: Any, index: int, reading: Any) -> None:
+    """Keep the windows that end with this reading, and count them for gating."""
+    tap, live = meter.taps[index], meter.live[index]
+    reading.momentary, reading.short_term = live.momentary, live.short_term
+    for window, power in enumerate((live.momentary, live.short_term)):
+        if power > _GATE:
+            slot = min(int(10 * BINS_PER_LU * math.log10(power / _GATE)), BINS - 1)
+            tap.counts[window, slot] += 1
+            tap.powers[window, slot] += power
 
 
 @step
@@ -86,9 +90,14 @@ def _remember(tap: Any, hop: int, frames: float, energy: float, low_energy: floa
 
 
 @step
+def _ring_end(meter: Any) -> Any:
+    return meter.hop % SHORT_TERM_HOPS + SHORT_TERM_HOPS + 1
+
+
+@step
 def _measure_windows(meter: Any, tap: Any, live: Any) -> None:
     """Summed afresh each hop: a running sum would keep a trace of every loud moment."""
-    stop = meter.hop % SHORT_TERM_HOPS + SHORT_TERM_HOPS + 1
+    stop = _ring_end(meter)
     short, long = stop - MOMENTARY_HOPS, stop - SHORT_TERM_HOPS
     frames = _heard(meter, tap, short, stop)
     live.momentary = _total(meter, tap.energy, short, stop) / frames

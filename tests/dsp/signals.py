@@ -55,7 +55,7 @@ def music(name, start_s, seconds, rate=RATE):
     with soundfile.SoundFile(needs.shared(f"music/{name}.ogg")) as file:
         file.seek(start_s * file.samplerate)
         audio = file.read(seconds * file.samplerate, "float32", always_2d=True)
-        audio = soxr.resample(audio[:, [0, -1]], file.samplerate, rate)
+        audio = soxr.resample(audio.take([0, -1], axis=1), file.samplerate, rate)
     audio.flags.writeable = False
     return audio
 

@@ -1,0 +1,124 @@
+"""Clipping, flat tops and dead channels, against sounds that only resemble them."""
+
+import numpy as np
+import pytest
+from scipy import ndimage, signal
+
+from monitor.config import Config
+from monitor.config.alerts import Clipping
+from tests.alerts.booth import Booth, heard
+from tests.dsp.signals import RATE, in_bits, music, noise, peaking_at, stereo, tone, zeros
+
+PHASE = 2 * np.pi * np.arange(3 * RATE) / RATE
+
+
+def square(hz, duty=0.5):
+    return signal.square(hz * PHASE, duty)
+
+
+SYNTHS = {
+    "square": square(110),
+    "thin pulse": square(440, 0.125),
+    "saw": signal.sawtooth(55 * PHASE),
+    "chord of squares": square(220) + square(277) + square(330),
+    "stepped triangle": np.round(signal.sawtooth(82 * PHASE, 0.5) * 7.5),
+    "filtered square": signal.lfilter([0.3], [1, -0.7], square(100)),
+    "smoothed square": np.convolve(square(100), [0.25, 0.5, 0.25], "same"),
+    "band-limited square": signal.resample_poly(square(25), 1, 4),
+    "saturated bass": np.tanh(6 * np.sin(50 * PHASE)),
+    "sample and hold": np.repeat(np.sin(200 * PHASE[::6]), 6),
+    "8-bit sine": in_bits(8, 0.9 * np.sin(60 * PHASE)),
+}
+
+
+@pytest.mark.parametrize("name", SYNTHS)
+@pytest.mark.parametrize("bits", [16, 24])
+def test_synthesisers_are_not_flat_tops(name, bits):
+    assert heard(in_bits(bits, peaking_at(-3, stereo(SYNTHS[name])))).alerts == []
+
+
+@pytest.mark.parametrize("rate", [8000, 44100, 192000])
+@pytest.mark.parametrize("hz", [20, 50, 440, 997, 3000])
+def test_a_sine_is_legal_at_full_scale_and_clipped_past_it(rate, hz):
+    assert heard(in_bits(16, tone(0, 1, hz, rate)), rate).alerts == []
+    assert heard(tone(3, 1, hz, rate), rate).kinds == ["clipping"]
+    if hz < rate / 6:
+        assert heard(in_bits(16, tone(3, 1, hz, rate)), rate).kinds == ["clipping"]
+
+
+def test_clamped_treble_is_clipping():
+    assert heard(tone(9, 1, 9000).clip(-1, 1)).kinds == ["clipping"]
+
+
+@pytest.mark.parametrize("name", ["lmms_Momo64-esp", "aba_titanion_ttn1"])
+@pytest.mark.parametrize("ceiling", [1.0, 0.9])
+def test_music_driven_hard_into_a_look_ahead_limiter_raises_nothing(name, ceiling):
+    audio = peaking_at(12, music(name, 60, 15))
+    needed = np.minimum(1, 1 / np.abs(audio).max(axis=1).clip(1e-9))
+    gain = ndimage.uniform_filter1d(ndimage.minimum_filter1d(needed, 241), 241)
+    assert heard(in_bits(16, audio * gain[:, None] * ceiling)).alerts == []
+
+
+def test_stray_overs_are_counted_but_raise_nothing():
+    audio = tone(-12, 10)
+    audio[::RATE, 0] = 1.5
+    audio[100:103, 1] = -1.2
+    booth = heard(audio)
+    assert booth.alerts == []
+    assert booth.clipping.value["clipped_samples"] == 13
+    assert booth.clipping.value["fraction"] == 13 / audio.size
+
+
+def test_a_brief_overload_is_raised_with_its_hop_and_over_when_the_run_ends():
+    booth = Booth().play(tone(-12, 1), tone(6, 0.01))
+    assert [(alert.kind, alert.raised_s) for alert in booth.alerts] == [("clipping", 1.01)]
+    assert booth.play(tone(-12, 2)).finish().alerts[0].end_s == 1.01
+
+
+def test_overloads_close_together_are_one_alert_and_far_apart_two():
+    burst = tone(6, 0.1)
+    booth = Booth().play(burst, tone(-12, 3), burst, tone(-12, 6), burst).finish()
+    assert [(alert.start_s, alert.end_s) for alert in booth.alerts] == [(0, 3.2), (9.2, None)]
+
+
+def test_a_lower_ceiling_makes_lower_peaks_an_overload():
+    config = Config(clipping=Clipping(ceiling_dbfs=-6))
+    assert heard(tone(-5, 1), config=config).kinds == ["clipping"]
+    assert heard(tone(-6.1, 1), config=config).kinds == []
+
+
+def test_each_tap_clips_by_itself():
+    clipped = tone(6, 2, 100).clip(-1, 1)
+    booth = heard(np.hstack([clipped / 2, clipped, zeros(2)]))
+    assert {(alert.kind, alert.tap) for alert in booth.alerts} == {
+        ("flat_tops", "master"),
+        ("clipping", "deck1"),
+    }
+
+
+def test_a_tap_that_is_clipping_has_no_flat_tops_as_well():
+    clipped = tone(6, 2, 100).clip(-1, 1)
+    assert heard(clipped * np.float32([1, 0.5])).kinds == ["clipping"]
+
+
+LEFT_ONLY, RIGHT_ONLY = np.float32([1, 0]), np.float32([0, 1])
+
+
+def test_panning_from_side_to_side_is_no_dead_channel():
+    sound = noise(-20, 5)
+    assert Booth().play(*[sound * LEFT_ONLY, sound * RIGHT_ONLY] * 2).finish().alerts == []
+
+
+def test_a_deck_that_fades_out_off_centre_and_stops_raises_nothing():
+    fade = np.logspace(0, -4, 30 * RATE, dtype=np.float32)[:, None] * np.float32([1, 0.3])
+    deck = np.concatenate([noise(-20, 30) * fade, zeros(10)])
+    assert heard(np.hstack([noise(-20, 40), deck])).alerts == []
+
+
+def test_a_dead_channel_recovers_only_when_it_sounds_again():
+    click = zeros(1)
+    click[0] = 0.5
+    booth = Booth().play(noise(-20, 9) * LEFT_ONLY, click, click).lose(0.3).play(noise(-20, 1))
+    [alert] = booth.alerts
+    assert alert.detail == "the right channel is dead"
+    assert (alert.start_s, alert.raised_s, alert.end_s) == pytest.approx((0, 8, 11.3))

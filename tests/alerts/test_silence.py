@@ -1,0 +1,139 @@
+import numpy as np
+import pytest
+
+from monitor.alerts.facts import Pause
+from monitor.alerts.state import MAX_WINDOWS
+from monitor.config import Config
+from monitor.config.alerts import Silence
+from tests.alerts.booth import Booth, heard
+from tests.dsp.signals import RATE, music, noise, tone, zeros
+
+SOUND = tone(-20, 1)
+
+
+def edges(booth):
+    return [(alert.start_s, alert.raised_s, alert.end_s) for alert in booth.alerts]
+
+
+def near(*rows, within=0.04):
+    return [pytest.approx(row, abs=within) for row in rows]
+
+
+def hits(sound, decay_s, period_s, seconds):
+    envelope = np.exp(-np.arange(round(period_s * RATE)) / (decay_s * RATE), dtype=np.float32)
+    return np.resize(sound[: len(envelope)] * envelope[:, None], (seconds * RATE, 2))
+
+
+def pops(level, frames, period_s):
+    audio = zeros(6)
+    audio[(np.arange(len(audio)) - RATE // 2) % round(period_s * RATE) < frames] = level
+    return audio
+
+
+@pytest.mark.parametrize(
+    "dead_air",
+    [
+        pytest.param(zeros(6) + 0.4, id="a large step of DC"),
+        pytest.param(pops(0.9, 1, 0.1), id="crackle"),
+        pytest.param(pops(0.5, 96, 1), id="loud pops"),
+        pytest.param(pops(0.1, 1, 1) + noise(-56, 6) + tone(-52, 6, 60), id="all at once"),
+        pytest.param(hits(noise(-42, 1), 0.02, 0.25, 6), id="drums under the threshold"),
+    ],
+)
+def test_noises_that_are_not_music_do_not_break_a_silence(dead_air):
+    assert edges(Booth().play(SOUND, dead_air, SOUND)) == near((1, 4, 7))
+
+
+@pytest.mark.parametrize(
+    "sparse",
+    [
+        pytest.param(hits(tone(-10, 1, 55), 0.03, 0.47, 8), id="a kick alone"),
+        pytest.param(hits(noise(-16, 1), 0.005, 0.47, 8), id="a closed hat alone"),
+        pytest.param(hits(tone(-20, 3, 440), 0.1, 2.5, 8), id="a note in each bar"),
+        pytest.param(tone(-44, 8), id="a drone just over the threshold"),
+        pytest.param(tone(-20, 8, 30), id="sub-bass"),
+    ],
+)
+def test_sparse_music_is_not_a_silence(sparse):
+    assert Booth().play(SOUND, sparse, SOUND).alerts == []
+
+
+def test_the_spaces_between_notes_are_not_counted():
+    booth = Booth().play(*[tone(-20, 0.1), zeros(0.35)] * 10, SOUND).finish()
+    assert booth.silence.value["seconds"] == booth.watch.silent_s == 0
+
+
+def test_music_turned_far_down_is_silence():
+    audio = music("lmms_Momo64-esp", 60, 26).copy()
+    audio[10 * RATE : 16 * RATE] /= 100
+    assert edges(heard(audio)) == near((10, 13, 16))
+
+
+def test_sound_that_returns_just_within_the_hold_raises_nothing():
+    assert Booth().play(zeros(2.99), SOUND).alerts == []
+
+
+def test_zeros_from_the_start_bring_the_hint_about_macos_and_hiss_does_not():
+    [alert] = Booth().play(zeros(3)).alerts
+    assert (alert.start_s, alert.raised_s) == (0, 3)
+    assert "microphone permission" in alert.detail
+    assert Booth().play(noise(-90, 3)).alerts[0].detail is None
+
+
+def test_a_new_hold_applies_to_the_silence_under_way():
+    booth = Booth().play(zeros(2))
+    booth.watch.configure(Config(silence=Silence(hold_s=5)))
+    assert edges(booth.play(zeros(4))) == [(0, 5, None)]
+
+
+def test_planned_silence_raises_nothing_and_is_left_out_of_the_metric():
+    booth = Booth().play(SOUND).plan(7, t=0.9)
+    assert booth.watch.planned_until_s == 7.9
+    booth.play(zeros(6), SOUND, SOUND).finish()
+    assert booth.alerts == []
+    assert booth.silence.value["seconds"] == booth.watch.silent_s == 0
+    assert booth.silence.exclusions == {"planned_s": 7}
+    assert booth.watch.planned_until_s is None
+
+
+def test_a_silence_that_outlasts_its_plan_is_raised_a_hold_after_it():
+    booth = Booth().play(SOUND).plan(2).play(zeros(7), SOUND).finish()
+    assert edges(booth) == near((3, 6, 8))
+    assert booth.silence.value["seconds"] == round(booth.watch.silent_s, 3) == 5
+
+
+def test_a_shorter_plan_does_not_cut_a_longer_one():
+    booth = Booth().plan(5).play(zeros(1)).plan(1).plan(2, "lights").play(zeros(3)).plan(2)
+    assert edges(booth.play(zeros(6))) == near((6, 9, None))
+
+
+def test_a_source_ends_its_own_plan_only():
+    booth = Booth().plan(100, "ai").plan(4, "operator").play(zeros(2)).plan(0, "ai")
+    assert edges(booth.play(zeros(6)).finish()) == near((4, 7, None))
+    assert booth.silence.value["seconds"] == 4
+
+
+def test_planning_during_a_silence_ends_its_alert():
+    booth = Booth().play(zeros(5)).plan(10).play(zeros(5)).finish()
+    assert edges(booth) == [(0, 3, 5)]
+    assert booth.silence.value["seconds"] == 5
+
+
+def test_a_plan_for_later_excuses_nothing_before_it():
+    booth = Booth().plan(10, t=4)
+    assert booth.watch.planned_until_s is None
+    assert edges(booth.play(zeros(6))) == [(0, 3, 4)]
+
+
+def test_a_flood_of_plans_is_bounded_and_the_longest_holds():
+    booth = Booth().plan(9)
+    for source in range(2 * MAX_WINDOWS):
+        booth.plan(1, str(source))
+    assert booth.watch.dropped_windows == MAX_WINDOWS + 1
+    assert booth.play(zeros(11)).alerts == []
+
+
+def test_a_run_killed_in_a_silence_still_counts_it():
+    booth = Booth().play(SOUND, zeros(2))
+    assert [type(fact) for fact in booth.facts] == [Pause]
+    assert booth.silence.value["seconds"] == pytest.approx(2, abs=0.04)
