@@ -16,7 +16,7 @@ EXACT, SIMILAR = 1e-4, 0.2
 """The share of the master's power that the sum leaves unexplained: where the master is the sum
 times a gain, and where it is still the sum, but limited."""
 MIN_PEAK = 0.01
-FIT_STRIDE = 7
+FIT_STRIDE = 17
 MIN_RISE = 1.001
 
 
@@ -32,19 +32,24 @@ class Headroom:
         self._gain = 0.0
         self._master_peak = MIN_PEAK
         self._peak = 0.0
+        # Compile now, not in the middle of the set.
+        nothing = _read_only(np.zeros((2, layout.width), np.float32))
+        _fit(nothing, self._master, self._decks, 1.0)
+        _sum_peak(nothing, self._decks)
 
     def wants(self, index: int, peaks: list[float]) -> bool:
-        master = peaks[0]
+        master, most = peaks[0], self._gain * sum(peaks[1:])
+        if index % READINGS_PER_S == 0:
+            return master > MIN_PEAK
         if master > self._master_peak * AT_CEILING:
-            bound = max(master, self._gain * sum(peaks[1:]))
-            return bound > self._peak or master >= CLAMPED or index % READINGS_PER_S == 0
-        return master > MIN_PEAK and index % READINGS_PER_S == 0
+            gain_rose = master > most * MIN_RISE > 0
+            return master > self._master_peak or most > self._peak * MIN_RISE or gain_rose
+        return False
 
     def look(self, audio: Block, master_peak: float, t: float) -> list[SumPeak]:
         at_ceiling = master_peak > self._master_peak * AT_CEILING
         self._master_peak = max(self._master_peak, master_peak)
-        audio = audio.view()
-        audio.flags.writeable = False  # one compiled signature, whatever the source
+        audio = _read_only(audio)
         gain, unexplained = _fit(audio, self._master, self._decks, CLAMPED * master_peak)
         if unexplained < EXACT and (not at_ceiling or gain > self._gain):
             self._gain = gain
@@ -56,6 +61,13 @@ class Headroom:
         self._peak = peak
         peak_db, gain_db = (round(20 * math.log10(value), 2) for value in (peak, self._gain))
         return [SumPeak(t=t, peak_dbfs=peak_db, master_gain_db=gain_db)]
+
+
+def _read_only(audio: Block) -> Block:
+    """So that the kernels have one signature, whatever the source."""
+    view = audio.view()
+    view.flags.writeable = False
+    return view
 
 
 @njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]

@@ -79,13 +79,15 @@ class Ramps:
         self._recent.append(sample)
         return moves
 
-    def settle(self) -> list[Move]:
-        """End the move under way."""
+    def settle(self, turned: bool = False) -> list[Move]:
+        """End the move under way, at the rate that has held since, or where it turned back."""
         move, self._move = self._move, None
         if move is None:
             return []
         held = [sample.rate for sample in self._recent if sample.t >= move.last.t]
-        self._steady = move.rate_to = median(held[len(held) // 2 :] or [move.last.rate])
+        if not held or (turned and not self._noise()):
+            held = [move.last.rate]
+        self._steady = move.rate_to = median(held[len(held) // 2 :])
         moved = abs(move.rate_to - move.rate_from) >= self._dead_band(move.track_bpm)
         return [move] if moved else []
 
@@ -106,9 +108,9 @@ class Ramps:
             if sample.t - move.first.t < NUDGE_S:
                 move.last = sample
                 return []
-            move.rate_to = self._steady = move.last.rate
+            moves = self.settle(turned=True)
             self._move = Move(move.rate_to, self._run_up(sample), sample, move.track_bpm)
-            return [move]
+            return moves
         return []
 
     def _run_up(self, sample: Sample) -> Sample:

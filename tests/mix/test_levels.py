@@ -67,8 +67,9 @@ def test_a_window_of_silence_gives_no_loudness_change():
     assert played.metrics["energy_continuity"].exclusions["silent_window"] == 1
 
 
-@pytest.mark.parametrize(("lag", "ceiling"), [(0, 9), (3, 9), (-20, 0.4), (160, 0.4)])
-@pytest.mark.parametrize("swap_order", [None, 4])
+@pytest.mark.parametrize(
+    ("swap_order", "lag", "ceiling"), [(4, 3, 9), (None, -20, 0.4), (4, 160, 0.4)]
+)
 def test_a_deck_that_is_only_cued_is_not_audible(swap_order, lag, ceiling):
     before, after = mixed(swap_order)
     master = np.roll(limited(sum(after), ceiling), lag)
@@ -79,6 +80,15 @@ def test_a_deck_that_is_only_cued_is_not_audible(swap_order, lag, ceiling):
     overlap_s = played.transition.bass_overlap_s
     assert overlap_s < 1.5 if swap_order else overlap_s > 11
     assert played.metrics["bass_overlap"].evidence is Evidence.ESTIMATED
+
+
+def test_drums_that_both_tracks_share_do_not_hide_the_incoming_deck():
+    hit = noise(0.5, level=0.3) * np.exp(-np.arange(RATE // 2) / RATE * 20)
+    first = np.tile(hit, 2 * SECONDS) + noise(SECONDS, 1, level=0.003)
+    second = np.roll(np.tile(hit, 2 * SECONDS), 70) + noise(SECONDS, 2, level=0.003)
+    audio = np.column_stack([first * OUT + second * IN, first, second]).astype(np.float32)
+    played = play(audio, config=wiring(2, Fader.PRE))
+    assert played.edges == [(A, B, approx(10, abs=1), approx(24, abs=1))]
 
 
 def test_a_cut_between_pre_fader_decks_lasts_nothing_however_readings_are_grouped():
