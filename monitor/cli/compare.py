@@ -34,16 +34,16 @@ def compare(
     as_json: AsJson = False,
 ) -> None:
     """Compare two systems over their runs, paired by scenario and seed."""
-    from monitor.evaluate.result import METRICS
+    from monitor.evaluate.measures import MEASURES
     from monitor.experiment import comparison
     from monitor.experiment.views import comparison_text
 
-    chosen = {name.strip().lower() for name in metric or METRICS}
-    if unknown := chosen - set(METRICS):
-        raise InputError(f"--metric {min(unknown)!r}: use one of {', '.join(METRICS)}")
+    chosen = {name.strip().lower() for name in metric or MEASURES}
+    if unknown := chosen - set(MEASURES):
+        raise InputError(f"--metric {min(unknown)!r}: use one of {', '.join(MEASURES)}")
     folder = experiment_folder(runs, config_file)
     pairing = find_pairs(folder, (a, b), split, scenario, track_pool, starting_conditions)
-    names = [name for name in METRICS if name in chosen]
+    names = [name for name in MEASURES if name in chosen]
     outcome = comparison.compare(pairing, names, bootstrap_seed)
     if html:
         from monitor.evaluate.pages import write_page

@@ -11,6 +11,7 @@ from monitor.cli.batch import batch
 from monitor.cli.compare import compare
 from monitor.cli.demo import demo
 from monitor.cli.devices import devices
+from monitor.cli.listen import listen
 from monitor.cli.note import note
 from monitor.cli.replay import replay
 from monitor.cli.report import report
@@ -32,6 +33,7 @@ COMMANDS: list[Callable[..., None]] = [
     simulate,
     batch,
     compare,
+    listen,
 ]
 
 app = typer.Typer(

@@ -158,7 +158,7 @@ def _check_conditions(rivals: list[Attempt]) -> None:
         if clash := _clash(rivals, key):
             option = key.replace("_", "-")
             raise InputError(
-                f"the {name} differ: {key} is {clash}. Correct the labels, or choose with --{option}"
+                f"the {name} differ: {key} is {clash}. Correct the labels, or use --{option}"
             )
 
 
