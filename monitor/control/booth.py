@@ -76,6 +76,8 @@ class Control:
     def use_mapping(self, port: str, controls: ControlMap) -> None:
         if found := self._port(port):
             found.use(controls)
+            if found.connected:  # a profile can make it a human's port
+                self._enter(self._present, self._look, self._present)
 
     def configure(self, config: Config) -> None:
         """Takes the new `[ownership]` settings. Facts that follow come with the next call."""

@@ -230,8 +230,10 @@ def _stands_out(trace: _Trace, idle: Chatter | None) -> bool:
         return True
     if trace.is_button:
         return idle.spread == 0 and not idle.misleading and trace.spread > 0
-    if trace.is_encoder and not _is_motor(idle):
-        return _longest_turn(trace) > 2 * ((idle.remedy and idle.remedy.jitter) or JITTER_STEPS)
+    if trace.is_encoder and idle.remedy is None:
+        return trace.gestures > 0
+    if trace.is_encoder and idle.remedy and idle.remedy.kind is Kind.ENCODER:
+        return _longest_turn(trace) > (idle.remedy.jitter or 0)
     return trace.spread > idle.spread + JITTER_STEPS
 
 

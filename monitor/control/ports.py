@@ -53,7 +53,7 @@ class ControlPort:
     def use(self, controls: ControlMap) -> None:
         self._controls = controls
         self._roles: dict[Address | str, ControlRole] = {}
-        self.surface = Surface(controls, self.surface.remember())
+        self.surface = Surface(controls, self.surface.remember(), self.surface.opened_s)
         self.speaks_for = {
             _CONTROL_ROLES[self.wiring.role],
             *self.wiring.exceptions.roles.values(),
@@ -62,8 +62,7 @@ class ControlPort:
 
     def forget_positions(self, t: float) -> None:
         """Controls may be moved while the port is away, and that is no gesture."""
-        self.surface = Surface(self._controls)
-        self.surface.opened_s = t
+        self.surface = Surface(self._controls, opened_s=t)
 
     def role_of(self, address: Address | str) -> ControlRole:
         role = self._roles.get(address)
@@ -148,8 +147,7 @@ class ControlPort:
     def resume(self, carry: PortCarry) -> list[Alert]:
         self.connected = self.speaking = carry.connected
         self.appeared, self._missing_s, self._reason = carry.appeared, carry.missing_s, carry.reason
-        self.surface = Surface(self._controls, carry.controls)
-        self.surface.opened_s = 0.0
+        self.surface = Surface(self._controls, carry.controls, opened_s=0.0)
         self._alert = self._lost(0.0, 0.0) if carry.alerted else None
         return [self._alert] if self._alert else []
 

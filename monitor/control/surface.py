@@ -59,8 +59,10 @@ class Heard:
 
 
 class Surface:
-    def __init__(self, controls: ControlMap, memories: Iterable[ControlMemory] = ()) -> None:
-        self.opened_s = -inf
+    def __init__(
+        self, controls: ControlMap, memories: Iterable[ControlMemory] = (), opened_s: float = -inf
+    ) -> None:
+        self.opened_s = opened_s
         self._specs = controls.controls
         self._trackers: dict[Address | str, Tracker] = {}
         self._sensors: dict[str, Tracker] = {}

@@ -1,6 +1,6 @@
 import msgspec
 import pytest
-from scipy.stats import chi2
+from scipy.special import gammaincinv
 
 from monitor.alerts.facts import Alert, AlertKind
 from monitor.control.facts import Contest, Note
@@ -11,9 +11,9 @@ from tests.control.booth import PORTS, act, configured, play, stream, tap
 
 
 @pytest.mark.parametrize("count", [0, 1, 2, 7, 100, 5000])
-def test_the_interval_agrees_with_the_chi_squared_form(count):
-    low = chi2.ppf(0.025, 2 * count) / 2 if count else 0
-    assert poisson_interval(count) == pytest.approx((low, chi2.ppf(0.975, 2 * count + 2) / 2))
+def test_the_interval_agrees_with_the_gamma_quantiles(count):
+    low = gammaincinv(count, 0.025) if count else 0
+    assert poisson_interval(count) == pytest.approx((low, gammaincinv(count + 1, 0.975)))
 
 
 def test_the_metric_gives_the_rate_and_its_interval():
