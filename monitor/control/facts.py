@@ -114,6 +114,7 @@ class LivenessCarry(Record, frozen=True, kw_only=True):
     heartbeat_s: float | None
     silent_s: float | None
     losses: tuple[str, ...]
+    alert: Alert | None
 
 
 class ControlMemory(Record, frozen=True, array_like=True):
@@ -132,7 +133,7 @@ class PortCarry(Record, frozen=True, kw_only=True):
     appeared: bool
     missing_s: float | None
     reason: str | None
-    alerted: bool
+    alert: Alert | None
     controls: tuple[ControlMemory, ...]
 
 

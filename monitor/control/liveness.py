@@ -5,7 +5,7 @@ from math import inf
 from monitor.alerts.facts import Alert, AlertKind
 from monitor.control.facts import LivenessCarry, Statements
 from monitor.control.ownership import OwnershipRules
-from monitor.control.ports import recovered
+from monitor.control.ports import carried, recovered
 from monitor.events import Owner
 
 HEARTBEAT = "its heartbeats have stopped"
@@ -72,13 +72,14 @@ class Liveness:
             heartbeat_s=None if self._heartbeat_s is None else self._heartbeat_s - t,
             silent_s=None if self._silent_s is None else self._silent_under_ai(self._silent_s) - t,
             losses=tuple(self._losses),
+            alert=carried(self._alert, t),
         )
 
     def resume(self, carry: LivenessCarry) -> None:
         self._heartbeat_s, self._silent_s = carry.heartbeat_s, carry.silent_s
-        self._losses = list(carry.losses)
-        if self._losses:
-            self._raise(0.0, 0.0, self._losses[0])
+        self._losses, self._alert = list(carry.losses), carry.alert
+        if self._alert:
+            self._out.append(self._alert)
 
     def _silent_under_ai(self, silent_s: float) -> float:
         """A span that opens the run may have been carried over, with silence from before it."""
@@ -89,7 +90,7 @@ class Liveness:
         if reason not in self._losses:
             self._losses.append(reason)
         if self._alert is None:
-            self._raise(max(start_s, 0.0), max(t, self._rules.now), reason)
+            self._raise(start_s, max(t, self._rules.now), reason)
         self._rules.lose_ai(t, reason)
 
     def _raise(self, start_s: float, raised_s: float, reason: str) -> None:

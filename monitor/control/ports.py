@@ -114,17 +114,14 @@ class ControlPort:
         return self._missing_s + (AI_PORT_GRACE_S if patient else 0.0)
 
     def raise_alarm(self) -> Alert:
-        self._alert = self._lost(max(self._missing_s or 0.0, 0.0), max(self.alarm_s, 0.0))
-        return self._alert
-
-    def _lost(self, start_s: float, raised_s: float) -> Alert:
-        return Alert(
+        self._alert = Alert(
             kind=AlertKind.MIDI_LOST,
             port=self.name,
-            start_s=start_s,
-            raised_s=raised_s,
+            start_s=self._missing_s or 0.0,
+            raised_s=self.alarm_s,
             detail=self._reason,
         )
+        return self._alert
 
     def state(self) -> PortState:
         return PortState(
@@ -140,7 +137,7 @@ class ControlPort:
             appeared=self.appeared,
             missing_s=None if self._missing_s is None else self._missing_s - t,
             reason=self._reason,
-            alerted=self._alert is not None,
+            alert=carried(self._alert, t),
             controls=self.surface.remember(),
         )
 
@@ -148,8 +145,12 @@ class ControlPort:
         self.connected = self.speaking = carry.connected
         self.appeared, self._missing_s, self._reason = carry.appeared, carry.missing_s, carry.reason
         self.surface = Surface(self._controls, carry.controls, opened_s=0.0)
-        self._alert = self._lost(0.0, 0.0) if carry.alerted else None
+        self._alert = carry.alert
         return [self._alert] if self._alert else []
+
+
+def carried(alert: Alert | None, t: float) -> Alert | None:
+    return alert and replace(alert, start_s=alert.start_s - t, raised_s=alert.raised_s - t)
 
 
 def recovered(alert: Alert, t: float) -> Alert:

@@ -60,6 +60,8 @@ class Profile(Section, frozen=True):
 def read_profile(path: Path) -> ControlMap:
     """Later entries correct earlier ones, and all of them correct the Mixxx mapping."""
     profile = read_toml(path, Profile)
+    if profile == Profile():
+        raise InputError(f"{path}: the profile is empty; add a [[control]], or drop `mapping`")
     selectors = [parse_selector(entry.midi) for entry in profile.control]
     if sum(selector.size for selector in selectors) > MAX_ADDRESSES:
         raise InputError(f"{path}: names over {MAX_ADDRESSES} controls; narrow its ranges")

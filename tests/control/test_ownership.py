@@ -188,5 +188,5 @@ def test_deadlines_carry_across_a_rollover():
 
 def test_alerts_and_the_chance_of_a_rescue_carry_across_a_rollover():
     night = roll_over([Port(t=100, port=AI, connected=False)], [*tap(10), act(50)])
-    assert times(night) == [("midi_lost", 0, 0, 50), ("ai_lost", 0, 0, 50)]
+    assert times(night) == [("midi_lost", -20, -20, 50), ("ai_lost", -20, -20, 50)]
     assert night.starts == [10]

@@ -71,6 +71,7 @@ def test_a_written_profile_corrects_its_mixxx_mapping(tmp_path):
         ('[[control]]\nmidi = "cc 1"\ntouch = "ch1 note 1"', "motorised"),
         ('[[control]]\nmidi = "cc 1"\nkind = "motorised"\ntouch = "note 1"', "one control"),
         ('[[control]]\nmidi = "nrpn"', "narrow its ranges"),
+        ("", "empty"),
         ('mixxx = "gone.midi.xml"', "gone.midi.xml: cannot be read"),
     ],
 )
