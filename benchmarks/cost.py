@@ -1,0 +1,59 @@
+"""What a whole process costs."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from tests.daemon import SETWATCH
+
+
+class Row(NamedTuple):
+    work: str
+    measured: str
+    target: str
+    met: bool
+
+
+@dataclass(frozen=True)
+class Cost:
+    cpu_s: float
+    wall_s: float
+    peak_mb: float
+    output: bytes
+
+
+# A child's peak memory starts from its parent's, so a small process stands between them.
+_MEASURE = """
+import os, sys
+_, status, usage = os.wait4(os.posix_spawnp(sys.argv[2], sys.argv[2:], os.environ), 0)
+print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss, file=open(sys.argv[1], "w"))
+sys.exit(os.waitstatus_to_exitcode(status))
+"""
+
+
+def cost(*command: object, rounds: int = 3) -> Cost:
+    """The quickest of a few rounds."""
+    return min((_once(command) for _ in range(rounds)), key=lambda each: each.wall_s)
+
+
+def setwatch(*arguments: object, rounds: int = 3) -> Cost:
+    return cost(SETWATCH, *arguments, rounds=rounds)
+
+
+def _once(command: tuple[object, ...]) -> Cost:
+    with tempfile.NamedTemporaryFile("r") as usage:
+        started = time.perf_counter()
+        done = subprocess.run(
+            [sys.executable, "-Sc", _MEASURE, usage.name, *map(str, command)],
+            capture_output=True,
+            env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
+        )
+        wall_s = time.perf_counter() - started
+        if done.returncode:
+            raise SystemExit(f"{command} failed:\n{done.stderr.decode()[-2000:]}")
+        cpu_s, peak_kb = map(float, usage.read().split())
+    return Cost(cpu_s, wall_s, peak_kb / 1024, done.stdout)

@@ -1,0 +1,63 @@
+"""Every speed figure, with the peers measured in the same run: `python -m benchmarks.speed MUSIC`.
+
+Needs ffmpeg, aubio-tools, libebur128-1, jackd2 and libportaudio2, 20 GB of temporary space, and
+about half an hour on an otherwise idle machine.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from benchmarks import commands, live, replay
+from benchmarks.cost import Row
+
+MEASURE_METER = (
+    "import json, pathlib, sys; from benchmarks.meter import measure;"
+    "speed = measure(pathlib.Path(sys.argv[1])); print(json.dumps([speed.meter, speed.libebur128]))"
+)
+
+
+def meter(music: Path, _: Path) -> Iterator[Row]:
+    for name, target, env in (("", 12, {}), (", with no AVX", 1, {"NUMBA_CPU_NAME": "generic"})):
+        command = [sys.executable, "-c", MEASURE_METER, music]
+        ours, peer = json.loads(subprocess.check_output(command, env=os.environ | env))
+        yield Row(
+            f"The meter, 256-frame blocks{name}",
+            f"{ours / peer:.1f} times libebur128 ({ours:.0f} and {peer:.0f} times real time)",
+            f"{target} times" if target > 1 else "Ahead",
+            ours >= target * peer,
+        )
+
+
+PARTS = {
+    "meter": meter,
+    "replay": replay.against_peers,
+    "live": live.cost,
+    "latency": live.latency,
+    "growth": replay.growth,
+    "reading": commands.reading,
+    "batch": commands.batch,
+    "start": commands.start_up,
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("music", type=Path, help="a folder of tracks with a steady beat")
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
+    arguments = parser.parse_args()
+    print("| Work | Measured | Target | Met |\n|---|---|---|---|")
+    for name in arguments.only:
+        with tempfile.TemporaryDirectory() as scratch:
+            for row in PARTS[name](arguments.music, Path(scratch, name)):
+                cells = row.work, row.measured, row.target, "yes" if row.met else "no"
+                print("|", " | ".join(cells), "|", flush=True)
+
+
+if __name__ == "__main__":
+    main()
