@@ -130,6 +130,7 @@ class Mix:
     def _levels(self, audio: Block, readings: Readings) -> tuple[Levels, Levels]:
         """Each tap's power and low-band power as it reaches the room; NaN in a gap."""
         heard = readings["frames"] > self._layout.reading_frame(1) // 2
+        heard &= np.isfinite(readings["power"] + readings["low_power"])
         power = np.where(heard, readings["power"], np.nan)
         low = np.where(heard, readings["low_power"], np.nan)
         if self._shares:

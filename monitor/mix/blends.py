@@ -10,6 +10,8 @@ MAX_UNHEARD_EDGE_S = 1.0
 """An edge that touches a longer gap in capture is unknown."""
 FINAL_QUIET_S = 0.5
 """A deck that is quiet for this long, and until the run ends, has stayed inaudible."""
+LAYER_S = 120.0
+"""A deck that plays on beside another for this long is a layer, which others blend over."""
 ROUNDING_S = 1e-6
 
 
@@ -80,9 +82,18 @@ class Blends:
                 abandoned = self._into.pop(deck)
                 self._end(abandoned, self.presence[deck])
                 if follower:
-                    self._into[follower].outgoing = abandoned.outgoing
+                    self._pass_on(abandoned, self._into[follower])
             elif follower:
                 self._complete(self._into.pop(follower))
+
+    def _pass_on(self, into: Blend, onward: Blend) -> None:
+        """The deck between two blends has left."""
+        if onward.start_s - into.start_s < LAYER_S:
+            onward.outgoing = into.outgoing
+            return
+        self._complete(onward)
+        # A stand-in that nobody is told of keeps the queue whole.
+        self._into[onward.incoming] = Blend(into.outgoing, onward.incoming, onward.start_s, False)
 
     def _complete(self, blend: Blend) -> None:
         outgoing, incoming = self.presence[blend.outgoing], self.presence[blend.incoming]

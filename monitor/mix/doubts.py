@@ -4,8 +4,8 @@ import numpy as np
 
 from monitor.dsp.levels import from_lufs
 from monitor.mix.facts import Flaw
+from monitor.mix.motion import Motion
 from monitor.mix.phase import events_over
-from monitor.mix.playhead import Motion
 from monitor.mix.scene import Scene, Side
 from monitor.mix.tracks import tempo_distance
 from monitor.taps import READINGS_PER_S
@@ -15,7 +15,8 @@ STRIDE_S = 2.0
 MIN_STRIDES = 4
 MAX_BAD_STRIDES = 0.75
 RATE_TOLERANCE = 0.01
-STAMP_TOLERANCE_S, ARRIVAL_TOLERANCE_S = 0.02, 0.08
+STAMP_TOLERANCE_S = 0.02
+JITTER_SIGMAS, MAX_TOLERANCE_S = 5, 0.15
 SEEK_S = 0.1
 LOOP_TOLERANCE_S = 0.005
 TEMPO_TOLERANCE = 0.02
@@ -50,13 +51,13 @@ def _strays_from_rate(side: Side, motion: Motion) -> bool:
     """Whether, seeks and loops apart, the playhead keeps gaining or losing against its rate."""
     steps_s, playing = np.diff(motion.times_s), motion.speeds[:-1] != 0
     strays_s = np.diff(motion.reported_s) - motion.speeds[:-1] * steps_s
-    tolerance_s = ARRIVAL_TOLERANCE_S if motion.on_arrival.any() else STAMP_TOLERANCE_S
+    tolerance_s = min(STAMP_TOLERANCE_S + JITTER_SIGMAS * motion.jitter_s, MAX_TOLERANCE_S)
     jumps = np.abs(strays_s) > SEEK_S
     if 2 * np.count_nonzero(jumps) > len(jumps) and side.load:
         # So many jumps are believable only as a loop, which moves by half beats.
         _, lengths_s = side.load.locate(motion.times_s[:-1], motion.reported_s[:-1])
         off_loop_s = np.abs((strays_s + lengths_s / 4) % (lengths_s / 2) - lengths_s / 4)
-        jumps &= off_loop_s <= (tolerance_s if motion.on_arrival.any() else LOOP_TOLERANCE_S)
+        jumps &= off_loop_s <= (tolerance_s if motion.jitter_s else LOOP_TOLERANCE_S)
     strays_s[jumps | ~playing] = 0
     allowed_s = (RATE_TOLERANCE + np.abs(np.diff(motion.speeds))) * steps_s
     strides = ((motion.times_s[:-1] - motion.times_s[0]) // STRIDE_S).astype(int)

@@ -10,11 +10,13 @@ from monitor.mix.deck import Deck
 from monitor.mix.facts import Why
 from monitor.mix.history import Series
 from monitor.mix.jitter import MIN_EVENTS
-from monitor.mix.playhead import Motion, paired
+from monitor.mix.motion import Motion
+from monitor.mix.playhead import paired
 from monitor.mix.tracks import Load
 
 SEARCH_STEP_S = 0.01
 JUST_AFTER_S = 1e-6
+UNEVEN_JITTER = 2.0
 CONTEXT_S = 8.0
 """How far back to look for more events, when a span holds too few to filter their jitter."""
 
@@ -62,8 +64,11 @@ class Pair:
 
     def error_ms(self, times_s: Series) -> float:
         """The standard error of those offsets."""
-        errors_s = (beats.motion.error_s(times_s) for beats in (self.outgoing, self.incoming))
-        return 1000 * math.hypot(*errors_s)
+        motions = self.outgoing.motion, self.incoming.motion
+        less_s, more_s = sorted(motion.jitter_s for motion in motions)
+        # The usual delay cancels between two decks only if their events are delayed alike.
+        uneven_s = more_s - less_s if more_s > UNEVEN_JITTER * less_s else 0.0
+        return 1000 * math.hypot(uneven_s, *(motion.error_s(times_s) for motion in motions))
 
 
 def events_over(deck: Deck, load: Load | None, start_s: float, end_s: float) -> list[Transport]:
@@ -83,5 +88,8 @@ def pair_over(
     ours, theirs = (events_over(deck, load, start_s, end_s) for deck, load in decks)
     if not (ours and theirs):
         return Why.NO_POSITION
-    ours, theirs = paired(ours, theirs) or (ours, theirs)
-    return Pair(Beats(loads[0], Motion(ours, jitter_s)), Beats(loads[1], Motion(theirs, jitter_s)))
+    together = paired(ours, theirs)
+    motions = [
+        Motion(events, None if together else jitter_s) for events in together or (ours, theirs)
+    ]
+    return Pair(*map(Beats, loads, motions))

@@ -1,23 +1,18 @@
-"""Where a deck's playhead was, from its transport events."""
+"""A deck's recent transport events."""
 
 import math
 from bisect import bisect_right, insort
-from itertools import pairwise
 from operator import attrgetter
 
-import numpy as np
 from msgspec.structs import replace
 
 from monitor.events import Transport
-from monitor.mix.history import HISTORY_S, Series
-from monitor.mix.jitter import steady_positions
+from monitor.mix.history import HISTORY_S
 
 EVENTS_KEPT = 16_384
 SAME_SNAPSHOT_S = 1.0
 """Snapshot numbers wrap round, so only those that arrive together are the same."""
 TELEMETRY_LAPSE_S = 2.0
-MAX_RAMP_STEP_S = 4.0
-RAMP_FIT = 0.2
 
 _time = attrgetter("t")
 
@@ -63,7 +58,7 @@ def paired(
     for event in second:
         by_number.setdefault((event.source, event.snapshot), []).append(event)
     pairs = [
-        (replace(event, on_arrival=False), replace(other, t=event.t, on_arrival=False))
+        (event, replace(other, t=event.t))
         for event in first
         if event.snapshot is not None
         for other in by_number.get((event.source, event.snapshot), ())
@@ -72,46 +67,3 @@ def paired(
     if not pairs or 2 * len(pairs) < min(len(first), len(second)):
         return None
     return [pair[0] for pair in pairs], [pair[1] for pair in pairs]
-
-
-class Motion:
-    """A playhead over a span of time, with arrival jitter filtered out."""
-
-    def __init__(self, events: list[Transport], assumed_jitter_s: float) -> None:
-        events = [event for event, after in pairwise(events) if after.t > event.t] + events[-1:]
-        self.times_s = np.array([event.t for event in events])
-        self.speeds = np.array([event.rate * event.playing for event in events], float)
-        self.reported_s = np.array([event.position_s for event in events], float)
-        self.on_arrival = np.array([event.on_arrival for event in events])
-        self._positions_s, self._errors_s = self.reported_s, np.zeros(len(events))
-        if self.on_arrival.any():
-            steady_s, errors_s = steady_positions(
-                self.times_s, self.reported_s, self.speeds, assumed_jitter_s
-            )
-            self._positions_s = np.where(self.on_arrival, steady_s, self.reported_s)
-            self._errors_s = errors_s * self.on_arrival
-        self._accelerations = np.append(self._ramps(), 0.0)
-
-    def at(self, times_s: Series) -> tuple[Series, Series]:
-        """Positions and speeds. NaN before the first event."""
-        index = self._in_force(times_s)
-        elapsed_s = np.where(index < 0, np.nan, times_s - self.times_s[index])
-        gained = self._accelerations[index] * elapsed_s
-        positions_s = self._positions_s[index] + (self.speeds[index] + gained / 2) * elapsed_s
-        return positions_s, self.speeds[index] + gained
-
-    def error_s(self, times_s: Series) -> float:
-        """The standard error of the timing at these times."""
-        return float(np.median(self._errors_s[self._in_force(times_s)]))
-
-    def _in_force(self, times_s: Series) -> np.ndarray:
-        return np.searchsorted(self.times_s, times_s, side="right") - 1
-
-    def _ramps(self) -> Series:
-        """Where the next position shows that the rate moved smoothly between two events."""
-        steps_s, changes = np.diff(self.times_s), np.diff(self.speeds)
-        ahead_s = np.diff(self._positions_s) - self.speeds[:-1] * steps_s
-        expected_s = changes * steps_s / 2
-        smooth = np.abs(ahead_s - expected_s) <= RAMP_FIT * np.abs(expected_s)
-        running = (self.speeds[:-1] > 0) & (self.speeds[1:] > 0)
-        return np.where(smooth & running & (steps_s <= MAX_RAMP_STEP_S), changes / steps_s, 0.0)

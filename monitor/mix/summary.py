@@ -223,7 +223,7 @@ class _Run:
             missing={
                 **missing,
                 **({"failed_lookups": lookups} if lookups else {}),
-                "capture_gap_s": self._gap_s,
+                "gap_s": self._gap_s,
             },
             definition=definition.text,
             version=definition.version,

@@ -54,7 +54,7 @@ class TempoWatch:
                 audible = presence.audible and presence.until_s > booth.now_s - 1
             else:
                 audible = bool(event and event.playing and booth.windows.on_air(tap, booth.now_s))
-            if audible and event:
+            if audible and event and event.playing:
                 self._declared_s += 1
             elif audible:
                 self._undeclared_s[tap] += 1
@@ -108,7 +108,8 @@ class TempoWatch:
         """An estimate counts only where nothing was declared: no rate, and no other track."""
         deck = self._booth.decks[change.deck]
         reloaded = deck.tracks.at(change.start_s - 1) is not deck.tracks.at(change.end_s + 1)
-        return not reloaded and deck.transport(change.end_s) is None
+        event = deck.transport(change.end_s)
+        return not reloaded and not (event and event.playing)
 
     def _declared(self, deck: Tap, move: Move) -> TempoChanged:
         span_s, rates = (move.first.t, move.last.t), (move.rate_from, move.rate_to)

@@ -6,8 +6,8 @@ import numpy as np
 
 from monitor.metric import Evidence
 from monitor.mix.facts import Why
+from monitor.mix.motion import Motion
 from monitor.mix.phase import Beats, events_over, pair_over
-from monitor.mix.playhead import Motion
 from monitor.mix.scene import Finding, Scene, Side
 from monitor.taps import Tap
 

@@ -103,15 +103,22 @@ def test_each_source_has_its_own_latency():
     assert (shifted.beat_offset_ms, shifted.start_s) == approx((5, 16.04))
 
 
-@pytest.mark.parametrize("seed", range(3))
+def test_noise_in_the_rate_does_not_blur_exact_positions():
+    random = np.random.default_rng(0)
+    noisy = {"rate_at": lambda t: 1 + random.uniform(-0.003, 0.003), "every": 0.9}
+    events = reports(A, lambda t: t, **noisy) + reports(B, lambda t: t, **noisy)
+    assert declared(track(A), track(B), *events).transition.beat_error_ms < 0.3
+
+
+@pytest.mark.parametrize(("seed", "on_arrival"), [(0, True), (1, True), (2, False)])
 @pytest.mark.parametrize("shape", ["uniform", "exponential"])
-def test_arrival_jitter_does_not_show_up_as_beat_error(shape, seed):
+def test_arrival_jitter_does_not_show_up_as_beat_error(shape, seed, on_arrival):
     random = np.random.default_rng(seed)
     delay = {
         "uniform": lambda: random.uniform(0, 0.03),
         "exponential": lambda: random.exponential(0.015),
     }[shape]
-    jittery = {"delay": delay, "on_arrival": True}
+    jittery = {"delay": delay, "on_arrival": on_arrival}
     # The incoming deck is snapped into phase just before the blend.
     events = reports(A, lambda t: t, **jittery)
     events += reports(B, lambda t: t - 0.07 * (t < 15.5), **jittery)

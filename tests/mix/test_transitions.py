@@ -95,6 +95,11 @@ def test_when_the_middle_deck_leaves_the_third_blends_from_the_first():
     assert Status.ABANDONED in played.outcomes
 
 
+def test_a_loop_that_plays_all_along_does_not_hide_the_blends_over_it():
+    played = play(set_of(150, [(2, 135)], [(125, 150)], [(0, 150)]))
+    assert played.edges == [(A, B, near(125), near(135))]
+
+
 def test_back_to_back_transitions_are_both_found():
     played = play(set_of(30, [(0, 10), (12.5, 30)], [(5, 17)]))
     assert played.edges == [(A, B, near(5), near(10)), (B, A, near(12.5), near(17))]
@@ -108,7 +113,7 @@ def test_a_file_that_ends_right_after_a_blend_has_it_but_not_its_energy():
 def test_a_gap_in_capture_is_not_a_deck_leaving():
     played = play(set_of(30, [(0, 20)], [(10, 30)]), gaps=[(3, 7), (13, 17)])
     assert played.edges == [(A, B, near(10), near(20))]
-    assert played.metrics[DURATION].missing["capture_gap_s"] == approx(8)
+    assert played.metrics[DURATION].missing["gap_s"] == approx(8)
 
 
 @pytest.mark.parametrize("gap", [(8, 13), (18, 23), (8, 23)])
