@@ -13,6 +13,7 @@ from monitor.estimate.phase import SIXTEENTHS, WEIGHTS, beat_chances, beat_cues
 MIN_BEATS = 8
 
 _CELLS = 384
+_FULL_TRUST_BEATS = 32  # fewer say less about where the beat is
 _REACH_MS = 20  # how far from a sixteenth its onset may be
 _OFF_BEAT_WEIGHT = 0.3
 _TIMING_WEIGHTS = np.array([0.5, 1, 1, 1, 1, 1], np.float32)  # bass notes start slowly
@@ -49,7 +50,13 @@ def find_beats(history: History, start_ms: int, end_ms: int, guesses: list[Times
     first = strongest + likeliest * _CELLS // SIXTEENTHS - reach
     onset = first + peak(profile.take(range(first, first + 2 * reach + 1), mode="wrap"))
     ticks += start_ms + (onset / _CELLS % 1) * lengths
-    return Beats(ticks, beat_chances(cues, WEIGHTS), cues)
+    trust = min(1.0, len(ticks) / _FULL_TRUST_BEATS)
+    return Beats(ticks, beat_chances(cues, trust * WEIGHTS), cues)
+
+
+def load_kernels(history: History) -> None:
+    """Compile what a query needs now, so that no block of a live run has to wait for it."""
+    find_beats(history, 0, 6000, [np.arange(0.0, 6000, 500)])
 
 
 def _profile(rises: Floats, ticks: Times) -> Floats:

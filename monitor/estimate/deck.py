@@ -35,13 +35,15 @@ class Deck:
         self._repetition = Repetition(self.history)
         self._changes = ChangeFinder(tap)
         self._bpms = np.full(HISTORY_S, np.nan)  # at the end of each second
+        self._played = np.zeros(HISTORY_S, bool)  # through each second
         self._playing_s = 0
 
     def follow_tempo(self, now_s: int) -> list[TempoChange]:
         """Take the second that has just ended."""
         self.bpm = None
         self._bpms[now_s % HISTORY_S] = np.nan
-        if not self._repetition.add(now_s - 1):
+        played = self._played[(now_s - 1) % HISTORY_S] = self._repetition.add(now_s - 1)
+        if not played:
             return self.stop(now_s)
         self._playing_s += 1
         if self._playing_s < LOCAL_S:
@@ -74,19 +76,28 @@ class Deck:
 
     def beats(self, bpm: float, overlap: Span, context: Span) -> Beats | None:
         """The beats of the overlap, learnt from as much of the context as shares its tempo."""
+        context = self._sounding(context)
         times, bpms = self._tempo_curve(bpm, context)
         inside = bpms[(times >= overlap[0]) & (times <= overlap[1])]
         slowest, fastest = inside.min(initial=bpm), inside.max(initial=bpm)
         other = times[
             (bpms < slowest * (1 - _WANDER_SHARE)) | (bpms > fastest * (1 + _WANDER_SHARE))
         ]
-        start_s = min(overlap[0], (other[other < overlap[0]] + 1).max(initial=context[0]))
-        end_s = max(overlap[1], (other[other > overlap[1]] - 1).min(initial=context[1]))
+        start_s = max(context[0], min(overlap[0], other[other < overlap[0]].max(initial=-1) + 1))
+        end_s = min(context[1], max(overlap[1], other[other > overlap[1]].min(initial=np.inf) - 1))
         start_ms, end_ms = math.ceil(start_s * 1000), math.floor(end_s * 1000)
         guesses = [np.arange(0.0, end_ms - start_ms, 60_000 / bpm)]
         if fastest - slowest > 2 * _WANDER_SHARE * bpm:
             guesses.append(_ticks_along(times * 1000 - start_ms, bpms, end_ms - start_ms))
         return find_beats(self.history, start_ms, end_ms, guesses)
+
+    def _sounding(self, span: Span) -> Span:
+        """Less any silence at its ends, whose edges would pass for the strongest of onsets."""
+        seconds = np.arange(math.floor(span[0]), math.floor(span[1]))
+        played = seconds[self._played.take(seconds, mode="wrap")]
+        if not len(played):
+            return span[0], span[0]
+        return max(span[0], played[0]), span[1] if played[-1] == seconds[-1] else played[-1]
 
     def _tempo_curve(self, bpm: float, span: Span) -> tuple[Times, Times]:
         """The readings that were near `bpm`, dated to when they were true, less lone strays."""

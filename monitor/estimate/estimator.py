@@ -7,7 +7,7 @@ on the audio in its window, never on how that was fed.
 import numpy as np
 
 from monitor.config import Config
-from monitor.estimate.beats import Beats, beat_offsets
+from monitor.estimate.beats import Beats, beat_offsets, load_kernels
 from monitor.estimate.changes import LARGEST_SHARE
 from monitor.estimate.deck import Deck, Span
 from monitor.estimate.history import HISTORY_S
@@ -33,6 +33,9 @@ class Estimator:
         self._gates = config.estimate
         self._decks = {tap: Deck(tap, layout, config.estimate) for tap in layout.decks}
         self._readings = 0
+        for deck in self._decks.values():
+            deck.tempo(0, _LIVE_TEMPO_S)  # compiles the search
+            load_kernels(deck.history)
 
     def configure(self, config: Config) -> None:
         self._gates = config.estimate

@@ -4,6 +4,8 @@ That is mono audio at 8 kHz, for pitch, and the power of six bands each millisec
 Neither depends on the sound card's rate.
 """
 
+import math
+
 import numpy as np
 from numba import njit
 from numpy.typing import NDArray
@@ -14,6 +16,7 @@ Floats = NDArray[np.float32]
 
 HISTORY_S = 360
 AUDIO_RATE = 8000
+PITCH_RATE = AUDIO_RATE // 2
 POWER_RATE = 1000
 CROSSOVERS_HZ = (140.0, 400.0, 1000.0, 2200.0)
 BANDS = len(CROSSOVERS_HZ) + 2  # the last is the treble that 8 kHz audio cannot hold
@@ -26,8 +29,17 @@ _CUTOFF_HZ = 3400
 _TREBLE_PEAK_HZ = 12_000
 _LOUDEST = 1000.0  # anything beyond it, NaN included, is not audio
 _TINY = 1e-12
-_WARPED = np.tan(np.pi * np.array(CROSSOVERS_HZ) / AUDIO_RATE)
-_GAINS = tuple((float(g), float(1 / (1 + g * (g + np.sqrt(2))))) for g in _WARPED)
+
+
+def _crossover_gains(hz: float) -> tuple[float, ...]:
+    """A Butterworth state-variable filter, solved so that each state is one step from the last."""
+    warped = math.tan(math.pi * hz / AUDIO_RATE)
+    drive = 2 * warped / (1 + warped * (warped + math.sqrt(2)))
+    keep = 1 - drive * (warped + math.sqrt(2))
+    return keep, drive, warped * (1 + keep), warped * drive, 1 / (2 * warped)
+
+
+_GAINS = tuple(_crossover_gains(hz) for hz in CROSSOVERS_HZ)
 
 
 class History:
@@ -50,16 +62,11 @@ class History:
         """Shaped (bands, milliseconds)."""
         return unwrap(self._power, start_ms, end_ms)
 
-    def half_rate_frames(self, starts_ms: NDArray[np.float64], window: Floats) -> Floats:
-        """Windowed stretches of the audio at 4 kHz, shaped (starts, window)."""
+    def frames(self, starts_ms: NDArray[np.float64], window: Floats) -> Floats:
+        """Windowed stretches of the audio at PITCH_RATE, shaped (starts, window)."""
         frames = np.empty((len(starts_ms), len(window)), np.float32)
         _gather(self._audio, (starts_ms * (AUDIO_RATE / 1000)).astype(np.int64), window, frames)
         return frames
-
-    def frames(self, starts_s: NDArray[np.float64], size: int) -> Floats:
-        """Stretches of the 8 kHz audio, shaped (starts, size)."""
-        starts = (starts_s * AUDIO_RATE).astype(int).tolist()
-        return np.stack([unwrap(self._audio, start, start + size) for start in starts])
 
 
 def unwrap(ring: Floats, start: int, end: int) -> Floats:
@@ -135,14 +142,12 @@ def _resample(mono: Floats, frames: int, filters: Floats, samples: Floats) -> No
 
 @njit(cache=True, nogil=True, fastmath=True)  # type: ignore[untyped-decorator]
 def _crossover(
-    sample: float, gains: tuple[float, float], band: float, low: float
+    sample: float, gains: tuple[float, ...], band: float, low: float
 ) -> tuple[float, float, float, float]:
-    """One step of a Butterworth state-variable filter: low-pass, high-pass, and its new state."""
-    warped, scale = gains
-    high = (sample - low - (warped + np.sqrt(2.0)) * band) * scale
-    middle = band + warped * high
-    below = low + warped * middle
-    return below, high, middle + warped * high, below + warped * middle
+    """One sample's low-pass and high-pass, and the filter's new state."""
+    next_band = gains[0] * band + gains[1] * (sample - low)
+    next_low = low + gains[2] * band + gains[3] * (sample - low)
+    return (low + next_low) / 2, gains[4] * (next_band - band), next_band, next_low
 
 
 @njit(cache=True, nogil=True, fastmath=True)  # type: ignore[untyped-decorator]
@@ -185,7 +190,8 @@ def _treble(mono: Floats, frames: int, lag: int, power: Floats, first_hop: int) 
 
 @njit(cache=True, nogil=True, fastmath=True)  # type: ignore[untyped-decorator]
 def _gather(audio: Floats, starts: NDArray[np.int64], window: Floats, frames: Floats) -> None:
-    size = 2 * len(window) + 1
+    """Halve the rate with a seven-tap half-band filter."""
+    size = 2 * len(window) + 5
     wrapped = np.empty(size, np.float32)
     for frame in range(len(starts)):
         first = starts[frame] % len(audio)
@@ -195,5 +201,7 @@ def _gather(audio: Floats, starts: NDArray[np.int64], window: Floats, frames: Fl
                 wrapped[at] = audio[(first + at) % len(audio)]
             samples = wrapped
         for at in range(len(window)):
-            pair = samples[2 * at] + samples[2 * at + 2]
-            frames[frame, at] = window[at] * (pair + np.float32(2) * samples[2 * at + 1])
+            near = samples[2 * at + 2] + samples[2 * at + 4]
+            far = samples[2 * at] + samples[2 * at + 6]
+            middle = np.float32(16) * samples[2 * at + 3]
+            frames[frame, at] = window[at] * (middle + np.float32(9) * near - far)

@@ -1,29 +1,98 @@
-"""The key of a stretch of audio, from its spectral peaks."""
+"""The key of a stretch of audio, from the peaks of its mean spectrum."""
 
 import numpy as np
+from numpy.typing import NDArray
 
-from monitor.estimate.history import AUDIO_RATE, History
+from monitor.estimate.history import PITCH_RATE, History
 from monitor.estimate.results import KeyEstimate
 
-SIZE = 4096
-_WINDOW = np.hanning(SIZE).astype(np.float32)
-_MAJOR = [6.35, 2.23, 3.48, 2.33, 4.38, 4.09, 2.52, 5.19, 2.39, 3.66, 2.29, 2.88]
-_MINOR = [6.33, 2.68, 3.52, 5.38, 2.60, 3.53, 2.54, 4.75, 3.98, 2.69, 3.34, 3.17]
-_PROFILES = np.array([np.roll(mode, tonic) for mode in (_MAJOR, _MINOR) for tonic in range(12)])
+Values = NDArray[np.float64]
+
+_MIN_S = 4.0
+_SIZE = 2048
+_FRAME_MS = 1000 * _SIZE / PITCH_RATE
+_MAX_FRAMES = 112
+_WINDOW = np.hanning(_SIZE).astype(np.float32)
+_FLOOR = np.full(21, 1 / 21)
+_MIN_PEAK = 1.1  # times the floor around it
+_MIN_PEAKS = 5
+_QUIET = 0.01  # of the loudest frame: the ends of a fade, where there is mostly noise
+
+# MIDI notes. The range fades at both ends, so that a pitch shift moves no note suddenly in or out.
+_RANGE, _RANGE_WEIGHTS = (36, 48, 75, 93), (0, 1, 1, 0)
+
+# How much of each degree a piece holds: most of the tonic, then its triad, then its scale.
+_MAJOR = (4, 0, 1.5, 0, 2, 1.5, 0, 3, 0, 1.5, 0, 1.2)
+_MINOR = (4, 0, 1.3, 2, 0, 1.5, 0, 3, 1.2, 0, 1.5, 0.2)
+_OVERTONES = (0, 0, 7, 0, 4)  # semitones above the note, within the octave
+_OVERTONE_DECAY = 0.6
+
+# Each of these makes a confidence of 0.5, and the weakest decides.
+_FIT = 0.5  # correlation with the best key
+_LEAD = 0.025  # over the next best
+_IN_TUNE = 0.2  # how well the peaks keep to one grid of semitones
+_OFF_QUARTER_TONE = 0.04  # semitones; a quarter tone out is as near to two keys
+
+
+def _standard(values: Values) -> Values:
+    centred = values - values.mean(axis=-1, keepdims=True)
+    scaled: Values = centred / (np.linalg.norm(centred, axis=-1, keepdims=True) + 1e-12)
+    return scaled
+
+
+def _sounding(degrees: tuple[float, ...], tonic: int) -> Values:
+    partials = [
+        np.roll(degrees, tonic + up) * _OVERTONE_DECAY**n for n, up in enumerate(_OVERTONES)
+    ]
+    return np.array(partials).sum(axis=0, dtype=np.float64)  # type: ignore[no-any-return]
+
+
+_PROFILES = _standard(
+    np.array([_sounding(mode, tonic) for mode in (_MAJOR, _MINOR) for tonic in range(12)])
+)
 
 
 def estimate_key(history: History, start_s: float, end_s: float) -> KeyEstimate | None:
-    if end_s - start_s < 4:
+    if end_s - start_s < _MIN_S:
         return None
-    frames = history.frames(np.linspace(start_s, end_s - SIZE / AUDIO_RATE, 48), SIZE)
-    spectrum = np.abs(np.fft.rfft(frames * _WINDOW)).mean(axis=0)
-    bins = np.arange(40, 1024)
-    bins = bins[(spectrum[bins] > spectrum[bins - 1]) & (spectrum[bins] > spectrum[bins + 1])]
-    if len(bins) < 12:
+    notes, weights = _peaks(_mean_spectrum(history, start_s * 1000, end_s * 1000))
+    if np.count_nonzero(weights) < _MIN_PEAKS:
         return None
-    pitch = 12 * np.log2(bins * AUDIO_RATE / SIZE / 440) + 69
-    tuning = np.angle(spectrum[bins] @ np.exp(2j * np.pi * pitch)) / (2 * np.pi)
-    chroma = np.bincount(np.round(pitch - tuning).astype(int) % 12, spectrum[bins], 12)
-    fits = np.corrcoef(chroma, _PROFILES)[0, 1:]
-    best = int(fits.argmax())
-    return KeyEstimate(best % 12, best >= 12, float(max(0, fits[best])))
+    # A pitch fader detunes every note alike.
+    grid = complex(weights @ np.exp(2j * np.pi * notes) / weights.sum())
+    detune = float(np.angle(grid)) / (2 * np.pi)
+    notes -= detune
+    chroma = np.bincount(
+        np.round(notes).astype(int) % 12, weights * np.cos(np.pi * notes) ** 2, minlength=12
+    )
+    fits = _PROFILES @ _standard(chroma.astype(np.float64))
+    second, best = np.argsort(fits)[-2:].tolist()
+    evidence = min(
+        (max(0.0, fits[best]) / _FIT) ** 4,
+        (fits[best] - fits[second]) / _LEAD,
+        (abs(grid) / _IN_TUNE) ** 2,
+        (0.5 - abs(detune)) / _OFF_QUARTER_TONE,
+    )
+    return KeyEstimate(best % 12, best >= 12, float(evidence / (1 + evidence)))
+
+
+def _mean_spectrum(history: History, start_ms: float, end_ms: float) -> Values:
+    """Every frame counts alike, so that a fader does not choose the chord."""
+    count = min(_MAX_FRAMES, int(2 * (end_ms - start_ms) / _FRAME_MS))
+    starts_ms = np.linspace(start_ms, end_ms - _FRAME_MS - 1, count)
+    spectra = np.abs(np.fft.rfft(history.frames(starts_ms, _WINDOW)))
+    levels = spectra.mean(axis=1)
+    return np.asarray(1 / (levels + _QUIET * levels.max() + 1e-9) @ spectra, np.float64)
+
+
+def _peaks(spectrum: Values) -> tuple[Values, Values]:
+    """The pitch of each peak, as a MIDI note, and how far it stands above the drums and noise."""
+    floor = np.convolve(np.minimum(spectrum, np.convolve(spectrum, _FLOOR, "same")), _FLOOR, "same")
+    left, middle, right = spectrum[:-2], spectrum[1:-1], spectrum[2:]
+    bins = 1 + np.flatnonzero(
+        (middle > np.maximum(left, right)) & (middle > _MIN_PEAK * floor[1:-1])
+    )
+    left, middle, right = np.log(spectrum[[bins - 1, bins, bins + 1]] + 1e-12)
+    hz = (bins + (right - left) / (2 * (2 * middle - left - right))) * PITCH_RATE / _SIZE
+    notes = 69 + 12 * np.log2(hz / 440)
+    return notes, (spectrum - floor)[bins] * np.interp(notes, _RANGE, _RANGE_WEIGHTS)

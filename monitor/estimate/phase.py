@@ -16,15 +16,15 @@ SIXTEENTHS = 4
 
 # A softmax over the four positions, fitted by benchmarks/fit_beat.py. Low bands come first.
 WEIGHTS = np.array([
-    0.56, 0.86, 2.21, 1.03, 1.34, -0.16,  # attack
-    -0.11, -4.16, -3.06, 0.58, -1.14, -1.14,  # what follows
-    0.75, -1.00, -2.08, -1.04, 2.33, 2.50,  # backbeat
-    -1.05, 1.36, 1.76,  # bass
-    0.12, 2.11, 4.50,  # change of harmony
-    1.26,  # break in the pattern
+    0.66, 0.81, 2.26, 1.21, 1.29, -0.13,  # attack
+    -0.10, -4.07, -2.90, 0.57, -1.15, -1.08,  # what follows
+    0.57, -1.26, -2.20, -1.00, 2.30, 2.52,  # backbeat
+    -0.95, 1.25, 1.86,  # bass
+    0.10, 1.88, 4.66,  # change of harmony
+    1.24,  # break in the pattern
 ])  # fmt: skip
 
-_FRAME = 512  # at half the history's rate: 128 ms, and 7.8 Hz a bin
+_FRAME = 512  # 128 ms, and 7.8 Hz a bin
 _WINDOW = np.hanning(_FRAME).astype(np.float32)
 _LOWEST_BIN, _MELODY_BIN = 4, 32
 _BASS_BINS = (4, 8, 12, 18)
@@ -45,7 +45,7 @@ def beat_cues(
     sixteenths = np.interp(np.arange(beats * SIXTEENTHS + 1) / SIXTEENTHS, range(len(ticks)), ticks)
     shape = cut(amplitudes, sixteenths, _CELLS).reshape(-1, 2, SIXTEENTHS, BANDS, _CELLS).mean(0)
     body = shape[..., :-1].mean(axis=-1)
-    frames = history.half_rate_frames(start_ms + sixteenths[:-1], _WINDOW)
+    frames = history.frames(start_ms + sixteenths[:-1], _WINDOW)
     spectra = np.abs(np.fft.rfft(frames))
     return np.hstack([
         shape[..., :3].mean(axis=(0, -1)),

@@ -46,21 +46,21 @@ class Repetition:
     def __init__(self, history: History) -> None:
         self._history = history
         self._onsets = np.zeros((_GROUPS, _LAGS + _RATE), np.float32)
-        self._rows = np.zeros((_LAGS, HISTORY_S), np.float32, order="F")
+        self._rows = np.zeros(HISTORY_S * _LAGS, np.float32)
         self._quiet_hops = _SILENT_HOPS
 
     def add(self, second: int) -> bool:
         """Take a second that has just ended. Says whether the deck played through it."""
         lead = (_AFTER + _BEFORE) * _HOP
         power = self._history.power(second * POWER_RATE - lead, (second + 1) * POWER_RATE)
-        row = self._rows[:, second % HISTORY_S]
+        row = self._rows[second % HISTORY_S * _LAGS :][:_LAGS]
         self._quiet_hops, stopped = _correlate(power, self._onsets, row, self._quiet_hops)
         return not stopped
 
     def over(self, first_second: int, end_second: int) -> Floats:
         """The mean correlation at each lag, over the seconds that had any onsets."""
-        rows = unwrap(self._rows, first_second, end_second)
-        total: Floats = rows.sum(axis=1)
+        rows = unwrap(self._rows, first_second * _LAGS, end_second * _LAGS)
+        total: Floats = rows.reshape(-1, _LAGS).sum(axis=0)
         return total / max(total[0], np.float32(1))
 
 
