@@ -11,6 +11,7 @@ from monitor.cli.batch import batch
 from monitor.cli.compare import compare
 from monitor.cli.demo import demo
 from monitor.cli.devices import devices
+from monitor.cli.keys import keys, link
 from monitor.cli.listen import listen
 from monitor.cli.note import note
 from monitor.cli.replay import replay
@@ -34,6 +35,8 @@ COMMANDS: list[Callable[..., None]] = [
     batch,
     compare,
     listen,
+    keys,
+    link,
 ]
 
 app = typer.Typer(

@@ -1,12 +1,15 @@
 """The config: every key, its default and its range."""
 
+from msgspec.structs import replace
+
 from monitor.config.alerts import Clipping, DeadChannel, Silence
 from monitor.config.audio import Audio, Taps
 from monitor.config.control import MidiPort, OscPort, Ownership
 from monitor.config.estimate import Estimate
 from monitor.config.mix import Mix
+from monitor.config.notify import Hours, Notify
 from monitor.config.runs import Labels, Library, Storage
-from monitor.config.serve import Http, Zmq
+from monitor.config.serve import Access, Http, Zmq
 from monitor.schema import Section
 
 
@@ -24,6 +27,9 @@ class Config(Section, frozen=True):
     library: Library = Library()
     zmq: Zmq = Zmq()
     http: Http = Http()
+    access: Access = Access()
+    notify: Notify = Notify()
+    hours: Hours = Hours()
     storage: Storage = Storage()
     labels: Labels = Labels()
 
@@ -42,5 +48,10 @@ class Config(Section, frozen=True):
         return self.labels != Labels() if self.storage.record is None else self.storage.record
 
     def public(self) -> "Config":
-        """The config as runs store it: without its secrets."""
-        return self
+        """The config as runs store it: without its secrets. A command's arguments may be one."""
+        return replace(
+            self,
+            zmq=Zmq(self.zmq.publish, self.zmq.events),
+            http=Http(self.http.listen),
+            notify=replace(self.notify, urls=(), command=(), recovery_command=(), command_dir=None),
+        )

@@ -12,7 +12,8 @@ from monitor.documents import convert, read_toml
 from monitor.errors import InputError
 
 
-def load_config(path: Path | None) -> Config:
+def load_config(path: Path | None, *, notifies: bool = True) -> Config:
+    """A caller that `notifies` nobody is spared the check of the receivers, which is slow."""
     if path is None:
         return Config()
     config = read_toml(path, Config)
@@ -23,8 +24,20 @@ def load_config(path: Path | None) -> Config:
         except (RuntimeError, ValueError) as error:
             raise InputError(f"{path}: {name!r} is not a usable path: {error}") from error
 
+    notify = config.notify
+    if notify.command or notify.recovery_command:
+        notify = replace(notify, command_dir=beside(notify.command_dir or "."))
+    if notifies and (notify.urls or notify.command_dir):
+        from monitor.notify.trial import check_receivers
+
+        try:
+            check_receivers(notify)
+        except ValueError as error:
+            raise InputError(f"{path}: {error}") from error
+
     return replace(
         config,
+        notify=notify,
         midi=tuple(replace(p, mapping=p.mapping and beside(p.mapping)) for p in config.midi),
         library=replace(config.library, paths=tuple(map(beside, config.library.paths))),
         storage=replace(config.storage, dir=config.storage.dir and beside(config.storage.dir)),

@@ -34,7 +34,6 @@ class Network:
 
 
 async def serve_http(app: web.Application, link: socket.socket) -> None:
-    # No access log: a link for the phone carries the token.
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=SHUTDOWN_S)
     await runner.setup()
     try:

@@ -50,6 +50,8 @@ class Exporter(Collector):
         """What each has dropped."""
         self.extras: list[Series] = []
         """Counters that other outputs keep."""
+        self.gauges: list[Series] = []
+        """And their gauges."""
         self._raised = Counter(dict.fromkeys(_subjects(config), 0))
         # One tuple, so that a scrape never sees a new run beside the totals from before it.
         self._view: tuple[State, Earlier] | None = None
@@ -78,7 +80,7 @@ class Exporter(Collector):
         state, earlier = self._view
         for series in (*RUN_COUNTERS, *DAEMON_COUNTERS, *self.extras):
             yield _family(CounterMetricFamily, series, state, earlier)
-        for series in GAUGES:
+        for series in (*GAUGES, *self.gauges):
             yield _family(GaugeMetricFamily, series, state, earlier)
         yield from self._alerts(state)
         yield from self._queues(state, earlier)

@@ -7,12 +7,14 @@ import socket
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
 
 import zmq
 
+from monitor.config.serve import Zmq
 from monitor.errors import InputError
 from monitor.event_json import MAX_EVENT_BYTES
+from monitor.serve.addresses import split_address, zmq_is_local
+from monitor.serve.curve import DOMAIN, demand_key
 
 LINGER_MS = 200
 PUBLISH_QUEUE = 1000  # per subscriber; ZeroMQ drops for one that falls further behind
@@ -20,9 +22,16 @@ EVENT_QUEUE = 32  # per sender, whose own queue then fills
 
 
 def bind_zmq(
-    context: "zmq.Context[Any]", kind: int, key: str, address: str, held: ExitStack
+    context: "zmq.Context[Any]", kind: int, name: str, settings: Zmq, held: ExitStack
 ) -> "zmq.Socket[bytes]":
+    """`name` is the key of [zmq] that holds the address."""
+    key, address = f"zmq.{name}", getattr(settings, name)
     link: zmq.Socket[bytes] = context.socket(kind)
+    # With a domain, ZeroMQ refuses its oldest protocol, which a web page's POST can pass for.
+    link.zap_domain = DOMAIN.encode()
+    if not zmq_is_local(address):
+        demand_key(link, settings)
+    link.ipv6 = "[" in address
     link.linger = LINGER_MS
     link.sndhwm = PUBLISH_QUEUE
     link.rcvhwm = EVENT_QUEUE
@@ -43,25 +52,17 @@ def bind_zmq(
 
 def bind_inet(kind: socket.SocketKind, key: str, address: str, held: ExitStack) -> socket.socket:
     host, port = split_address(key, address)
+    host = "0.0.0.0" if host == "*" else host
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
         if kind is socket.SOCK_STREAM:
-            return held.enter_context(socket.create_server((host, port), family=family))
+            server = socket.create_server((host, port), family=family, dualstack_ipv6=host == "::")
+            return held.enter_context(server)
         link = held.enter_context(socket.socket(family, kind))
         link.bind((host, port))
     except OSError as error:
         raise _cannot_listen(key, address, error.errno, "127.0.0.1:PORT") from error
     return link
-
-
-def split_address(key: str, address: str) -> tuple[str, int]:
-    try:
-        parts = urlsplit(f"//{address}")
-        if parts.hostname and parts.port is not None:
-            return parts.hostname, parts.port
-    except ValueError:
-        pass
-    raise InputError(f'{key} is "{address}"; give a host and a port, such as 127.0.0.1:9470')
 
 
 def _cannot_listen(key: str, address: str, code: int | None, form: str) -> InputError:

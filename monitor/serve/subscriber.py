@@ -1,5 +1,6 @@
 """The reading end of the daemon's ZeroMQ stream."""
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,6 +9,7 @@ import zmq
 
 from monitor.config.serve import Zmq
 from monitor.errors import InputError
+from monitor.serve.curve import present_key
 
 QUIET_MS = 1000
 
@@ -20,8 +22,12 @@ def subscribe(address: str, settings: Zmq) -> Iterator[Message | None]:
     with context, context.socket(zmq.SUB) as link:
         link.linger = 0
         link.subscribe(b"")
+        link.ipv6 = "[" in address
+        present_key(link, address, settings)
         try:
-            link.connect(address.replace("//*:", "//127.0.0.1:"))
+            link.connect(
+                re.sub(r"//(\*|0\.0\.0\.0):", "//127.0.0.1:", address).replace("[::]", "[::1]")
+            )
         except zmq.ZMQError as error:
             raise InputError(
                 f"cannot connect to {address}: {error.strerror}; give it as tcp://HOST:PORT"

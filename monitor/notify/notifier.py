@@ -1,0 +1,162 @@
+"""Follows a live run, and hands what the policies decide to the couriers."""
+
+import math
+import threading
+import time
+from collections.abc import Callable, Iterable
+from datetime import datetime
+from typing import NamedTuple
+
+from monitor.alerts.facts import Alert
+from monitor.config import Config
+from monitor.config.notify import Notify
+from monitor.events import PlannedSilence
+from monitor.facts import Fact
+from monitor.notify.command import ON_ALERT, ON_RECOVERY, commands_of
+from monitor.notify.courier import Counts, Courier, Receiver
+from monitor.notify.hours import Doors
+from monitor.notify.message import Message, compose
+from monitor.notify.policy import Event, Notice, Policy, Rules
+from monitor.notify.services import services_of
+from monitor.serve.state import State
+
+COMMAND_SETTLE_S = 10  # fallback music cannot wait as long as a phone can
+FLUSH_S = 2.0
+
+
+class Standing(NamedTuple):
+    """An active alert, as people deal with it."""
+
+    alert: Alert
+    number: int
+    duration_s: float
+    acknowledged: bool
+
+
+class Notifier:
+    """Any thread may call it, and none waits for a receiver."""
+
+    def __init__(self, config: Config, declare: Callable[[PlannedSilence], None]) -> None:
+        self.counts = Counts()
+        self.doors = Doors(config.hours)
+        self._declare = declare
+        self._lock = threading.Lock()
+        self._muted_until = -math.inf
+        self._people, self._programs = map(Policy, _rules(config.notify))
+        self._services: dict[str, Courier] = {}
+        self._commands: dict[str, Courier] = {}
+        self.configure(config)
+
+    @property
+    def couriers(self) -> list[Courier]:
+        return [*self._services.values(), *self._commands.values()]
+
+    @property
+    def muted_s(self) -> float:
+        return max(0, self._muted_until - time.monotonic())
+
+    def configure(self, config: Config) -> None:
+        with self._lock:
+            self._settings = settings = config.notify
+            self.doors.hours = config.hours
+            self._people.rules, self._programs.rules = _rules(settings)
+            services = {service.url: service for service in services_of(settings.urls)}
+            self._services = self._staff(self._services, services.items())
+            commands = ((command.label, command) for command in commands_of(settings))
+            self._commands = self._staff(self._commands, commands)
+
+    def on_fact(self, fact: Fact) -> None:
+        if isinstance(fact, Alert):
+            with self._lock:
+                now = time.monotonic()
+                for policy in self._people, self._programs:
+                    policy.hear(fact, now)
+                self._send_what_is_due(now)
+
+    def on_state(self, state: State) -> None:
+        with self._lock:
+            for event in self.doors.follow(state.run_id, state.t, state.unix):
+                self._declare(event)
+            now = time.monotonic()
+            for policy in self._people, self._programs:
+                policy.agree(state.alerts, state.t, now)
+            self._send_what_is_due(now)
+
+    def standing(self) -> list[Standing]:
+        with self._lock:
+            now = time.monotonic()
+            return [
+                Standing(story.alert, story.number, now - story.began, story.acknowledged)
+                for story in self._people.stories.values()
+                if story.alert.active
+            ]
+
+    def acknowledge(self, numbers: Iterable[int] | None) -> None:
+        """None stands for every alert so far."""
+        with self._lock:
+            for policy in self._people, self._programs:
+                everything = [story.number for story in policy.stories.values()]
+                policy.acknowledge(everything if numbers is None else numbers)
+
+    def mute(self, seconds: float) -> None:
+        self._muted_until = time.monotonic() + seconds
+
+    def close(self) -> None:
+        deadline = time.monotonic() + FLUSH_S
+        with self._lock:
+            if not self.muted_s:
+                self._tell_people(self._people.last_words(time.monotonic()))
+                self._tell_programs(self._programs.last_words(time.monotonic()))
+        for courier in self.couriers:
+            courier.close()
+        for courier in self.couriers:
+            courier.join(deadline - time.monotonic())
+
+    def _staff(
+        self, old: dict[str, Courier], receivers: Iterable[tuple[str, Receiver]]
+    ) -> dict[str, Courier]:
+        """A receiver that stays keeps its courier, with its queue and any running program."""
+        new = {}
+        for key, receiver in receivers:
+            if key in old:
+                new[key] = old[key]
+            elif key == ON_ALERT:
+                new[key] = Courier(receiver, self.counts, wanted=self._is_still_on)
+            else:
+                new[key] = Courier(receiver, self.counts)
+            new[key].receiver, new[key].retries = receiver, self._settings.retries
+            for counter in self.counts.sent, self.counts.retried, self.counts.failed:
+                counter[receiver.label] += 0
+        for key in old.keys() - new.keys():
+            old[key].close()
+        return new
+
+    def _send_what_is_due(self, now: float) -> None:
+        muted, closed = self.muted_s > 0, self.doors.opens_at is not None
+        self._tell_people(self._people.due(now, muted=muted, closed=closed))
+        self._tell_programs(self._programs.due(now, muted=muted, closed=closed))
+
+    def _tell_people(self, notices: Iterable[Notice]) -> None:
+        for notice in notices:
+            message = compose(notice, self._settings, datetime.now())
+            for courier in self._services.values():
+                courier.send(message)
+
+    def _tell_programs(self, notices: Iterable[Notice]) -> None:
+        for notice in notices:
+            over = notice.event is Event.RECOVERY
+            courier = self._commands.get(ON_RECOVERY if over else ON_ALERT)
+            if courier is not None and not (courier.busy and notice.event is Event.REMINDER):
+                courier.send(compose(notice, self._settings, datetime.now()))
+
+    def _is_still_on(self, message: Message) -> bool:
+        """A command that had to wait its turn must not start music over a set that is back."""
+        subject = message.notice and message.notice.alert.subject
+        return any(each.alert.subject == subject for each in self.standing())
+
+
+def _rules(settings: Notify) -> tuple[Rules, Rules]:
+    return (
+        Rules(settings.kinds, settings.remind_s, settings.settle_s),
+        Rules(settings.command_kinds, settings.remind_s, min(settings.settle_s, COMMAND_SETTLE_S)),
+    )

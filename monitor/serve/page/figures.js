@@ -1,0 +1,131 @@
+// The meters, the takeovers, the beat offset and the last transitions.
+
+import { UNKNOWN, byId, duration, make, number, signed, tapName, timeOfDay, write } from "./words.js";
+
+const RANGE_DB = 48;
+const MARKS_DB = [-48, -36, -24, -12, 0];
+const SILENT_DB = -99;
+const GAUGE_LIMITS = 3; // the gauge's end, in beat error thresholds
+const OUTCOMES = { abandoned: "given up", unfinished: "unfinished", partial: "partly heard" };
+
+const clamp = (share) => Math.min(1, Math.max(0, share));
+const along = (dbfs) => `${100 * clamp(1 + dbfs / RANGE_DB)}%`;
+const level = (value, unit) =>
+  value != null && value <= SILENT_DB ? "silent" : number(value, 1, unit);
+
+for (const dbfs of MARKS_DB) {
+  byId("scale").appendChild(make("span", number(dbfs, 0))).style.left = along(dbfs);
+}
+
+export function showFigures(frame) {
+  showMeters(frame);
+  showTakeovers(frame);
+  showBeat(frame);
+}
+
+export function voidFigures() {
+  for (const row of byId("meters").children) {
+    row.className = "meter unknown";
+    write(row.querySelector(".void"), "unknown");
+    write(row.querySelector(".peak"), UNKNOWN);
+    write(row.querySelector(".about"), "");
+  }
+  for (const id of ["takeover-count", "beat-offset"]) showFigure(id, UNKNOWN);
+  for (const id of ["takeover-rate", "takeover-note", "beat-note"]) write(byId(id), "");
+}
+
+function showFigure(id, text, tone = "") {
+  write(byId(id), text);
+  byId(id).className = `figure ${tone}`;
+}
+
+function showMeters({ meters, ceiling_dbfs }) {
+  const rows = byId("meters");
+  if (rows.children.length !== meters.length) {
+    rows.replaceChildren(...meters.map(() => byId("meter").content.cloneNode(true)));
+  }
+  meters.forEach((meter, index) => showMeter(rows.children[index], meter, ceiling_dbfs));
+}
+
+function showMeter(row, { tap, peak_dbfs, held_dbfs, lufs, deck }, ceiling) {
+  const part = (name) => row.querySelector(`.${name}`);
+  const known = peak_dbfs != null;
+  const over = known && held_dbfs >= ceiling;
+  row.classList.toggle("unknown", !known);
+  row.classList.toggle("over", over);
+  write(part("tap"), tapName(tap));
+  write(part("void"), "no audio");
+  write(part("peak"), over ? "OVER" : level(known ? held_dbfs : null));
+  if (known) {
+    part("unlit").style.left = along(peak_dbfs);
+    part("hold").style.left = along(held_dbfs);
+  }
+  const about = deck
+    ? [deck.bpm && number(deck.bpm, 1, "BPM"), deck.key, deck.title]
+    : [lufs != null && level(lufs, "LUFS")];
+  write(part("about"), about.filter(Boolean).join(" \u00b7 "));
+}
+
+function showTakeovers({ takeovers, per_ai_minute, ai_s, watched }) {
+  const neverWatched = takeovers == null || (!watched && !takeovers && !ai_s);
+  showFigure("takeover-count", neverWatched ? UNKNOWN : String(takeovers));
+  const rate = per_ai_minute == null ? "No rate yet" : number(per_ai_minute, 2, "per AI minute");
+  write(byId("takeover-rate"), neverWatched ? "Not watched" : rate);
+  let note = `In ${duration(ai_s)} under the AI`;
+  if (takeovers == null) note = "Needs a human MIDI port, or self_reported";
+  else if (!watched) note = "\u2715 A takeover could not be seen now";
+  write(byId("takeover-note"), note);
+  byId("takeover-note").classList.toggle("warn", takeovers != null && !watched);
+}
+
+function showBeat({ blend, beat_limit_ms, meters }) {
+  const offset = blend?.offset_ms;
+  byId("needle").hidden = offset == null;
+  if (!blend) {
+    const heard = meters.some((meter) => meter.peak_dbfs != null);
+    showFigure("beat-offset", heard ? "\u2013" : UNKNOWN, "idle");
+    write(byId("beat-note"), heard ? "No blend seen" : "No audio");
+    return;
+  }
+  const decks = blend.to ? `${tapName(blend.from)} \u2192 ${tapName(blend.to)}: ` : "";
+  if (offset == null) {
+    showFigure("beat-offset", UNKNOWN, "idle");
+    write(byId("beat-note"), `${decks}no sure reading`);
+    return;
+  }
+  const loose = Math.abs(offset) > beat_limit_ms;
+  const verdict = loose ? `comes in ${offset > 0 ? "late" : "early"}` : "in time";
+  const reach = GAUGE_LIMITS * Math.max(beat_limit_ms, 1);
+  showFigure("beat-offset", signed(offset, 0, "ms"), loose ? "warn" : "");
+  byId("needle").style.left = `${100 * clamp(0.5 + offset / reach / 2)}%`;
+  write(byId("beat-note"), decks + verdict + (blend.evidence === "estimated" ? " (estimated)" : ""));
+}
+
+export function showTransitions(transitions, frame) {
+  const rows = transitions.map((each) => transitionRow(each, frame));
+  if (!rows.length) {
+    rows.push(make("tr", ""));
+    rows[0].appendChild(make("td", "None yet", "idle")).colSpan = 6;
+  }
+  byId("transitions").replaceChildren(...rows);
+}
+
+function transitionRow(transition, frame) {
+  const { status, duration_s, beat_error_ms, key_from, key_to } = transition;
+  const row = make("tr", "");
+  const cell = (text, flawed) =>
+    row.appendChild(make("td", flawed ? `! ${text}` : text, flawed ? "warn" : ""));
+  cell(timeOfDay(frame.unix - frame.at + transition.at));
+  cell(transition.title_to ?? tapName(transition.to));
+  if (OUTCOMES[status]) {
+    Object.assign(cell(OUTCOMES[status]), { colSpan: 4, className: "idle" });
+    return row;
+  }
+  const cut = duration_s === 0;
+  cell(cut ? "cut" : number(duration_s, 0, "s"));
+  cell(cut ? "\u2013" : number(beat_error_ms, 0, "ms"), beat_error_ms > frame.beat_limit_ms);
+  cell(signed(transition.loudness_change_lu, 1, "LU"));
+  const keys = `${key_from ?? UNKNOWN} \u2192 ${key_to ?? UNKNOWN}`;
+  cell(key_from || key_to ? keys : UNKNOWN, transition.harmonic_compatible === false);
+  return row;
+}
