@@ -1,32 +1,73 @@
 """Tells systemd that the service is ready, alive, reloading or stopping."""
 
-import contextlib
 import os
 import socket
+import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+FEEDS_PER_TIMEOUT = 4
+PATIENCE_S = 5.0  # at boot the manager's queue can be full, and a lost READY fails the start
 
 
 class Notifier:
-    """Does nothing outside a `Type=notify` unit."""
+    """Does nothing outside a `Type=notify` unit.
+
+    Takes systemd's variables out of the environment, so that no child can speak for the service.
+    """
 
     def __init__(self) -> None:
-        address = os.environ.get("NOTIFY_SOCKET", "")
+        address = os.environ.pop("NOTIFY_SOCKET", "")
+        timeout_s = int(os.environ.pop("WATCHDOG_USEC", "") or 0) / 1e6
+        watched_pid = int(os.environ.pop("WATCHDOG_PID", "") or os.getpid())
         self._address = "\0" + address[1:] if address.startswith("@") else address
-        self._interval_s = int(os.environ.get("WATCHDOG_USEC") or 0) / 2e6
+        self._interval_s = timeout_s / FEEDS_PER_TIMEOUT if watched_pid == os.getpid() else 0
         self._fed_at = float("-inf")
+        self._running = False
+        self._lock = threading.Lock()
 
-    def notify(self, message: str) -> None:
-        if not self._address:
-            return
-        with (
-            socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as link,
-            contextlib.suppress(OSError),  # a busy manager must not hold up the caller
-        ):
-            link.setblocking(False)
-            link.sendto(message.encode(), self._address)
+    def ready(self) -> None:
+        with self._lock:
+            self._running = True
+            self._send("READY=1", PATIENCE_S)
+
+    def stopping(self) -> None:
+        with self._lock:
+            self._running = False
+            self._send("STOPPING=1", PATIENCE_S)
+
+    @contextmanager
+    def reloading(self) -> Iterator[None]:
+        """For any thread. Silent during start-up, which its READY would cut short."""
+        self._while_running(f"RELOADING=1\nMONOTONIC_USEC={time.monotonic_ns() // 1000}")
+        status = "The last reload was refused, and the old config is in force; see the log"
+        try:
+            yield
+            status = ""
+        finally:
+            self._while_running(f"READY=1\nSTATUS={status}")
 
     def feed_watchdog(self) -> None:
+        """Never waits. If the manager is busy, the next call tries again."""
         now = time.monotonic()
-        if self._interval_s and now - self._fed_at >= self._interval_s:
+        due = self._interval_s and now - self._fed_at >= self._interval_s
+        if due and self._send("WATCHDOG=1", 0):
             self._fed_at = now
-            self.notify("WATCHDOG=1")
+
+    def _while_running(self, message: str) -> None:
+        with self._lock:
+            if self._running:
+                self._send(message, PATIENCE_S)
+
+    def _send(self, message: str, patience_s: float) -> bool:
+        if not self._address:
+            return False
+        try:
+            with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as link:
+                link.settimeout(patience_s)
+                link.connect(self._address)  # only a connected socket can wait for room
+                link.send(message.encode())
+        except OSError:
+            return False
+        return True

@@ -24,7 +24,7 @@ from monitor.inputs import Carry, Input, Reload, Start, StorageStatus, Tick
 from monitor.serve.inbox import Arrival
 from monitor.serve.outputs import Outputs
 from monitor.serve.state import Health, State, state_of
-from monitor.store.folders import check_runs_folder
+from monitor.store.folders import check_runs_folder, sweep_drafts
 from monitor.store.format import Mode, Origin
 from monitor.wiring.errands import Errands
 from monitor.wiring.live_run import LiveRun
@@ -37,7 +37,8 @@ log = structlog.get_logger()
 STATE_EVERY_S = 0.075
 IN_FLIGHT_S = 0.003  # a MIDI message stamped this recently may not have been delivered yet
 SWITCH_INTERVAL_S = 0.001  # how long another thread can keep the interpreter from the loop
-LAST_WRITE_S = 15
+LAST_WRITE_S = 12
+MAX_UNSTORED_RUNS = 3
 
 
 class Daemon:
@@ -58,6 +59,7 @@ class Daemon:
         self._errands = Errands(config, read_config, base, self._outputs.inbox)
         signal.signal(signal.SIGHUP, lambda *_: self._errands.reload())
         check_runs_folder(runs_folder(config))
+        sweep_drafts(runs_folder(config))
         self._systemd = Notifier()
         self._scribes: list[Scribe] = []
         self._earlier_errors = 0
@@ -85,10 +87,12 @@ class Daemon:
             raise
         finally:
             self._systemd.notify("STOPPING=1")
+            deadline = time.monotonic() + LAST_WRITE_S
             for scribe in self._scribes:
-                scribe.join(LAST_WRITE_S)
-        if not all(scribe.done for scribe in self._scribes):
-            raise RunError(f"the end of the run is not stored: {self._storage_trouble()}")
+                scribe.join(deadline)
+        if not all(scribe.stored for scribe in self._scribes):
+            cause = self._storage_trouble() or "the disk is too slow"
+            raise RunError(f"the end of the run is not stored: {cause}")
         return self._run.session.run.folder
 
     def _loop(self, stop: threading.Event, until: float) -> None:
@@ -104,6 +108,7 @@ class Daemon:
             if now >= state_due:
                 state_due = max(state_due + STATE_EVERY_S, now)
                 self._chores()
+        self._outputs.inbox.close()
         self._take_arrivals()  # their senders were told that they had been accepted
 
     def _deliver(self, delivery: Delivery) -> None:
@@ -120,11 +125,13 @@ class Daemon:
     def _take_arrivals(self) -> None:
         for arrival in self._outputs.inbox.drain():
             self._apply(self._stamped(arrival))
+        for answer in self._errands.answers():
+            self._run.apply(answer)
 
     def _stamped(self, arrival: Arrival) -> Input:
         event, true_at, arrived_at = arrival
-        if true_at is None:
-            return event
+        if true_at is None:  # dated by a state, which may have been the last of the run before
+            return replace(event, t=min(event.t, self._run.engine.now))
         if not isinstance(event, Track | Transport | TransitionDeclared):
             true_at = min(true_at, arrived_at)  # only a playhead can be known in advance
         return replace(event, t=self._source.time_at(true_at), on_arrival=event.at is None)
@@ -135,7 +142,7 @@ class Daemon:
             self._outputs.configure(event.config)
             event = replace(event, config=event.config.public())
             log.info("config reloaded")
-        elif isinstance(event, Track) and not event.same_track and (event.path or event.title):
+        elif isinstance(event, Track) and not event.same_track:
             self._errands.look_up(event)
         self._run.apply(event)
 
@@ -143,6 +150,8 @@ class Daemon:
         if not self._outputs.alive:
             raise RunError("an output has stopped; the log above says why")
         if (trouble := self._storage_trouble()) != self._trouble:
+            if trouble and self._trouble:
+                log.warning("the trouble with the storage has changed", detail=trouble)
             self._trouble = trouble
             self._run.apply(StorageStatus(trouble, t=self._run.engine.now))
         self._run.keep_books()
@@ -155,8 +164,12 @@ class Daemon:
     def _roll_over(self) -> None:
         self._run.finish()
         self._outputs.announcer.publish(self._state())  # the old run's last counts
-        self._earlier_errors += sum(scribe.errors for scribe in self._scribes if scribe.done)
-        self._scribes = [scribe for scribe in self._scribes if not scribe.done]
+        self._errands.roll_over()
+        unstored = [scribe for scribe in self._scribes if not scribe.stored]
+        if len(unstored) >= MAX_UNSTORED_RUNS:
+            unstored.pop(0).abandon()
+        self._earlier_errors += sum(each.errors for each in self._scribes if each not in unstored)
+        self._scribes = unstored
         self._begin(self._run.engine.carry, self._run.id)
 
     def _begin(self, carry: Carry | None, previous_run: str | None) -> None:
@@ -169,7 +182,7 @@ class Daemon:
         self._run.keep_books()
 
     def _storage_trouble(self) -> str | None:
-        troubles = [scribe.journal_trouble for scribe in self._scribes]
+        troubles = [scribe.trouble for scribe in self._scribes]
         return "; ".join(filter(None, [*troubles, self._run.session.keeper.trouble])) or None
 
     def _state(self) -> State:
