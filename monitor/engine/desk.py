@@ -10,6 +10,7 @@ from monitor.control.booth import Control
 from monitor.events import Autopilot, Heartbeat, Midi, Osc, OwnerDeclared, Port
 from monitor.facts import Fact
 from monitor.inputs import Input, Mapped, Reload, Start, StorageStatus, Tick
+from monitor.taps import Tap
 
 STEPS_PER_S = 100
 
@@ -26,7 +27,8 @@ class Desk:
         """Keep up with the audio, which has reached `frame` and given these facts."""
         facts: list[Fact] = []
         for fact in heard:
-            if isinstance(fact, Alert):
+            # A deck's trouble does not keep the master from being heard.
+            if isinstance(fact, Alert) and fact.tap in (Tap.MASTER, None):
                 facts += self.control.advance(fact.t)
                 facts += self.control.hear(fact)
         # In the meter's own steps, so that no timer runs ahead of an alert still to be decided.

@@ -27,7 +27,10 @@ TOPICS: dict[type, str] = {Alert: "alert", OwnerChange: "ownership", Transition:
 
 
 class Listener(Protocol):
-    """Called on the announcer's thread, in order. It must not wait for anything."""
+    """Called on the announcer's thread, in order. It must not wait for anything.
+
+    It hears of an alert twice, at its raising and its recovery, however many runs that spans.
+    """
 
     def on_fact(self, fact: Fact) -> None: ...
 
@@ -51,6 +54,7 @@ class Announcer:
         self._publisher = publisher
         self._listeners = listeners
         self._sent: Counter[str] = Counter()
+        self._active: set[object] = set()
         self._waiting: queue.SimpleQueue[_News | State | None] = queue.SimpleQueue()
         self._thread = threading.Thread(target=self._work, name="announcer", daemon=True)
         self._thread.start()
@@ -98,7 +102,13 @@ class Announcer:
                 self.undurable += not durable
                 heading = {"run_id": news.run_id, **self._numbers(topic), "durable": durable}
                 self._send(topic, heading | message_of(fact))
-            self._tell("on_fact", fact)
+            if not (isinstance(fact, Alert) and self._is_restated(fact)):
+                self._tell("on_fact", fact)
+
+    def _is_restated(self, alert: Alert) -> bool:
+        known = alert.subject in self._active
+        (self._active.add if alert.active else self._active.discard)(alert.subject)
+        return known and alert.active
 
     def _numbers(self, topic: str) -> dict[str, int]:
         self._sent[topic] += 1

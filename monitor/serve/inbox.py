@@ -9,7 +9,7 @@ from typing import NamedTuple
 import structlog
 
 from monitor.event_json import parse_live_event
-from monitor.events import Osc
+from monitor.events import Osc, OwnerDeclared
 from monitor.inputs import Input
 from monitor.taps import Tap
 
@@ -17,7 +17,7 @@ log = structlog.get_logger()
 
 MAX_AGE_S = 600
 MAX_AHEAD_S = 2
-# Each type has its own allowance, so that a flood of one cannot crowd out a takeover.
+# Each lane has its own allowance, so that a flood in one cannot crowd out a takeover.
 BYTES_PER_S = 300_000
 BURST_S = 5
 EVENT_COST_BYTES = 200
@@ -46,7 +46,8 @@ class Inbox:
         self.refused = Counter({"invalid": 0, "overload": 0})
         self._decks = decks
         self._waiting: deque[Arrival] = deque()
-        self._paid_until: dict[type, float] = {}
+        self._paid_until: dict[object, float] = {}
+        self._closed = False
         self._logged_at = float("-inf")
         self._lock = threading.Lock()
 
@@ -88,11 +89,23 @@ class Inbox:
     def drain(self) -> list[Arrival]:
         return [self._waiting.popleft() for _ in range(len(self._waiting))]
 
+    def close(self) -> None:
+        """Refuse all that comes from now on, as nobody would read it."""
+        self._closed = True
+
     def _admit(self, arrival: Arrival, size: int) -> None:
-        kind, now = type(arrival.event), arrival.arrived_at
-        owed_until = max(now, self._paid_until.get(kind, now))
+        if self._closed:
+            raise self.refuse("setwatch is stopping", Overloaded)
+        lane, now = _lane(arrival.event), arrival.arrived_at
+        owed_until = max(now, self._paid_until.get(lane, now))
         if owed_until - now > BURST_S or len(self._waiting) >= MAX_WAITING:
             raise self.refuse("too many events of this type; send under 1000 a second", Overloaded)
-        self._paid_until[kind] = owed_until + max(size, EVENT_COST_BYTES) / BYTES_PER_S
+        self._paid_until[lane] = owed_until + max(size, EVENT_COST_BYTES) / BYTES_PER_S
         self.accepted += 1
         self._waiting.append(arrival)
+
+
+def _lane(event: Input) -> object:
+    if isinstance(event, Osc):
+        return Osc, event.port
+    return (OwnerDeclared, event.owner) if isinstance(event, OwnerDeclared) else type(event)

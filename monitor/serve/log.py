@@ -2,9 +2,12 @@
 
 import atexit
 import contextlib
+import logging
+import os
 import queue
 import sys
 import threading
+from pathlib import Path
 from typing import Any
 
 import structlog
@@ -55,7 +58,27 @@ class _Lines:
 lines = _Lines()
 
 
+class _Libraries(logging.Handler):
+    """Libraries would write to standard error themselves, and wait for it."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        structlog.get_logger().warning(
+            record.getMessage(), library=record.name, exc_info=record.exc_info
+        )
+
+
+def _log_thread_error(error: threading.ExceptHookArgs) -> None:
+    name = error.thread and error.thread.name
+    structlog.get_logger().error("a thread failed", thread=name, exc_info=error.exc_value)
+
+
 def configure_log() -> None:
+    # Python leaves it None if the process was started with it closed.
+    sys.stderr = sys.stderr or Path(os.devnull).open("w")  # noqa: SIM115
+    logging.lastResort = _Libraries(logging.WARNING)
+    logging.captureWarnings(True)
+    logging.getLogger("py.warnings").addHandler(logging.lastResort)
+    threading.excepthook = _log_thread_error
     rendering: list[Any]
     if sys.stderr.isatty():
         rendering = [

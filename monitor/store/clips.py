@@ -1,5 +1,6 @@
 """Cuts the audio around each alert and takeover out of a rolling history."""
 
+import math
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -16,6 +17,8 @@ from monitor.taps import Block, Layout, Tap, with_master
 BEFORE_S = AFTER_S = 10
 # An incident is known this long after it began, at most: a hold, or a slow gesture.
 MIN_DELAY_S, MAX_DELAY_S = 12, 60
+# Incidents of one kind this close together share a clip, which bounds how many can be waiting.
+SAME_CLIP_S = 1.0
 
 
 @dataclass(frozen=True)
@@ -45,11 +48,17 @@ class Cut:
         return audio
 
 
+def held_bytes(cuts: Iterable[Cut]) -> int:
+    """The memory behind these cuts. Those that overlap share their blocks."""
+    return sum({frame: block.nbytes for cut in cuts for frame, block in cut.blocks}.values())
+
+
 class Clipper:
     def __init__(self, config: Config, layout: Layout) -> None:
         self._layout = layout
         self._history: deque[tuple[int, Block]] = deque()
         self._incidents: list[tuple[float, str, Tap]] = []
+        self._latest_s: dict[tuple[str, Tap], float] = {}
         self._count = 0
         self.configure(config)
 
@@ -65,10 +74,10 @@ class Clipper:
     def mark(self, facts: Iterable[Fact]) -> None:
         for fact in facts:
             match fact:
-                case Alert(active=True) if fact.raised_s >= 0 and fact.kind != AlertKind.STORAGE:
-                    self._incidents.append((fact.start_s, fact.kind.value, fact.tap or Tap.MASTER))
-                case OwnerChange(cause=Cause.TAKEOVER) if fact.t > 0:
-                    self._incidents.append((fact.t, fact.cause.value, Tap.MASTER))
+                case Alert(active=True) if fact.kind != AlertKind.STORAGE:
+                    self._note(fact.start_s, fact.kind.value, fact.tap or Tap.MASTER)
+                case OwnerChange(cause=Cause.TAKEOVER):
+                    self._note(fact.t, fact.cause.value, Tap.MASTER)
 
     def cuts(self, frame: int, *, last: bool = False) -> Iterator[Cut]:
         """The clips that are complete at `frame`, or all that are left at the run's end."""
@@ -78,11 +87,17 @@ class Clipper:
             at_s, name, tap = incident
             first = max(0, round((at_s - BEFORE_S) * rate))
             end = min(frame, round((at_s + AFTER_S) * rate))
-            if first < frame - self._keep - rate:  # known too late: keep the latest instead
-                first, end = frame - (BEFORE_S + AFTER_S) * rate, frame
+            # Known too late, or begun in the run before: keep the latest instead.
+            if first < frame - self._keep - rate or end <= 0:
+                first, end = max(0, frame - (BEFORE_S + AFTER_S) * rate), frame
             blocks = [(f, b) for f, b in self._history if f < end and f + len(b) > first]
             if blocks:
                 self._count += 1
                 file = f"{CLIPS}/{self._count:04d}-{name}-{tap}.wav"
                 clip = Clip(file, name, at_s, tap, first / rate, end / rate)
                 yield Cut(clip, self._layout, first, end - first, blocks)
+
+    def _note(self, at_s: float, name: str, tap: Tap) -> None:
+        if abs(at_s - self._latest_s.get((name, tap), -math.inf)) >= SAME_CLIP_S:
+            self._latest_s[name, tap] = at_s
+            self._incidents.append((at_s, name, tap))

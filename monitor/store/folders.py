@@ -1,8 +1,10 @@
 """Names runs, and finds them again."""
 
 import errno
+import fcntl
 import itertools
 import secrets
+import shutil
 import tempfile
 from datetime import datetime
 from pathlib import Path
@@ -10,12 +12,36 @@ from pathlib import Path
 from monitor.errors import InputError
 from monitor.store.format import JOURNAL, LOCK
 
+DRAFTS = f".{'[0-9]' * 8}-{'[0-9]' * 6}-{'[0-9a-f]' * 4}"
+
 # Counted from a random start, so that the runs of one busy second cannot share an id.
 _suffixes = itertools.count(secrets.randbits(16))
 
 
 def new_run_id() -> str:
     return f"{datetime.now():%Y%m%d-%H%M%S}-{next(_suffixes) % 0x10000:04x}"
+
+
+def draft_of(folder: Path) -> Path:
+    """Where a run is built, until its first commit."""
+    return folder.with_name(f".{folder.name}")
+
+
+def sweep_drafts(runs: Path) -> None:
+    """Remove what was killed before it became a run. Nothing in it was announced as durable."""
+    for draft in runs.glob(DRAFTS):
+        # In this order, as whoever builds a draft locks it before making its journal.
+        if (draft / JOURNAL).exists() and not is_locked(draft / LOCK):
+            shutil.rmtree(draft, ignore_errors=True)
+
+
+def is_locked(path: Path) -> bool:
+    try:
+        with path.open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False
 
 
 def check_runs_folder(runs: Path) -> None:

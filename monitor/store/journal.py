@@ -12,6 +12,7 @@ import msgspec
 
 from monitor.errors import RunError
 from monitor.store.backlog import Backlog, Batch, Row
+from monitor.store.folders import draft_of
 from monitor.store.format import JOURNAL, LOCK, SCHEMA, Ending, Header
 
 
@@ -50,35 +51,30 @@ class Journal:
             self._lock.close()
 
     def _write(self, batch: Batch, ending: Ending | None) -> None:
-        if not self.created:
-            self._create()
-        self._database = self._database or _connect(self.folder / JOURNAL)
-        documents = {"progress": batch.progress} | ({"ending": ending} if ending else {})
-        with self._database:
-            for table, rows in batch.rows.items():
-                if rows:
-                    marks = ", ".join("?" * len(rows[0]))
-                    self._database.executemany(
-                        # A commit that reported failure may still have reached the disk.
-                        f"INSERT OR REPLACE INTO {table} VALUES ({marks})",
-                        [_joined(rows)] if table == "readings" else rows,
-                    )
-            for key, document in documents.items():
-                _put(self._database, key, document)
+        if self.created:
+            self._database = self._database or _connect(self.folder / JOURNAL)
+            _insert(self._database, batch, ending)
+        else:
+            self._create(batch, ending)
         self.durable_facts = batch.facts
 
-    def _create(self) -> None:
+    def _create(self, first: Batch, ending: Ending | None) -> None:
         """Build the folder under another name, so that a run either opens or is not there."""
-        draft = self.folder.with_name(f".{self.folder.name}")
+        draft = draft_of(self.folder)
         shutil.rmtree(draft, ignore_errors=True)
-        draft.mkdir(parents=True)
-        with contextlib.closing(_connect(draft / JOURNAL)) as database:
-            database.executescript(f"BEGIN; {SCHEMA}")
-            _put(database, "header", self._header)
-            database.commit()
-        self._lock = (draft / LOCK).open("wb")
-        fcntl.flock(self._lock, fcntl.LOCK_EX)
-        draft.rename(self.folder)
+        try:
+            draft.mkdir(parents=True)
+            self._lock = (draft / LOCK).open("wb")
+            fcntl.flock(self._lock, fcntl.LOCK_EX)
+            with contextlib.closing(_connect(draft / JOURNAL)) as database:
+                database.executescript(f"BEGIN; {SCHEMA}")
+                _put(database, "header", self._header)
+                _insert(database, first, ending)
+            draft.rename(self.folder)
+        except (sqlite3.Error, OSError):
+            self.close()
+            shutil.rmtree(draft, ignore_errors=True)
+            raise
         self.created = True
         _sync_folder(self.folder.parent)
 
@@ -95,6 +91,21 @@ def _connect(path: Path) -> sqlite3.Connection:
         "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;"
     )
     return database
+
+
+def _insert(database: sqlite3.Connection, batch: Batch, ending: Ending | None) -> None:
+    with database:
+        for table, rows in batch.rows.items():
+            if rows:
+                marks = ", ".join("?" * len(rows[0]))
+                database.executemany(
+                    # A commit that reported failure may still have reached the disk.
+                    f"INSERT OR REPLACE INTO {table} VALUES ({marks})",
+                    [_joined(rows)] if table == "readings" else rows,
+                )
+        _put(database, "progress", batch.progress)
+        if ending:
+            _put(database, "ending", ending)
 
 
 def _put(database: sqlite3.Connection, key: str, document: msgspec.Struct) -> None:

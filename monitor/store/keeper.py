@@ -3,28 +3,32 @@
 import shutil
 from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import numpy as np
 import soundfile
 
 from monitor.config.runs import Storage
 from monitor.store.backlog import Backlog
-from monitor.store.clips import Cut
+from monitor.store.clips import Cut, held_bytes
 from monitor.store.journal import StorageError
 from monitor.store.recording import Recording
 from monitor.taps import Block
 
 GB = 1e9
 MAX_WAITING_S = 60
+MAX_WAITING_BYTES = 128 << 20
 MAX_WAITING_CLIPS = 16
+MAX_WAITING_CLIP_BYTES = 256 << 20
+PIECE_BYTES = 1 << 20  # what is written is copied first, so a backlog goes in pieces
 
 
 class AudioKeeper:
     """One thread adds audio without waiting. The same or another calls `write`.
 
-    A recording that fails stays stopped, as one with a hole would not replay. Clips wait for the
-    disk to come back.
+    Audio waits for a disk that is away, up to a bound. Past that the recording stops for good, as
+    one with a hole would not replay, and new clips are dropped.
     """
 
     def __init__(
@@ -32,20 +36,20 @@ class AudioKeeper:
     ) -> None:
         self.recording = Recording(folder, rate) if record else None
         self.dropped_clips = 0
-        self._recording_trouble: str | None = None
-        self._clip_trouble: str | None = None
-        self._recording_failed = self._clips_over_budget = False
+        self._stopped: str | None = None
+        self._refusal: str | None = None
+        self._clips_stopped: str | None = None
         self._folder = folder
         self._storage = storage
         self._backlog = backlog
-        self._max_frames = MAX_WAITING_S * rate
+        self._rate = rate
         self._blocks: deque[Block] = deque()
         self._cuts: deque[Cut] = deque()
-        self._added_frames = self._taken_frames = self._clip_bytes = 0
+        self._added_frames = self._clip_bytes = 0
 
     @property
     def waiting_frames(self) -> int:
-        return self._added_frames - self._taken_frames
+        return self._added_frames - self.recording.frames if self.recording else 0
 
     @property
     def has_cuts(self) -> bool:
@@ -53,62 +57,81 @@ class AudioKeeper:
 
     @property
     def trouble(self) -> str | None:
-        return "; ".join(filter(None, [self._recording_trouble, self._clip_trouble])) or None
+        return "; ".join(filter(None, [self._stopped, self._clips_stopped, self._refusal])) or None
 
     def add_block(self, block: Block) -> None:
-        if not self.recording or self._recording_trouble:
+        if not self.recording or self._stopped:
             return
-        if self.waiting_frames > self._max_frames:
-            self._recording_trouble = f"the recording stopped: the disk is {MAX_WAITING_S} s behind"
-            return
-        self._added_frames += len(block)
-        self._blocks.append(block)
+        frame_bytes, budget_gb = block.shape[1] * block.itemsize, self._storage.max_recording_gb
+        frames = self._added_frames + len(block)
+        if budget_gb is not None and frames * frame_bytes > budget_gb * GB:
+            self._stop_recording(f"storage.max_recording_gb ({budget_gb:g}) is reached")
+        elif self.waiting_frames > min(MAX_WAITING_S * self._rate, MAX_WAITING_BYTES / frame_bytes):
+            self._stop_recording(f"the disk fell {self.waiting_frames // self._rate} s behind")
+        else:
+            self._added_frames = frames
+            self._blocks.append(block)
 
     def add_cut(self, cut: Cut) -> None:
-        if self._clips_over_budget or len(self._cuts) >= MAX_WAITING_CLIPS:
+        waiting = [*self._cuts, cut]
+        overflows = len(waiting) > MAX_WAITING_CLIPS or held_bytes(waiting) > MAX_WAITING_CLIP_BYTES
+        if self._clips_stopped or (self._cuts and overflows):
             self.dropped_clips += 1
         else:
             self._cuts.append(cut)
 
     def write(self) -> None:
-        try:
-            if self.recording and self._blocks:
-                self._write_blocks(self.recording)
-        except StorageError as error:
-            self._recording_trouble = f"the recording stopped: {error}"
-            self._recording_failed = True
-        try:
-            while self._cuts:
-                self._write_clip(self._cuts[0])
-                self._cuts.popleft()
-        except StorageError as error:
-            self._clip_trouble = f"clips are not being kept: {error}"
+        """What the disk refuses stays waiting for the next call."""
+        refusal = None
+        for write in (self._write_clips, self._write_recording):
+            try:
+                write()
+            except StorageError as error:
+                refusal = f"audio is not being kept: {error}"
+        self._refusal = refusal
 
-    def _write_blocks(self, recording: Recording) -> None:
-        blocks = [self._blocks.popleft() for _ in range(len(self._blocks))]
-        self._taken_frames += sum(map(len, blocks))
-        if self._recording_failed:  # these slipped in as the recording failed
-            return
-        size = sum(block.nbytes for block in blocks)
-        budget_gb = self._storage.max_recording_gb
-        if budget_gb is not None and recording.size + size > budget_gb * GB:
-            raise StorageError(f"storage.max_recording_gb ({budget_gb:g}) is reached")
-        with self._room_for(size):
-            recording.append(blocks)
+    def _stop_recording(self, cause: str) -> None:
+        self._stopped = f"the recording stopped: {cause}"
+
+    def _write_recording(self) -> None:
+        end = self._added_frames
+        while self.recording and self.recording.frames < end and self._blocks:
+            piece = [self._blocks.popleft()]
+            size = piece[0].nbytes
+            while self._blocks and size < PIECE_BYTES:
+                piece.append(self._blocks.popleft())
+                size += piece[-1].nbytes
+            try:
+                with self._room_for(size):
+                    self.recording.append(np.concatenate(piece))
+            except StorageError:
+                self._blocks.extendleft(reversed(piece))
+                raise
+
+    def _write_clips(self) -> None:
+        budget_gb = self._storage.max_clips_gb
+        while self._cuts:
+            cut = self._cuts[0]
+            if self._clip_bytes + cut.size > budget_gb * GB:
+                self._clips_stopped = (
+                    f"clips are not being kept: storage.max_clips_gb ({budget_gb:g}) is reached"
+                )
+                self.dropped_clips += 1
+            else:
+                self._write_clip(cut)
+            self._cuts.popleft()
 
     def _write_clip(self, cut: Cut) -> None:
-        budget_gb = self._storage.max_clips_gb
-        if self._clip_bytes + cut.size > budget_gb * GB:
-            self._clips_over_budget = True
-            self.dropped_clips += len(self._cuts)
-            self._cuts.clear()
-            raise StorageError(f"storage.max_clips_gb ({budget_gb:g}) is reached")
         path = self._folder / cut.clip.file
-        with self._room_for(cut.size):
-            path.parent.mkdir(exist_ok=True)
-            soundfile.write(path, cut.audio(), cut.layout.rate, "FLOAT")
+        try:
+            with self._room_for(cut.size):
+                path.parent.mkdir(exist_ok=True)
+                soundfile.write(path, cut.audio(), cut.layout.rate, "FLOAT")
+        except StorageError:
+            with suppress(OSError):  # half a clip would take the journal's room
+                path.unlink()
+            raise
         self._clip_bytes += cut.size
-        self._clip_trouble = None
         self._backlog.add_clip(cut.clip)
 
     @contextmanager

@@ -3,10 +3,8 @@
 Gaps take no space in it. The journal says where they were.
 """
 
-from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
 import soundfile
 from blake3 import blake3
 
@@ -16,21 +14,21 @@ from monitor.taps import Block
 
 class Recording:
     def __init__(self, folder: Path, rate: int) -> None:
-        self.size = 0
+        self.frames = self.size = 0
         self.hash = blake3()
         self._path = folder / RECORDING
         self._rate = rate
 
-    def append(self, blocks: Sequence[Block]) -> None:
-        """Opened and closed each time, so that the header is right whenever the process dies."""
-        if not self.size:
-            channels = blocks[0].shape[1]
+    def append(self, audio: Block) -> None:
+        """After a failure, the same audio can be given again: it overwrites what got through."""
+        if not self.frames:
             soundfile.SoundFile(
-                self._path, "w", self._rate, channels, "FLOAT", format="RF64"
+                self._path, "w", self._rate, audio.shape[1], "FLOAT", format="RF64"
             ).close()
-        audio = blocks[0] if len(blocks) == 1 else np.concatenate(blocks)
+        # Opened and closed each time, so that the header is right whenever the process dies.
         with soundfile.SoundFile(self._path, "r+") as file:
-            file.seek(0, soundfile.SEEK_END)
+            file.seek(self.frames)
             file.write(audio)
         self.hash.update(audio.tobytes())
+        self.frames += len(audio)
         self.size += audio.nbytes

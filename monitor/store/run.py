@@ -1,6 +1,5 @@
 """Reads a stored run, whether it is finished, running or was killed."""
 
-import fcntl
 import sqlite3
 from collections.abc import Iterator
 from enum import auto
@@ -15,6 +14,7 @@ from monitor.errors import InputError
 from monitor.facts import Fact
 from monitor.inputs import Gap, Input, Reload
 from monitor.schema import Choice
+from monitor.store.folders import is_locked
 from monitor.store.format import (
     APPLICATION_ID,
     FORMAT_VERSION,
@@ -43,7 +43,7 @@ class Run:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        running = _is_locked(folder / LOCK)
+        running = is_locked(folder / LOCK)
         journal = (folder / JOURNAL).resolve()
         if not journal.is_file():
             raise InputError(f"{folder} is not a run: it has no {JOURNAL}")
@@ -136,12 +136,3 @@ class Run:
             return _decoder(schema).decode(body)
         except msgspec.DecodeError as error:
             raise InputError(f"{self.folder / JOURNAL} is damaged: {error}") from error
-
-
-def _is_locked(path: Path) -> bool:
-    try:
-        with path.open("rb") as file:
-            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-    except OSError as error:
-        return isinstance(error, BlockingIOError)
-    return False

@@ -1,8 +1,9 @@
-"""Work that reads the user's files while the daemon runs. The answers go to the inbox."""
+"""Work that reads the user's files while the daemon runs."""
 
 import queue
 import threading
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
@@ -12,8 +13,9 @@ from msgspec.structs import replace
 from monitor.config import Config
 from monitor.errors import InputError
 from monitor.events import Track
-from monitor.inputs import LookupMissed, Reload
+from monitor.inputs import Input, LookupMissed, Reload
 from monitor.serve.inbox import Inbox
+from monitor.taps import Tap
 from monitor.wiring.references import look_up, open_catalogue
 
 log = structlog.get_logger()
@@ -31,15 +33,34 @@ class Errands:
         self._base = base
         self._inbox = inbox
         self._catalogue = open_catalogue(config)
+        self._loaded: dict[Tap, Track] = {}
+        self._answers: deque[tuple[int, Track, list[Input]]] = deque()
+        self._run_number = 0
         self._waiting: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
         threading.Thread(target=self._work, name="errands", daemon=True).start()
 
     def look_up(self, track: Track) -> None:
+        """Takes every newly loaded track, so as to know which answers still matter."""
+        self._loaded[track.deck] = track
+        if not (track.path or track.title):
+            return
         if self._waiting.qsize() < MAX_WAITING:
-            self._waiting.put(partial(self._look_up, track))
+            self._waiting.put(partial(self._look_up, self._run_number, track))
         else:
             missed = LookupMissed(track.deck, "too many look-ups at once", t=track.t)
-            self._inbox.put(missed, stamped=True)
+            self._answers.append((self._run_number, track, [missed]))
+
+    def answers(self) -> Iterator[Input]:
+        """An answer is dated to its track's loading, which for a carried track is 0."""
+        while self._answers:
+            run_number, track, answers = self._answers.popleft()
+            if run_number == self._run_number:
+                yield from answers
+            elif self._loaded[track.deck] is track:
+                yield from (replace(answer, t=0.0) for answer in answers)
+
+    def roll_over(self) -> None:
+        self._run_number += 1
 
     def reload(self) -> None:
         """Safe in a signal handler."""
@@ -52,9 +73,8 @@ class Errands:
             except Exception:  # one bad file must not end all later look-ups
                 log.exception("reading a file failed")
 
-    def _look_up(self, track: Track) -> None:
-        for answer in look_up(self._catalogue, track, self._base):
-            self._inbox.put(answer, stamped=True)
+    def _look_up(self, run_number: int, track: Track) -> None:
+        self._answers.append((run_number, track, look_up(self._catalogue, track, self._base)))
 
     def _reload(self) -> None:
         try:

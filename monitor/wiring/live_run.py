@@ -63,7 +63,8 @@ class LiveRun:
 
     def is_over(self) -> bool:
         """True once the rollover hour has passed and no transition is in progress."""
-        if self._today() <= self._day:
+        if (today := self._today()) <= self._day:
+            self._day = today  # a clock that is set back must not put the rollover off for days
             return False
         self._overdue_since = self._overdue_since or self.engine.now
         overdue_s = self.engine.now - self._overdue_since

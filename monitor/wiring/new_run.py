@@ -41,6 +41,10 @@ class NewRun:
         self.journal = Journal(self.folder, header, self.backlog)
 
     def end(self, recording: Recording | None, failure: str | None = None) -> Result:
+        self.close(recording, failure)
+        return store_result(self.folder)
+
+    def close(self, recording: Recording | None, failure: str | None = None) -> None:
         """Raises StorageError, after which it can be called again."""
         self.journal.commit()
         hashes = {"inputs": self.backlog.input_hash.hexdigest()}
@@ -48,7 +52,6 @@ class NewRun:
             hashes["recording"] = recording.hash.hexdigest()
         self.journal.commit(Ending(hashes, failure))
         self.journal.close()
-        return store_result(self.folder)
 
 
 @cache

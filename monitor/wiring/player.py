@@ -41,6 +41,7 @@ class Player:
         self._stored_frames = stored_frames
         self._rest: Block | None = None
         self._commit_at_s = 0
+        self._trouble: str | None = None
 
     def play(self, inputs: Iterable[tuple[int, Input]]) -> Result:
         run = self._session.run
@@ -81,7 +82,8 @@ class Player:
 
     def _keep_up(self) -> None:
         now = self._session.engine.now
-        if self._session.keeper.waiting_frames >= self._tape.rate or self._session.keeper.has_cuts:
+        keeper = self._session.keeper
+        if keeper.waiting_frames >= self._tape.rate or keeper.has_cuts or keeper.trouble:
             self._write_audio()
         if now >= self._commit_at_s:
             self._commit_at_s += COMMIT_EVERY_S
@@ -91,10 +93,10 @@ class Player:
 
     def _write_audio(self) -> None:
         keeper = self._session.keeper
-        before = keeper.trouble
         keeper.write()
-        if keeper.trouble == before:
+        if keeper.trouble == self._trouble:
             return
-        log.warning(keeper.trouble)
+        self._trouble = keeper.trouble
+        log.warning(keeper.trouble or "audio is being kept again")
         if self._stored_frames is None:  # a stored run's alerts are its own, not this disk's
             self._session.apply(StorageStatus(keeper.trouble, t=self._session.engine.now))

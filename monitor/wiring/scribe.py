@@ -20,11 +20,13 @@ STALL_S = 2.0
 class Scribe:
     def __init__(self, session: Session) -> None:
         self.errors = 0
+        self.stored = False
         self._run = session.run
         self._keeper = session.keeper
         self._error: str | None = None
         self._busy_since: float | None = None
         self._failure: str | None = None
+        self._abandoned = False
         self._wanted = threading.Event()
         self._ending = threading.Event()
         self._committed = threading.Condition()
@@ -34,16 +36,14 @@ class Scribe:
         self._journal.start()
 
     @property
-    def done(self) -> bool:
-        return not self._journal.is_alive()
-
-    @property
-    def journal_trouble(self) -> str | None:
+    def trouble(self) -> str | None:
         busy_since = self._busy_since
+        if not self._journal.is_alive() and not self.stored:
+            return "the journal's writer has stopped; restart setwatch"
         if self._error is None and busy_since and time.monotonic() - busy_since > STALL_S:
             return f"the disk under {self._run.folder} has stalled"
-        if self.done and not self._ending.is_set():
-            return "the journal's writer has stopped; restart setwatch"
+        if not self._audio.is_alive() and not self._ending.is_set():
+            return "the audio's writer has stopped; restart setwatch"
         return self._error
 
     def hurry(self) -> Callable[[float], bool]:
@@ -56,8 +56,13 @@ class Scribe:
         self._ending.set()
         self._wanted.set()
 
-    def join(self, timeout_s: float) -> None:
-        self._journal.join(timeout_s)
+    def abandon(self) -> None:
+        """Stop trying, and so let go of what waits for the disk."""
+        self._abandoned = True
+        log.error("the disk has been away too long to store this run", run_id=self._run.id)
+
+    def join(self, deadline: float) -> None:
+        self._journal.join(deadline - time.monotonic())
 
     def _await_commit(self, facts: int, timeout_s: float) -> bool:
         with self._committed:
@@ -72,18 +77,28 @@ class Scribe:
                 self._keeper.write()
 
     def _keep_journal(self) -> None:
+        # The first facts come at once, and a run is not worth a folder without them.
         while not self._ending.is_set():
+            self._wanted.wait(WRITE_EVERY_S)
             self._wanted.clear()
             self._persist(self._run.journal.commit)
-            self._wanted.wait(WRITE_EVERY_S)
         self._persist(self._run.journal.commit)
         self._audio.join()
+        if self._abandoned:
+            self._run.journal.close()
+            return
         self._keeper.write()
-        self._persist(partial(self._run.end, self._keeper.recording, self._failure))
-        log.info("run stored", run_id=self._run.id, folder=str(self._run.folder))
+        if self._keeper.trouble or self._keeper.dropped_clips:
+            cause, clips = self._keeper.trouble, self._keeper.dropped_clips
+            log.warning("some of the run's audio is not kept", cause=cause, dropped_clips=clips)
+        # The result is left to its first reader: a day's takes seconds, and much memory.
+        self._persist(partial(self._run.close, self._keeper.recording, self._failure))
+        if not self._abandoned:
+            self.stored = True
+            log.info("run stored", run_id=self._run.id, folder=str(self._run.folder))
 
     def _persist(self, write: Callable[[], object]) -> None:
-        while True:
+        while not self._abandoned:
             self._busy_since = time.monotonic()
             try:
                 write()

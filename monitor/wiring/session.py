@@ -3,7 +3,7 @@
 from monitor.config import Config
 from monitor.engine.engine import Engine
 from monitor.facts import Fact
-from monitor.inputs import Input, Reload
+from monitor.inputs import Input, Reload, Start
 from monitor.store.clips import Clipper
 from monitor.store.format import Origin
 from monitor.store.keeper import AudioKeeper
@@ -31,12 +31,13 @@ class Session:
         if isinstance(event, Reload):
             self._clipper.configure(event.config)
         self.run.backlog.add_input(self.engine.frame, event)
-        return self._keep(self.engine.apply(event))
+        # What a run starts with was an incident of the run before, and has its clip there.
+        return self._keep(self.engine.apply(event), news=not isinstance(event, Start))
 
     def finish(self) -> list[Fact]:
         return self._keep(self.engine.finish(), last=True)
 
-    def _keep(self, facts: list[Fact], *, last: bool = False) -> list[Fact]:
+    def _keep(self, facts: list[Fact], *, news: bool = True, last: bool = False) -> list[Fact]:
         backlog = self.run.backlog
         # Before the facts, so that no commit holds a fact from beyond the run's known end.
         backlog.frames, backlog.duration_s = self.engine.frame, self.engine.now
@@ -44,7 +45,7 @@ class Session:
             backlog.add_readings(readings)
         if facts:
             backlog.add_facts(facts)
-            self._clipper.mark(facts)
+            self._clipper.mark(facts if news else ())
         for cut in self._clipper.cuts(self.engine.frame, last=last):
             self.keeper.add_cut(cut)
         return facts
