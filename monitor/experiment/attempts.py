@@ -66,9 +66,12 @@ def successors(attempts: Iterable[Attempt]) -> dict[Path, Attempt]:
             continue
         slot = (labels.system, labels.scenario, labels.seed)
         by_content, by_path = (slot, attempt.audio_id), (slot, attempt.audio_paths)
-        # A run that failed may have had no audio to hash.
-        same_audio = by_content if attempt.finished or not attempt.audio_paths else by_path
-        if later := latest.get(labels) or latest.get(same_audio):
+        later = latest.get(labels) or (latest.get(by_content) if attempt.finished else None)
+        # A run that failed may have had no audio to hash, so its path has to do.
+        namesake = latest.get(by_path) if attempt.audio_paths else None
+        if namesake and not (attempt.finished and namesake.finished):
+            later = later or namesake
+        if later:
             replaced[attempt.folder] = later
         for mark in (labels, by_content, by_path):
             latest.setdefault(mark, later or attempt)

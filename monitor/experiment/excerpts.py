@@ -79,7 +79,8 @@ def _stereo(take: Take, span: Window, rate: int) -> Block:
     sound[: len(fade)] *= fade
     sound[len(sound) - len(fade) :] *= fade[::-1]
     if own_rate != rate:  # the fades make it periodic, so cutting its spectrum resamples it
-        sound = np.fft.irfft(np.fft.rfft(sound, axis=0, norm="forward"), frames, 0, "forward")
+        spectrum = np.fft.rfft(sound, axis=0, norm="forward")
+        sound = np.fft.irfft(spectrum, frames, axis=0, norm="forward").astype(np.float32)
     return np.ascontiguousarray(np.broadcast_to(sound, (frames, 2)), np.float32)
 
 

@@ -12,18 +12,22 @@ import soundfile
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
+from monitor.config.serve import Http
 from monitor.errors import InputError, RunError
 from monitor.evaluate.pages import render
 from monitor.experiment.excerpts import Window, excerpts
 from monitor.experiment.trials import Trial, Turn, schedule
 from monitor.experiment.votes import FORMAT, Answer, Heard, Vote, add_vote, ballots, read_votes
 from monitor.schema import Record
-from monitor.serve.http import json_response
+from monitor.serve.gate import Gate
 from monitor.words import printable
 
 MAX_NAME = 64
 MAX_BODY_BYTES = 4096
 CACHED_TRIALS = 4
+HEADERS = {"Cache-Control": "no-store", "X-Frame-Options": "DENY"}
+
+_gate = Gate(Http())  # with no token: loopback's names and this page's own requests only
 
 
 class Ballot(Record, frozen=True):
@@ -42,7 +46,7 @@ class ListeningTest:
         self._cutting = asyncio.Lock()
 
     def app(self) -> web.Application:
-        app = web.Application(client_max_size=MAX_BODY_BYTES, middlewares=[_discreet])
+        app = web.Application(client_max_size=MAX_BODY_BYTES, middlewares=[_guard])
         app.router.add_get("/", self._show_page)
         app.router.add_get("/api/trials", self._list_trials)
         app.router.add_get("/audio/{trial}/{side:[12]}.wav", self._send_audio)
@@ -55,7 +59,7 @@ class ListeningTest:
     async def _list_trials(self, request: web.Request) -> web.Response:
         listener = _listener(request.query.get("listener", ""))
         cast, _ = ballots(read_votes(self._votes_file)[0], list(self._windows))
-        return json_response(
+        return web.json_response(
             [
                 {"id": turn.token, "voted": listener in cast.get(turn.trial, {})}
                 for turn in self._turns(listener)
@@ -80,7 +84,7 @@ class ListeningTest:
         now = datetime.now().astimezone().isoformat(timespec="seconds")
         vote = Vote(FORMAT, now, listener, self._seed, first, second, ballot.answer)
         await asyncio.to_thread(add_vote, self._votes_file, vote)
-        return json_response({"stored": True})
+        return web.json_response({"stored": True})
 
     def _turns(self, listener: str) -> list[Turn]:
         return schedule(list(self._windows), self._seed, listener)
@@ -101,12 +105,13 @@ def _listener(text: str) -> str:
 
 
 @web.middleware
-async def _discreet(request: web.Request, handler: Handler) -> web.StreamResponse:
-    """A failure's cause names a run, so it goes to the terminal and not to the listener."""
+async def _guard(request: web.Request, handler: Handler) -> web.StreamResponse:
+    _gate.check(request)
     try:
         response = await handler(request)
     except (InputError, RunError, OSError, soundfile.LibsndfileError) as error:
+        # The cause names a run, so it goes to the terminal and not to the listener.
         print(f"setwatch: {printable(str(error))}", file=sys.stderr, flush=True)
         raise web.HTTPInternalServerError(text="The cause is in setwatch's terminal.") from error
-    response.headers["Cache-Control"] = "no-store"
+    response.headers.update(HEADERS)
     return response

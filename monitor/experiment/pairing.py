@@ -61,7 +61,7 @@ def pair_runs(runs: Path, systems: tuple[str, str], filters: Mapping[str, Any]) 
     _check_systems(runs, systems, attempts)
     replaced = successors(attempts)
     ours = [each for each in attempts if each.labels.system in (*systems, None)]
-    chosen = [each for each in ours if _passes(each.labels, filters)]
+    chosen = [each for each in ours if _passes(each, filters)]
     for system in systems:
         if not any(each.labels.system == system for each in chosen):
             raise InputError(printable(f"no run of `{system}` passes the filters"))
@@ -86,12 +86,20 @@ def pair_runs(runs: Path, systems: tuple[str, str], filters: Mapping[str, Any]) 
         pairs,
         sorted(left_out, key=lambda each: list(Reason).index(each.reason)),
         {system: sum(each.labels.system == system for each in current) for system in systems},
-        sum(each.labels.system is not None for each in ours if not _passes(each.labels, filters)),
+        sum(each.labels.system is not None for each in ours if not _passes(each, filters)),
     )
 
 
-def _passes(labels: Labels, filters: Mapping[str, Any]) -> bool:
-    return all(getattr(labels, key) == value for key, value in filters.items())
+def _passes(attempt: Attempt, filters: Mapping[str, Any]) -> bool:
+    labels = attempt.labels
+    return all(
+        getattr(labels, k) == value or not _knows(attempt, k) for k, value in filters.items()
+    )
+
+
+def _knows(attempt: Attempt, key: str) -> bool:
+    """A run that failed on its config never got the labels in it."""
+    return attempt.finished or getattr(attempt.labels, key) is not None
 
 
 def _pairs(current: list[Attempt], systems: tuple[str, str], left_out: list[LeftOut]) -> list[Pair]:
@@ -163,8 +171,7 @@ def _check_conditions(rivals: list[Attempt]) -> None:
 
 
 def _clash(attempts: list[Attempt], key: str) -> str | None:
-    # A run that failed on its config never got the labels in it.
-    known = (each for each in attempts if each.finished or getattr(each.labels, key))
+    known = (each for each in attempts if _knows(each, key))
     examples = {getattr(each.labels, key) or NO_LABEL: each for each in known}
     if len(examples) < 2:
         return None

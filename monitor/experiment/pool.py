@@ -5,9 +5,10 @@ import signal
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 from joblib import Parallel, delayed, effective_n_jobs, parallel_config
+from joblib.externals.loky import ProcessPoolExecutor
 
 from monitor.errors import InputError
 
@@ -27,52 +28,66 @@ class Pool:
         """With no `jobs`, every core is used."""
         if scheduler and backend != "dask":
             raise InputError("--scheduler is the address of a Dask cluster; add --backend dask")
+        self._local = backend == LOCAL
+        self._single: ProcessPoolExecutor | None = None
         options: dict[str, Any] = {"scheduler_host": scheduler} if scheduler else {}
-        if backend == LOCAL:
-            # Ctrl-C reaches the whole process group. The parent alone answers it.
+        if self._local:
             options = {"initializer": _ignore_interrupts, "inner_max_num_threads": 1}
         try:
             self._config = parallel_config(backend, **options)
             self._jobs: int = effective_n_jobs(jobs or -1)
-            self._parallel(self._jobs)
+            _parallel(self._jobs)
         except (ValueError, ImportError, OSError) as error:
             raise InputError(f"--backend {backend}: {error}") from error
 
-    def __enter__(self) -> "Pool":
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self._config.unregister()
+        if self._single:
+            self._single.shutdown(kill_workers=True)
 
     def map(
         self, work: Callable[[Task], Done], tasks: Sequence[Task]
     ) -> Iterator[tuple[Task, Done | Crash]]:
-        """Each task with its outcome, as they finish."""
+        """Each task with its outcome, as they finish. `work` must not raise."""
         waiting = dict(enumerate(tasks))
         while waiting:
-            try:
-                calls = [delayed(_numbered)(work, *item) for item in waiting.items()]
-                for number, done in self._parallel(self._jobs)(calls):
-                    yield waiting.pop(number), done
-            except BrokenExecutor:
-                # One death takes down every worker. Those that were busy are tried one by one.
-                for number in list(waiting)[: self._jobs]:
-                    task = waiting.pop(number)
-                    yield task, self._alone(work, task)
+            jobs = min(self._jobs, len(waiting))
+            if jobs > 1:
+                try:
+                    calls = [delayed(_numbered)(work, *item) for item in waiting.items()]
+                    for number, done in _parallel(jobs)(calls):
+                        yield waiting.pop(number), done
+                except Exception:
+                    pass  # one death takes down every worker, so those that were busy go singly
+            for number in list(waiting)[:jobs]:
+                task = waiting.pop(number)
+                yield task, self._alone(work, task)
 
     def _alone(self, work: Callable[[Task], Done], task: Task) -> Done | Crash:
+        """Asked for one job, joblib would work in this process, which a crash would then end."""
+        done: Done
         try:
-            done: list[Done] = list(self._parallel(1)([delayed(work)(task)]))
+            if self._local:
+                self._single = self._single or ProcessPoolExecutor(
+                    1, initializer=_ignore_interrupts
+                )
+                done = self._single.submit(work, task).result()
+            else:
+                [done] = _parallel(2)([delayed(work)(task)])
         except BrokenExecutor as error:
+            self._single = None
             names = ", ".join(re.findall(r"(SIG[A-Z]+|EXIT)\(-?\d+\)", str(error)))
             return Crash(f"the worker died ({names or error}): a crash, or too little memory")
-        return done[0]
+        except Exception as error:  # each backend has its own word for a lost worker
+            return Crash(f"the worker was lost: {error}")
+        return done
 
-    def _parallel(self, at_once: int) -> Parallel:
-        # Asked for one job, joblib would work in this process, which a crash would then end.
-        return Parallel(
-            max(2, self._jobs), return_as="generator_unordered", batch_size=1, pre_dispatch=at_once
-        )
+
+def _parallel(jobs: int) -> Parallel:
+    return Parallel(jobs, return_as="generator_unordered", batch_size=1, pre_dispatch=jobs)
 
 
 def _numbered(work: Callable[[Task], Done], number: int, task: Task) -> tuple[int, Done]:
@@ -80,4 +95,5 @@ def _numbered(work: Callable[[Task], Done], number: int, task: Task) -> tuple[in
 
 
 def _ignore_interrupts() -> None:
+    """Ctrl-C reaches the whole process group. The parent alone answers it."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)

@@ -13,7 +13,7 @@ from monitor.experiment.fairness import metric_differences, run_differences
 from monitor.experiment.pairing import LeftOut, Pairing
 from monitor.experiment.statistics import ALPHA, least_signs, sign_test
 from monitor.experiment.trials import Take, Trial, match_trials
-from monitor.experiment.views import counted, left_out_text, paragraph
+from monitor.experiment.views import counted, left_out_text, paragraph, quantity
 from monitor.experiment.votes import FORMAT, Vote, ballots, read_votes
 from monitor.schema import Record
 from monitor.words import UNKNOWN, columns
@@ -175,7 +175,7 @@ def _conclusion(summary: Summary) -> str:
 
 
 def _agreement_row(name: str, each: Agreement) -> list[str]:
-    title = f"{each.expects} {MEASURES[name].title.lower()}"
+    title = f"{each.expects} {quantity(name).lower()}"
     if each.share is None:
         return [title, UNKNOWN, UNKNOWN, UNKNOWN, each.not_comparable or ""]
     shown = each.p is not None and each.p <= ALPHA

@@ -15,6 +15,13 @@ WIDTH = 100
 MAX_DIGITS = 8
 MAX_ROUTINE_ROWS = 10
 ROUTINE = (Reason.SUPERSEDED, Reason.UNLABELLED)
+UNITS = {"tempo_change": "per run", "human_takeover": "per AI minute"}
+# Where "higher" and "lower" would misread beside the metric's title.
+QUANTITIES = {
+    "energy_continuity": "Loudness change",
+    "tempo_change": "Count of tempo changes",
+    "human_takeover": "Takeover rate",
+}
 
 
 def counted(count: int, noun: str) -> str:
@@ -26,11 +33,19 @@ def paragraph(text: str) -> str:
 
 
 def figure(name: str, value: float | None, *, signed: bool = False) -> str:
-    """With enough digits that a small number does not read as zero."""
+    """With at least two significant digits, so that a small number does not read as zero."""
     digits = max(1, MEASURES[name].digits)
     if value:
-        digits = min(MAX_DIGITS, max(digits, -math.floor(math.log10(abs(value)))))
+        digits = min(MAX_DIGITS, max(digits, 1 - math.floor(math.log10(abs(value)))))
     return number(value, digits, signed=signed) if value != 0 else "0"
+
+
+def quantity(name: str) -> str:
+    return QUANTITIES.get(name, MEASURES[name].title)
+
+
+def unit(name: str) -> str:
+    return UNITS.get(name, MEASURES[name].unit)
 
 
 def spread(name: str, side: Side) -> str:
@@ -60,7 +75,7 @@ def headline(comparison: Comparison) -> list[str]:
         metric = comparison.metrics[name]
         size = figure(name, abs(metric.difference or 0))
         lines.append(
-            f"{MEASURES[name].title} is {size} {metric.unit} {metric.verdict} "
+            f"{quantity(name)} is {size} {unit(name)} {metric.verdict} "
             f"in {comparison.b.name} than in {comparison.a.name}."
         )
     if not comparison.method.metrics_tested:
@@ -128,10 +143,9 @@ def comparison_text(comparison: Comparison) -> str:
     missing = []
     for name, metric in comparison.metrics.items():
         title = MEASURES[name].title
-        unit = "per AI minute" if name == "human_takeover" else metric.unit
         sides = (spread(name, metric.a), spread(name, metric.b))
         size = difference(name, metric) if metric.pairs else UNKNOWN
-        rows.append([f"{title}, {unit}", *sides, str(metric.pairs), size, verdict(metric)])
+        rows.append([f"{title}, {unit(name)}", *sides, str(metric.pairs), size, verdict(metric)])
         if lines := gaps(comparison, metric):
             missing.append(paragraph(f"{title}: {' '.join(lines)}"))
     blocks = [

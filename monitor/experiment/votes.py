@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+from codecs import BOM_UTF8
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from enum import auto
@@ -9,14 +10,12 @@ from pathlib import Path
 
 import msgspec
 
-from monitor.documents import read_text
 from monitor.errors import InputError
 from monitor.experiment.trials import Take, Trial
 from monitor.schema import Choice, Record
 
 VOTES = "votes.jsonl"
 FORMAT = 1
-MAX_FILE_BYTES = 256 << 20
 SAME_START_S = 2.0  # scoring a run again under other thresholds can move a transition's start
 
 
@@ -70,15 +69,18 @@ def add_vote(path: Path, vote: Vote) -> None:
 def read_votes(path: Path) -> tuple[list[Vote], list[int]]:
     """The votes in the order cast, and the numbers of the lines that are damaged."""
     votes, damaged = [], []
-    text = read_text(path, MAX_FILE_BYTES) if path.exists() else ""
-    for number, line in enumerate(text.encode().splitlines(), 1):
+    try:  # as bytes: a crash can cut a line in the middle of a letter
+        lines = path.read_bytes().removeprefix(BOM_UTF8).splitlines() if path.exists() else []
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read: {error.strerror}") from error
+    for number, line in enumerate(lines, 1):
         if not line.strip():
             continue
         try:
             if msgspec.json.decode(line, type=_Versioned).format > FORMAT:
                 raise InputError(f"{path}, line {number}: is in a later format; upgrade setwatch")
             votes.append(msgspec.json.decode(line, type=Vote))
-        except (msgspec.DecodeError, RecursionError):
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
             damaged.append(number)
     return votes, damaged
 

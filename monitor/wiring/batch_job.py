@@ -67,7 +67,8 @@ class Job:
 def score(job: Job) -> Outcome:
     import structlog
 
-    _warnings.set(warnings := [])
+    warnings: list[str] = []
+    _warnings.set(warnings)
     structlog.configure(processors=[_keep_warning])
     try:
         run_id = _replay(job)

@@ -1,0 +1,173 @@
+import json
+import os
+import signal
+import subprocess
+
+import pytest
+import soundfile
+import structlog
+import tomli_w
+
+from monitor.errors import InputError
+from monitor.experiment.pool import Crash, Pool
+from monitor.wiring import batch, receipts
+from tests.daemon import SETWATCH, setwatch
+from tests.experiment.lab import Lab
+from tests.rig import wait_until
+from tests.sets import BOOTH_TOML
+
+
+class Bench(Lab):
+    """A manifest that a test can change between batches."""
+
+    def __init__(self, folder):
+        super().__init__(folder)
+        self.manifest, self.config = folder / "manifest.toml", folder / "booth.toml"
+        self.config.write_text(BOOTH_TOML)
+        self.entries = []
+        for system in ("veteran", "rookie"):
+            self.audio, self.events, _ = self.write(system, 1, seconds=2)
+            self.add(system=system, seed=1, audio=str(self.audio), events=str(self.events))
+
+    def add(self, **entry):
+        self.entries.append(entry)
+        self.save()
+
+    def save(self):
+        defaults = {"config": "booth.toml", "scenario": "blends"}
+        self.manifest.write_text(tomli_w.dumps({"defaults": defaults, "recording": self.entries}))
+
+    def run(self, **options):
+        with Pool("threading", 2) as pool:
+            outcomes = batch.Batch(self.manifest).run(pool, **options)
+            self.outcomes = sorted(outcomes, key=lambda each: each.number)
+        return [each.status for each in self.outcomes]
+
+
+@pytest.fixture
+def bench(tmp_path):
+    return Bench(tmp_path)
+
+
+@pytest.fixture(autouse=True)
+def own_log():
+    """Workers set up the log of their process, which here is the tests'."""
+    before = structlog.get_config()
+    yield
+    structlog.configure(**before)
+
+
+def test_a_rerun_skips_what_is_done_without_reading_the_audio(bench, monkeypatch):
+    assert bench.run() == ["scored", "scored"]
+    bench.audio.touch()
+    assert bench.run() == ["skipped", "skipped"]
+    monkeypatch.setattr(receipts, "pin", None)
+    assert bench.run() == ["skipped", "skipped"]
+    assert bench.run(force=True) == ["scored", "scored"]
+
+
+def test_a_rerun_redoes_whatever_changed(bench, monkeypatch):
+    bench.run()
+    before = bench.audio.stat()
+    bench.audio.write_bytes(bench.audio.read_bytes()[:-4] + b"\0\0\0\x3e")
+    os.utime(bench.audio, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert bench.run() == ["skipped", "scored"]
+    bench.events.write_text("")
+    assert bench.run() == ["skipped", "scored"]
+    bench.entries[0]["track_pool"] = "house"
+    bench.save()
+    assert bench.run() == ["scored", "skipped"]
+    # Back to the first config: a comparison would otherwise use the runs of the second.
+    for config in (BOOTH_TOML + "[silence]\nhold_s = 5", BOOTH_TOML):
+        bench.config.write_text(config)
+        assert bench.run() == ["scored", "scored"]
+    monkeypatch.setattr(batch, "ANALYSIS", batch.ANALYSIS | {"mix": 99})
+    assert bench.run() == ["scored", "scored"]
+
+
+def test_bad_files_fail_alone_and_count_against_their_system(bench):
+    (bench.folder / "text.wav").write_text("no audio")
+    (bench.folder / "bad.jsonl").write_text("{")
+    (bench.folder / "bad.toml").write_text("[silence]\nhold = 1")
+    good = str(bench.audio)
+    bench.add(system="rookie", seed=2, audio="absent.wav")
+    bench.add(system="rookie", seed=3, audio="text.wav")
+    bench.add(system="rookie", seed=4, audio=good, events="bad.jsonl")
+    bench.add(system="rookie", seed=5, audio=good, config="bad.toml")
+    report = json.loads(setwatch("batch", bench.manifest, "--json", status=1).stdout)
+    assert (report["scored"], report["failed"]) == (2, 4)
+
+    comparison = bench.compare()
+    assert (comparison.a.failed, comparison.b.failed, len(comparison.pairs)) == (0, 4, 1)
+    causes = ("No such file", "cannot be read as audio", "line 1", "did you mean `hold_s`")
+    for cause, run in zip(causes, comparison.left_out, strict=True):
+        assert cause in run.detail
+
+    (bench.folder / "absent.wav").write_bytes(bench.audio.read_bytes())
+    assert bench.run() == ["skipped", "skipped", "scored", "failed", "failed", "failed"]
+    assert len(list(bench.runs.iterdir())) == 7
+    assert bench.compare().b.failed == 3
+
+
+def test_a_file_that_breaks_later_is_not_compared_by_its_old_run(bench):
+    bench.run()
+    bench.audio.unlink()
+    assert bench.run() == ["skipped", "failed"]
+    assert [run.reason for run in bench.compare().left_out] == ["failed", "unpaired", "superseded"]
+
+
+def test_one_file_per_tap_and_a_warning_that_names_its_recording(bench):
+    sound, rate = soundfile.read(bench.audio)
+    taps = {"master": "m.flac", "deck1": "1.flac", "deck2": "2.flac"}
+    for number, name in enumerate(taps.values()):
+        soundfile.write(bench.folder / name, sound[:, 2 * number : 2 * number + 2], rate)
+    (bench.folder / "late.jsonl").write_text('{"type": "heartbeat", "t": 99}')
+    bench.add(taps=taps, events="late.jsonl")
+    assert bench.run() == ["scored"] * 3
+    assert ["after the end" in str(each.warnings) for each in bench.outcomes] == [0, 0, 1]
+    assert bench.run() == ["skipped"] * 3
+
+
+def test_a_task_that_kills_its_worker_fails_alone():
+    def double(number):
+        if number == 2:
+            os.kill(os.getpid(), signal.SIGKILL)
+        return 2 * number
+
+    with Pool("loky", 2) as pool:
+        outcomes = dict(pool.map(double, range(5)))
+    crash = outcomes.pop(2)
+    assert isinstance(crash, Crash)
+    assert "SIGKILL" in crash.cause
+    assert outcomes == {0: 0, 1: 2, 3: 6, 4: 8}
+
+
+def test_an_unknown_backend_is_refused():
+    with pytest.raises(InputError, match="--backend slurm"):
+        Pool("slurm", 2)
+
+
+@pytest.mark.live
+def test_ctrl_c_loses_nothing_that_was_finished(bench):
+    # The smallest recording comes last, and waits for events that never come.
+    os.mkfifo(pipe := bench.folder / "pipe.jsonl")
+    audio, _, _ = bench.write("rookie", 2, seconds=1)
+    bench.add(system="rookie", seed=2, audio=str(audio), events=pipe.name)
+    process = subprocess.Popen(
+        [SETWATCH, "batch", bench.manifest, "--jobs", "1"],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+    )
+    try:
+        wait_until(lambda: len(list(bench.runs.glob("*/batch.json"))) == 2, "two runs", 150)
+    finally:
+        os.killpg(process.pid, signal.SIGINT)
+    _, errors = process.communicate(timeout=30)  # returns only once the workers have gone too
+    assert process.returncode == 1
+    assert "interrupted" in errors
+    assert "Traceback" not in errors
+    pipe.unlink()
+    pipe.touch()
+    assert bench.run() == ["skipped", "skipped", "scored"]

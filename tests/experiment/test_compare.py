@@ -1,0 +1,166 @@
+import shutil
+import sqlite3
+
+import pytest
+from msgspec.structs import replace
+
+from monitor.config.alerts import Silence
+from monitor.config.audio import Limiter
+from monitor.config.control import Ownership
+from monitor.config.estimate import Estimate
+from monitor.config.runs import Split
+from monitor.errors import InputError
+from monitor.events import Owner
+from monitor.experiment.page import comparison_page
+from monitor.experiment.views import comparison_text
+from tests.daemon import setwatch
+
+
+def reasons(comparison):
+    return [(run.reason, run.labels.system, run.labels.seed) for run in comparison.left_out]
+
+
+def test_the_difference_is_b_less_a_and_its_interval_holds_the_truth(lab):
+    beat = lab.compare().metrics["beat_error"]
+    assert (beat.verdict, beat.pairs) == ("lower", 6)
+    assert beat.interval[0] < -15 < beat.interval[1] < -10
+    assert beat.a.distribution["median"] == pytest.approx(19, abs=1.5)
+    assert beat.b.distribution["median"] == pytest.approx(4, abs=1.5)
+    mirrored = lab.compare(("rookie", "veteran")).metrics["beat_error"]
+    assert (mirrored.verdict, mirrored.difference) == ("higher", -beat.difference)
+    alone = lab.compare(names=["beat_error"]).metrics["beat_error"]
+    assert beat.interval[0] < alone.interval[0] < alone.interval[1] < beat.interval[1]
+
+
+def test_with_few_pairs_it_says_so_and_finds_nothing(lab):
+    for pair in lab.pairing().pairs[:2]:
+        shutil.rmtree(pair.a.folder)
+    comparison = lab.compare()
+    beat = comparison.metrics["beat_error"]
+    assert (beat.verdict, beat.interval, comparison.findings) == ("too_few_pairs", None, [])
+    assert "Too few pairs" in comparison_text(comparison)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"labels": {"track_pool": "techno"}}, "track pools differ.*techno"),
+        ({"labels": {"starting_conditions": "cold"}}, "starting conditions differ.*cold"),
+        ({"labels": {"split": "tuning"}}, "tuning and held-out.*--split"),
+        ({"sections": {"silence": Silence(below_lufs=-50.0)}}, "below_lufs is -45.0 .* but -50.0"),
+        ({"sections": {"estimate": Estimate(min_pulse=0.3)}}, "thresholds differ.*min_pulse"),
+        ({"sections": {"ownership": Ownership(Owner.AI)}}, "starting conditions.*initial"),
+        ({"declared": False}, "evidence differ: .* is declared .* but (estimated|measured)"),
+    ],
+)
+def test_unlike_runs_are_refused_by_name(lab, change, message):
+    lab.score("veteran", 7)
+    odd = lab.score("rookie", 7, **change)
+    with pytest.raises(InputError, match=message) as refusal:
+        lab.compare()
+    assert odd.run_id in str(refusal.value)
+
+
+def test_other_versions_and_another_place_for_the_tap_are_refused(lab):
+    audio, events, config = files = lab.write("rookie", 1)
+    result = lab.replay(files, "rookie", 1)
+    lab.restate(result, lambda stored: stored["run"]["analysis"].update(mix=99))
+    with pytest.raises(InputError, match=r"analysis versions differ: mix is .* but 99"):
+        lab.compare()
+    lab.restate(result, lambda stored: stored["metrics"]["silence"].update(version=99))
+    refusal = setwatch("compare", "veteran", "rookie", "--runs", lab.runs, "--json", status=2)
+    assert "definitions differ: silence's version" in refusal.stderr
+    assert not refusal.stdout
+    assert lab.compare(names=["beat_error"]).findings == ["beat_error"]
+
+    taps = replace(config.taps, master=replace(config.taps.master, limiter=Limiter.POST))
+    lab.replay((audio, events, config), "rookie", 1, taps=taps)
+    with pytest.raises(InputError, match=r"clipping's limiter is pre .* but post"):
+        lab.compare()
+
+
+def test_a_filter_separates_tuning_from_held_out(lab):
+    for split, seconds in (("tuning", 2), ("held-out", 3)):
+        for system in ("veteran", "rookie"):
+            lab.score(system, 1, {"split": split}, seconds=seconds)
+    with pytest.raises(InputError, match="may not be mixed"):
+        lab.compare()
+    comparison = lab.compare(split=Split.TUNING)
+    assert (len(comparison.pairs), comparison.filtered_out) == (1, 14)
+
+
+def test_a_run_with_nothing_to_measure_is_missing_and_not_zero(lab):
+    lab.score("rookie", 1, seconds=4)  # over before its first transition
+    comparison = lab.compare()
+    beat = comparison.metrics["beat_error"]
+    assert (beat.pairs, beat.b.values[0], beat.b.missing_runs) == (5, None, 1)
+    assert beat.b.distribution["min"] > 0
+    assert beat.a.distribution["count"] == 5
+    assert "rookie has no value for 1 run" in comparison_text(comparison)
+    assert "differ in length" in comparison.metrics["silence"].notes[0]
+
+
+def test_an_announced_takeover_is_an_outcome_and_not_other_evidence(lab):
+    _, events, _ = files = lab.write("rookie", 1)
+    with events.open("a") as file:
+        file.write('{"type": "owner", "owner": "human", "t": 20}\n')
+    assert lab.replay(files, "rookie", 1).metrics["human_takeover"].evidence == "mixed"
+    assert lab.compare().metrics["human_takeover"].difference > 0
+
+
+def test_every_run_that_is_left_out_is_listed(lab):
+    short = lab.write("rookie", 1, seconds=1)
+    lab.replay(short, "veteran", 7)
+    killed = lab.runs / lab.replay(short, "rookie", 7).run_id
+    with sqlite3.connect(killed / "journal.sqlite") as journal:
+        journal.execute("DELETE FROM meta WHERE key = 'ending'")
+    journal.close()
+    (killed / "result.json").unlink()
+    for seed in (8, 9):
+        lab.replay(short, "veteran", seed)
+        lab.replay(short, "rookie", seed)
+    lab.replay(short, "rookie", 8)
+    lab.replay(short, None, 1)
+    lab.replay(short, "bystander", 1)
+    (lab.runs / "torn").mkdir()
+    (lab.runs / "torn/journal.sqlite").write_text("not a database")
+
+    comparison = lab.compare()
+    assert reasons(comparison) == [
+        ("killed", "rookie", 7),
+        ("unreadable", None, None),
+        ("unpaired", "veteran", 7),
+        ("repeated", "veteran", 9),
+        ("repeated", "rookie", 9),
+        ("superseded", "rookie", 8),
+        ("unlabelled", None, 1),
+    ]
+    assert (comparison.b.runs, comparison.b.failed, len(comparison.pairs)) == (9, 1, 7)
+    for view in (comparison_text(comparison), comparison_page(comparison)):
+        assert all(run.run_id in view for run in comparison.left_out)
+        assert "defect" not in view.replace("not a defect", "")
+
+
+def test_a_corrected_label_replaces_the_run_with_the_wrong_one(lab):
+    files = lab.write("rookie", 7, seconds=1)
+    lab.replay(files, "rookie", 7, {"split": "tuning"})
+    lab.replay(files, "rookie", 7)
+    assert reasons(lab.compare()) == [("unpaired", "rookie", 7), ("superseded", "rookie", 7)]
+
+
+def test_an_unknown_system_is_answered_with_the_known_ones(lab):
+    with pytest.raises(InputError, match="the systems there are rookie, veteran"):
+        lab.compare(("veteran", "Rookie"))
+
+
+def test_the_page_shows_every_run_and_keeps_labels_as_text(lab, page):
+    comparison = lab.compare()
+    name = '<img src=x onerror="alert(1)">\x1b[2J'
+    comparison = replace(comparison, b=replace(comparison.b, name=name))
+    (lab.folder / "page.html").write_text(comparison_page(comparison))
+    page.goto((lab.folder / "page.html").as_uri())
+    assert "ms lower in <img" in page.locator(".answer").first.inner_text()
+    assert page.locator("img").count() == 0
+    assert page.locator("#beat_error circle.a, #beat_error circle.b").count() == 12
+    assert page.locator("section.card").count() == 10
+    assert "\x1b" not in comparison_text(comparison)

@@ -1,0 +1,47 @@
+"""Runs the commands of docs/experiments.md as they are written. The votes are scripted."""
+
+import json
+import re
+import shlex
+
+import pytest
+
+from monitor.experiment.trials import match_trials, schedule
+from tests.daemon import setwatch
+from tests.experiment.lab import Lab, fetch, serving
+from tests.needs import ROOT
+
+
+def documented_commands():
+    blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "docs/experiments.md").read_text(), re.DOTALL)
+    return [shlex.split(line)[1:] for line in "".join(blocks).splitlines()]
+
+
+def vote_for(system, url, lab):
+    """The page cannot tell which side a system is on, so this looks behind the curtain."""
+    trials, _ = match_trials(lab.pairing(("old", "new")).pairs)
+    turns = schedule(trials, 0, "script")
+    listed = json.loads(fetch(f"{url}api/trials?listener=script")[0])
+    for trial, turn in zip(listed, turns, strict=True):
+        answer = "first" if turn.sides[0].system == system else "second"
+        fetch(f"{url}api/votes", {"listener": "script", "trial": trial["id"], "answer": answer})
+
+
+@pytest.mark.live
+def test_the_protocol_finds_the_planted_difference_and_no_other(tmp_path):
+    printed = []
+    for arguments in documented_commands():
+        if arguments[0] == "listen" and "--summary" not in arguments:
+            with serving(*arguments, cwd=tmp_path) as url:
+                vote_for("new", url, Lab(tmp_path / "trial"))
+        else:
+            printed.append(setwatch(*arguments, cwd=tmp_path).stdout)
+
+    *_, batch, planted, equal, summary = printed
+    assert "18 scored." in batch
+    found = re.search(r"Beat error is (\S+) ms lower in new than in old", planted)
+    assert float(found[1]) == pytest.approx(15, abs=1.5)
+    assert found[0] in (tmp_path / "old-new.html").read_text()
+    assert "No difference was found." in equal
+    assert "The listeners preferred new (p = 0.031" in summary
+    assert re.search(r"lower beat error +6 of 6", summary)
