@@ -101,9 +101,17 @@ DAEMON_COUNTERS = [
     Series("dropped_midi_messages", "MIDI lost to a full queue.", lambda s: s.health.dropped_midi),
     Series("driver_restarts", "Restarts of a capture process.", lambda s: s.health.driver_restarts),
     Series("journal_errors", "Commits that the disk refused.", lambda s: s.health.journal_errors),
+    Series(
+        "lost_journal_entries",
+        "Entries dropped because the disk was too far behind.",
+        lambda s: s.health.lost_journal_entries,
+    ),
+    Series("dropped_clips", "Clips that were not kept.", lambda s: s.health.dropped_clips),
 ]
 
 GAUGES = [
+    Series("run_info", "1 for the run being written.", lambda s: {s.run_id: 1}, "run_id"),
+    Series("sample_rate_hertz", "The run's sample rate.", lambda s: s.sample_rate),
     Series(
         "owner",
         "1 for whoever has the set.",
@@ -111,6 +119,11 @@ GAUGES = [
         "owner",
     ),
     Series("takeovers_watched", "1 while a takeover could be seen.", lambda s: s.control.watched),
+    Series(
+        "takeovers_configured",
+        "1 if the config gives any way to see a takeover.",
+        lambda s: s.takeovers is not None,
+    ),
     Series(
         "planned_silence",
         "1 while silence is intended.",
@@ -145,6 +158,11 @@ GAUGES = [
         "lag_seconds",
         "How old the newest audio was when the loop got it.",
         lambda s: s.health.lag_s,
+    ),
+    Series(
+        "recording_backlog_seconds",
+        "Audio waiting to be written to the recording.",
+        lambda s: s.health.recording_waiting_s,
     ),
     Series("state_timestamp_seconds", "When the loop last made progress.", lambda s: s.unix),
 ]

@@ -24,6 +24,8 @@ class Health(Record, frozen=True, kw_only=True):
     lag_s: float
     journal_waiting: int
     journal_errors: int
+    lost_journal_entries: int = 0
+    dropped_clips: int = 0
     recording_waiting_s: float
 
 

@@ -54,15 +54,16 @@ class Daemon:
         self._config = config
         self._mode = mode
         self._held = held
+        self._systemd = Notifier()  # before any child can inherit its variables
+        read_config = self._systemd.reloading()(read_config)
         self._mappings = read_mappings(config)
         self._outputs = Outputs(config, held)
         self._errands = Errands(config, read_config, base, self._outputs.inbox)
         signal.signal(signal.SIGHUP, lambda *_: self._errands.reload())
         check_runs_folder(runs_folder(config))
         sweep_drafts(runs_folder(config))
-        self._systemd = Notifier()
         self._scribes: list[Scribe] = []
-        self._earlier_errors = 0
+        self._earlier_errors = self._earlier_clips = self._earlier_entries = 0
         self._trouble: str | None = None
 
     def watch(
@@ -78,7 +79,7 @@ class Daemon:
         gc.freeze()  # all of start-up's objects would otherwise be scanned again and again
         sys.setswitchinterval(SWITCH_INTERVAL_S)
         self._outputs.open(self._state())
-        self._systemd.notify("READY=1")
+        self._systemd.ready()
         try:
             self._loop(stop, time.monotonic() + seconds)
             self._run.finish()
@@ -86,7 +87,7 @@ class Daemon:
             self._run.scribe.end(failure=str(error) or type(error).__name__)
             raise
         finally:
-            self._systemd.notify("STOPPING=1")
+            self._systemd.stopping()
             deadline = time.monotonic() + LAST_WRITE_S
             for scribe in self._scribes:
                 scribe.join(deadline)
@@ -170,6 +171,8 @@ class Daemon:
             unstored.pop(0).abandon()
         self._earlier_errors += sum(each.errors for each in self._scribes if each not in unstored)
         self._scribes = unstored
+        self._earlier_clips += self._run.session.keeper.dropped_clips
+        self._earlier_entries += self._run.session.run.backlog.lost.total()
         self._begin(self._run.engine.carry, self._run.id)
 
     def _begin(self, carry: Carry | None, previous_run: str | None) -> None:
@@ -196,6 +199,8 @@ class Daemon:
             lag_s=source.lag_s,
             journal_waiting=session.run.backlog.waiting,
             journal_errors=self._earlier_errors + sum(scribe.errors for scribe in self._scribes),
+            lost_journal_entries=self._earlier_entries + session.run.backlog.lost.total(),
+            dropped_clips=self._earlier_clips + session.keeper.dropped_clips,
             recording_waiting_s=session.keeper.waiting_frames / rate,
         )
         return state_of(self._run.id, rate, session.engine.snapshot(), health)
