@@ -7,6 +7,7 @@ from pathlib import Path
 from monitor.config.runs import Labels
 from monitor.errors import InputError
 from monitor.evaluate.cache import load_result
+from monitor.evaluate.measures import MEASURES
 from monitor.evaluate.result import Result
 from monitor.store.folders import list_runs
 from monitor.store.run import Status
@@ -35,6 +36,11 @@ class Attempt:
         run = self.result.run
         hashes = [file.blake3 for file in run.origin.files if file.role != "events"]
         return "+".join(hashes) or run.origin.source_run or self.result.run_id
+
+    def number(self, name: str) -> float | None:
+        """What stands for a metric. A count over nothing that was watched is unknown, not zero."""
+        metric = self.result.metrics[name]
+        return MEASURES[name].headline(metric) if any(metric.eligible.values()) else None
 
 
 def pairable(labels: Labels) -> bool:

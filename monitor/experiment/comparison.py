@@ -146,13 +146,9 @@ def _paired(pair: Pair) -> PairedRuns:
     )
 
 
-def _value(name: str, attempt: Attempt) -> float | None:
-    return MEASURES[name].headline(attempt.result.metrics[name])
-
-
 def _differences(name: str, pairs: Sequence[Pair]) -> dict[int, float]:
     """By the pair's place. Rounded, so that the last bit of a float is never a finding."""
-    values = ((_value(name, a), _value(name, b)) for a, b in pairs)
+    values = ((a.number(name), b.number(name)) for a, b in pairs)
     return {
         n: round(b - a, DIGITS) for n, (a, b) in enumerate(values) if not (a is None or b is None)
     }
@@ -189,7 +185,7 @@ def _verdict(interval: tuple[float, float] | None) -> Verdict:
 
 
 def _side(name: str, runs: Sequence[Attempt], complete: Sequence[int]) -> Side:
-    values = [_value(name, run) for run in runs]
+    values = [run.number(name) for run in runs]
     known = {n: value for n, value in enumerate(values) if value is not None}
     field = MEASURES[name].per_transition
     blends = [blend for run in runs for blend in run.result.transitions]

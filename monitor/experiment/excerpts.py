@@ -7,6 +7,7 @@ import numpy as np
 import soundfile
 
 from monitor.config import Config
+from monitor.dsp.digest import Digest
 from monitor.dsp.levels import from_db
 from monitor.dsp.summary import TapResult, summarise_taps
 from monitor.errors import RunError
@@ -90,7 +91,7 @@ def _levels(sound: Block, rate: int) -> TapResult:
     layout = Layout(rate, {Tap.MASTER: (0, 1)})
     meter = Meter(layout, Config())
     readings = np.concatenate([meter.feed(sound).readings.copy(), meter.finish().readings])
-    return summarise_taps(readings, layout)[Tap.MASTER]
+    return summarise_taps(Digest(layout, [readings]))[Tap.MASTER]
 
 
 def _gains_db(levels: list[TapResult]) -> list[float]:

@@ -55,7 +55,7 @@ def metric_differences(name: str, pairs: Sequence[Pair]) -> list[str]:
 def _basis(name: str, pair: Pair) -> list[Settings]:
     """What each run's number rests on. A run with no number rests on nothing, and is missing."""
     metrics = [attempt.result.metrics[name] for attempt in pair]
-    if any(MEASURES[name].headline(metric) is None for metric in metrics):
+    if any(attempt.number(name) is None for attempt in pair):
         return []
     bases: list[dict[str, Any]] = [{}, {}]
     incidental = any(_mixed_by_chance(name, metric) for metric in metrics)

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 
-from monitor.evaluate.measures import MEASURES
 from monitor.evaluate.pages import render
 from monitor.experiment import views
 from monitor.experiment.attempts import describe
@@ -15,7 +14,6 @@ def comparison_page(comparison: Comparison) -> str:
     return render(
         "experiment/compare.html",
         comparison=comparison,
-        measures=MEASURES,
         views=views,
         describe=describe,
         axis=Axis,

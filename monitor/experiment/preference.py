@@ -143,7 +143,7 @@ def _value(name: str, take: Take) -> float | None:
     """The transition's own, or the run's for a metric that has none per transition."""
     measure = MEASURES[name]
     if measure.per_transition is None:
-        return measure.headline(take.run.result.metrics[name])
+        return take.run.number(name)
     value = getattr(take.transition, measure.per_transition)
     return None if value is None else abs(float(value))
 

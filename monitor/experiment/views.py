@@ -18,9 +18,9 @@ ROUTINE = (Reason.SUPERSEDED, Reason.UNLABELLED)
 UNITS = {"tempo_change": "per run", "human_takeover": "per AI minute"}
 # Where "higher" and "lower" would misread beside the metric's title.
 QUANTITIES = {
-    "energy_continuity": "Loudness change",
-    "tempo_change": "Count of tempo changes",
-    "human_takeover": "Takeover rate",
+    "energy_continuity": "Loudness step (energy continuity)",
+    "tempo_change": "Tempo change count",
+    "human_takeover": "Human takeover rate",
 }
 
 
@@ -55,17 +55,17 @@ def spread(name: str, side: Side) -> str:
 
 def difference(name: str, metric: MetricComparison) -> str:
     mean = figure(name, metric.difference, signed=True)
-    if not metric.interval:
+    if not metric.interval or metric.interval == (0, 0):  # runs that never vary bound nothing
         return mean
     low, high = (figure(name, end, signed=True) for end in metric.interval)
     return f"{mean} [{low}, {high}]"
 
 
 def verdict(metric: MetricComparison) -> str:
+    if metric.interval == (0, 0):
+        return "same in all pairs"
     return (
-        "no difference found"
-        if metric.verdict is Verdict.NONE_FOUND
-        else metric.verdict.replace("_", " ")
+        "none found" if metric.verdict is Verdict.NONE_FOUND else metric.verdict.replace("_", " ")
     )
 
 
@@ -81,7 +81,11 @@ def headline(comparison: Comparison) -> list[str]:
     if not comparison.method.metrics_tested:
         least = comparison.method.min_pairs
         return [f"Too few pairs to tell: a metric needs {least} pairs with a value in both runs."]
-    return lines or ["No difference was found. The intervals show how large one could still be."]
+    lines = lines or ["No difference was found. The intervals show how large one could still be."]
+    untested = [n for n, m in comparison.metrics.items() if m.verdict is Verdict.TOO_FEW_PAIRS]
+    if untested:
+        lines.append(f"Too few pairs to tell for {', '.join(map(quantity, untested)).lower()}.")
+    return lines
 
 
 def scope(comparison: Comparison) -> list[str]:
@@ -142,7 +146,7 @@ def comparison_text(comparison: Comparison) -> str:
     rows = [["Mean (range) of the runs", a, b, "Pairs", "Difference [interval]", "Verdict"]]
     missing = []
     for name, metric in comparison.metrics.items():
-        title = MEASURES[name].title
+        title = quantity(name)
         sides = (spread(name, metric.a), spread(name, metric.b))
         size = difference(name, metric) if metric.pairs else UNKNOWN
         rows.append([f"{title}, {unit(name)}", *sides, str(metric.pairs), size, verdict(metric)])

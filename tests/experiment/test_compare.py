@@ -100,6 +100,13 @@ def test_a_run_with_nothing_to_measure_is_missing_and_not_zero(lab):
     assert "differ in length" in comparison.metrics["silence"].notes[0]
 
 
+def test_no_tempo_change_is_counted_where_no_tempo_was_watched(lab):
+    result = lab.score("rookie", 1)
+    assert lab.compare().metrics["tempo_change"].b.values[0] == 0
+    lab.restate(result, lambda stored: stored["metrics"]["tempo_change"].update(eligible={"s": 0}))
+    assert lab.compare().metrics["tempo_change"].b.values[0] is None
+
+
 def test_an_announced_takeover_is_an_outcome_and_not_other_evidence(lab):
     _, events, _ = files = lab.write("rookie", 1)
     with events.open("a") as file:

@@ -52,12 +52,13 @@ function open(place) {
 
 async function load(player, number) {
   const response = await request(`audio/${trials[index].id}/${number + 1}.wav?${query}`);
-  URL.revokeObjectURL(player.src);
+  const previous = player.src;
   player.src = URL.createObjectURL(await response.blob());
   await new Promise((resolve, reject) => {
     player.oncanplay = resolve;
     player.onerror = () => reject(new Error("This browser cannot play it."));
   });
+  URL.revokeObjectURL(previous);
 }
 
 function play(wanted) {
