@@ -8,10 +8,13 @@ from typing import Annotated
 import typer
 
 from monitor.cli.batch import batch
+from monitor.cli.check import check
 from monitor.cli.compare import compare
 from monitor.cli.demo import demo
 from monitor.cli.devices import devices
+from monitor.cli.init import init
 from monitor.cli.keys import keys, link
+from monitor.cli.learn import learn
 from monitor.cli.listen import listen
 from monitor.cli.note import note
 from monitor.cli.replay import replay
@@ -27,6 +30,9 @@ COMMANDS: list[Callable[..., None]] = [
     run,
     tail,
     devices,
+    init,
+    check,
+    learn,
     runs,
     report,
     note,

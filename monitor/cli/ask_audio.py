@@ -1,0 +1,116 @@
+"""Asks which sound card hears the set, and which of its channels are which."""
+
+import time
+from contextlib import closing
+from functools import partial
+from typing import Any
+
+import numpy as np
+from rich.live import Live
+from rich.text import Text
+
+from monitor.cli.dialogue import ask, confirm, pick, say, typed_line
+from monitor.config.audio import Fader
+from monitor.dsp.levels import to_db_array
+from monitor.errors import RunError
+from monitor.setup.config_text import MAX_CHANNEL, parse_channels
+from monitor.taps import FLOOR_DB, Tap
+from monitor.wiring.probes import LevelProbe, audio_inputs
+from monitor.words import columns, printable
+
+BAR, BAR_RANGE_DB = 18, 60
+REDRAW_S = 0.1
+MAX_DECKS = len(Tap) - 1
+
+Channels = tuple[int, ...]
+
+
+def ask_device(given: str | None) -> tuple[str, int | None]:
+    """Its name, and how many channels it has if it is there."""
+    try:
+        inputs = audio_inputs()
+    except RunError as error:
+        say(f"The audio inputs cannot be listed: {error}.")
+        inputs = {}
+    names = list(inputs)
+
+    def parse(text: str) -> str:
+        if not text:
+            raise ValueError("give a number from the list, or a name")
+        if name := pick(text, names):
+            return name
+        if confirm(f'No input has "{text}" in its name now. Use it all the same?', default=False):
+            return text
+        raise ValueError("choose another")
+
+    if given:
+        fits = [name for name in names if given.casefold() in inputs[name].name.casefold()]
+        return given, inputs[fits[0]].input_channels if len(fits) == 1 else None
+    say("Audio inputs:" if inputs else "No audio input is there. Mixxx is one only while it runs.")
+    rows = [
+        [f"{number:>3}", device.name, f"{device.input_channels} channels", device.host_api]
+        for number, device in enumerate(inputs.values(), 1)
+    ]
+    print(columns(rows))
+    name = ask("Which one hears the set? (number or name)", parse)
+    return name, inputs[name].input_channels if name in inputs else None
+
+
+def show_levels(device: str, channels: int) -> None:
+    say()
+    say("Play one deck, then the other, and watch which channels move. The master moves with")
+    say("both. A deck that still moves with its fader down is pre-fader. Enter goes on.")
+    recent, highest = np.zeros(channels), np.full(channels, np.nan)
+    with closing(LevelProbe(device, channels)) as probe, Live(auto_refresh=False) as live:
+        redraw_at = 0.0
+        while typed_line() is None:
+            if (peaks := probe.poll()) is not None:
+                recent, highest = np.maximum(recent, peaks), np.fmax(highest, peaks)
+            if time.monotonic() >= redraw_at:
+                redraw_at = time.monotonic() + REDRAW_S
+                trouble = probe.trouble and printable(f"No audio: {probe.trouble}")
+                live.update(Text(trouble or _meters(recent, highest)), refresh=True)
+                recent = recent / 2
+
+
+def _meters(recent: Any, highest: Any) -> str:
+    cells = []
+    for channel, (now, top) in enumerate(zip(*to_db_array([recent, highest]), strict=True), 1):
+        lit = round(BAR * min(max(1 + now / BAR_RANGE_DB, 0), 1))
+        peak = "" if np.isnan(top) else "silent" if top == FLOOR_DB else f"max {top:z.0f} dB"
+        cells.append(f"{channel:>3} [{'#' * lit:<{BAR}}] {peak:<11}")
+    return "\n".join(" ".join(cells[index : index + 2]) for index in range(0, len(cells), 2))
+
+
+def ask_master(highest: int | None, taken: list[Channels]) -> Channels:
+    return ask("Which channels are the master? (such as 1,2)", partial(_free, highest, taken))
+
+
+def ask_decks(highest: int | None, master: Channels) -> list[Channels]:
+    decks: list[Channels] = []
+
+    def parse(text: str) -> Channels | None:
+        return _free(highest, [master, *decks], text) if text else None
+
+    while len(decks) < MAX_DECKS and sum(map(len, [master, *decks])) < (highest or MAX_CHANNEL):
+        channels = ask(f"Which channels are deck {len(decks) + 1}? (Enter for none)", parse)
+        if channels is None:
+            break
+        decks.append(channels)
+    return decks
+
+
+def ask_fader(deck: int) -> Fader:
+    def parse(text: str) -> Fader:
+        if text.lower() not in tuple(Fader):
+            raise ValueError('type "pre" if it still sounds there with its fader down, else "post"')
+        return Fader(text)
+
+    return ask(f"Is deck {deck} tapped before or after its fader? (pre or post)", parse)
+
+
+def _free(highest: int | None, taken: list[Channels], text: str) -> Channels:
+    channels = parse_channels(text, highest or MAX_CHANNEL)
+    if used := {*channels} & {channel for tap in taken for channel in tap}:
+        raise ValueError(f"channel {min(used)} is already taken")
+    return channels

@@ -1,0 +1,125 @@
+"""Puts a check together, and words it for the terminal."""
+
+import textwrap
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from monitor.config import Config
+from monitor.control.controls import ControlMap
+from monitor.events import Midi, Port
+from monitor.setup.findings import Checkup, Finding, Status, TapLevels, Topic
+from monitor.setup.ports import UNSEEN, judge_mappings, judge_ports
+from monitor.setup.support import supported_metrics
+from monitor.taps import FLOOR_DB, READINGS_PER_S, Block, Tap, with_master
+from monitor.words import columns, number, printable
+
+LABEL_WIDTH = 13
+METRIC_WIDTH = 37
+LOST_SHARE = 0.5
+
+
+@dataclass
+class Heard:
+    """What the sound card and the ports gave in a few seconds."""
+
+    rate: int
+    seconds: float
+    blocks: list[Block] = field(default_factory=list)
+    events: list[Midi | Port] = field(default_factory=list)
+    lost_frames: int = 0
+    trouble: str | None = None
+    """The driver's last word on why there was no audio."""
+
+
+def check_up(
+    config: Config, mappings: Mapping[str, ControlMap], heard: Heard | None, more: list[Finding]
+) -> Checkup:
+    findings = [Finding(Status.OK, Topic.CONFIG, None, "The config and its files are valid.")]
+    taps: dict[Tap, TapLevels] = {}
+    if heard:
+        taps, of_audio = _judge_audio(heard, config)
+        findings += [*of_audio, *judge_ports(heard.events, heard.seconds, config, mappings)]
+    findings += [*judge_mappings(config, mappings), UNSEEN, *more]
+    return Checkup(
+        ok=all(finding.status is not Status.FAULT for finding in findings),
+        listened_s=heard.seconds if heard else 0.0,
+        taps=taps,
+        findings=findings,
+        metrics=supported_metrics(config, mappings),
+    )
+
+
+def _judge_audio(heard: Heard, config: Config) -> tuple[dict[Tap, TapLevels], list[Finding]]:
+    # Only listening needs the compiled meter.
+    from monitor.setup.levels import judge_levels
+    from monitor.setup.routing import judge_routing
+
+    name, frames = config.audio.device, sum(map(len, heard.blocks))
+    if frames * READINGS_PER_S <= heard.rate:
+        text = f'No audio from "{name}": {heard.trouble or "it delivered nothing"}.'
+        advice = "Plug it in, or start its program. `setwatch devices` lists the names."
+        return {}, [Finding(Status.FAULT, Topic.DEVICE, name, text, advice)]
+    device = Finding(Status.OK, Topic.DEVICE, name, f'"{name}" delivers {heard.rate} Hz audio.')
+    if heard.lost_frames:
+        status = Status.FAULT if heard.lost_frames > LOST_SHARE * frames else Status.WARNING
+        text = f'{heard.lost_frames / heard.rate:.2f} s of audio from "{name}" was lost'
+        text += f": {heard.trouble}." if heard.trouble else "."
+        device = Finding(status, Topic.DEVICE, name, text, "Check its cable and the CPU's load.")
+    layout = config.taps.layout(heard.rate)
+    audio = with_master(np.concatenate(heard.blocks), layout)
+    taps, findings = judge_levels(audio, layout, config)
+    return taps, [device, *findings, *judge_routing(audio, layout, config.taps)]
+
+
+def describe_checkup(checkup: Checkup, width: int) -> str:
+    def hanging(label: str, text: str, indent: int) -> str:
+        first, rest = label.ljust(indent), " " * indent
+        lines = textwrap.wrap(
+            printable(text), max(width, indent + 30), initial_indent=first, subsequent_indent=rest
+        )
+        return "\n".join(lines) or label
+
+    findings = []
+    for finding in checkup.findings:
+        label = finding.status.replace("_", " ")
+        label = label.upper() if finding.status in (Status.FAULT, Status.WARNING) else label
+        findings.append(hanging(label, f"{finding.text} {finding.advice or ''}", LABEL_WIDTH))
+    metrics = [
+        hanging(f"{name:<24}{support.evidence}", support.unlock or "", METRIC_WIDTH)
+        for name, support in checkup.metrics.items()
+    ]
+    parts = [
+        _level_table(checkup.taps),
+        "\n".join(findings),
+        "\n".join(["Metrics that this wiring supports:", *metrics]),
+        _verdict(checkup),
+    ]
+    return "\n\n".join(filter(None, parts))
+
+
+def _level_table(taps: dict[Tap, TapLevels]) -> str:
+    def level(value: float | None, unit: str) -> str:
+        return "zero" if value == FLOOR_DB else number(value, 1, unit)
+
+    rows = [
+        [
+            tap,
+            ",".join(map(str, levels.channels)) or "sum of decks",
+            level(levels.peak_dbfs, "dBFS"),
+            level(levels.loudness_lufs, "LUFS"),
+            level(levels.noise_floor_lufs, "LUFS"),
+        ]
+        for tap, levels in taps.items()
+    ]
+    return columns([["Tap", "Channels", "Peak", "Loudness", "Noise floor"], *rows]) if rows else ""
+
+
+def _verdict(checkup: Checkup) -> str:
+    counts = Counter(finding.status for finding in checkup.findings)
+    verdict = f"Faults: {counts[Status.FAULT]}. Warnings: {counts[Status.WARNING]}."
+    if not checkup.listened_s:
+        return f"{verdict} The sound card and the ports were not tried."
+    return f"{verdict} Cannot tell: {counts[Status.CANNOT_TELL]}."

@@ -1,0 +1,122 @@
+"""Whether the control ports are there, and whether a takeover on them could be trusted."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from msgspec.structs import replace
+
+from monitor.config import Config
+from monitor.config.control import ControlRole, MidiPort, Role
+from monitor.control.booth import Control
+from monitor.control.controls import ControlMap
+from monitor.control.facts import Touch
+from monitor.control.learn import measure_chatter
+from monitor.events import Midi, Owner, Port
+from monitor.setup.findings import Finding, Status, Topic
+from monitor.setup.support import can_speak_for
+from monitor.setup.travel import was_swept
+
+MAX_NAMED = 4
+UNSEEN = Finding(
+    Status.NOTE,
+    Topic.UNSEEN,
+    None,
+    "HID controllers, the mouse and the keyboard are invisible to a MIDI tap: a takeover made "
+    "with them is counted only if an `owner` event announces it.",
+)
+
+
+def judge_mappings(config: Config, mappings: Mapping[str, ControlMap]) -> Iterator[Finding]:
+    for port in config.midi:
+        if port.port in mappings and (count := len(mappings[port.port].controls)):
+            text = f'The mapping of "{port.port}" knows {count} controls.'
+            yield Finding(Status.OK, Topic.MAPPING, port.port, text)
+        elif port.role is Role.HUMAN:
+            text = (
+                f'"{port.port}" has no mapping{" with controls" * bool(port.mapping)}, so '
+                "cueing in the headphones or browsing on it would count as a takeover."
+            )
+            advice = "Set `mapping` to its Mixxx .midi.xml, or to a profile from `setwatch learn`."
+            yield Finding(Status.WARNING, Topic.MAPPING, port.port, text, advice)
+
+
+def judge_ports(
+    events: Sequence[Midi | Port],
+    seconds: float,
+    config: Config,
+    mappings: Mapping[str, ControlMap],
+) -> Iterator[Finding]:
+    touches = _touches(events, seconds, config, mappings)
+    for port in config.midi:
+        name = port.port
+        own = [event for event in events if event.port == name]
+        messages = [event for event in own if isinstance(event, Midi)]
+        states = [event for event in own if isinstance(event, Port)]
+        yield _judge_presence(port, states, len(messages))
+        controls = mappings.get(name, ControlMap())
+        there = any(state.connected for state in states)
+        if there and can_speak_for(ControlRole.HUMAN, port, controls):
+            touched = [touch.control for touch in touches if touch.port == name]
+            yield _judge_chatter(name, messages, seconds, controls, touched)
+
+
+def _touches(
+    events: Sequence[Midi | Port],
+    seconds: float,
+    config: Config,
+    mappings: Mapping[str, ControlMap],
+) -> list[Touch]:
+    """What the daemon would have taken for a hand, had the AI been playing."""
+    control = Control(replace(config, ownership=replace(config.ownership, initial=Owner.AI)))
+    facts = control.start()
+    for port, controls in mappings.items():
+        control.use_mapping(port, controls)
+    for event in events:
+        facts += control.apply(event)
+    return [fact for fact in facts + control.finish(seconds) if isinstance(fact, Touch)]
+
+
+def _judge_presence(port: MidiPort, states: list[Port], messages: int) -> Finding:
+    name = port.port
+    if not states or not states[-1].connected:
+        reason = states[-1].reason if states else None
+        text = f'The {port.role} port "{name}" is missing: {reason or "it did not answer"}.'
+        advice = "Plug it in, or start its program. `setwatch devices` lists the names."
+        return Finding(Status.FAULT, Topic.PORT, name, text, advice)
+    if port.role is Role.TELEMETRY and not messages:
+        text = f'The telemetry port "{name}" is connected, but reported nothing.'
+        advice = 'Load the mapping "setwatch telemetry" on it in Mixxx.'
+        return Finding(Status.WARNING, Topic.PORT, name, text, advice)
+    text = f'The {port.role} port "{name}" is connected; messages heard: {messages}.'
+    return Finding(Status.OK, Topic.PORT, name, text)
+
+
+def _judge_chatter(
+    name: str, messages: list[Midi], seconds: float, controls: ControlMap, touched: list[str]
+) -> Finding:
+    def finding(status: Status, text: str, advice: str | None = None) -> Finding:
+        return Finding(status, Topic.CHATTER, name, text, advice)
+
+    if touched and was_swept(messages):
+        text = f'Whether "{name}" chatters: something on it was moved ({_few(touched)}).'
+        advice = "Check again, hands off. If nobody touched it, this would count as a takeover."
+        return finding(Status.CANNOT_TELL, text, advice)
+    chatter = [
+        f"{one.control} at {one.per_s:g} a second over {one.spread} steps"
+        for one in measure_chatter(messages, seconds, controls)
+    ]
+    if touched:
+        text = (
+            f'Idle chatter on "{name}" would count as a takeover, by {_few(touched)}. '
+            f"Heard: {_few(chatter or touched)}."
+        )
+        advice = "If nobody touched it, run `setwatch learn`: its profile allows for chatter."
+        return finding(Status.FAULT, text, advice)
+    if chatter:
+        text = f'Idle chatter on "{name}" would not count as a takeover: {_few(chatter)}.'
+        return finding(Status.OK, text)
+    return finding(Status.OK, f'"{name}" has no idle chatter.')
+
+
+def _few(items: list[str]) -> str:
+    more = f" and {len(items) - MAX_NAMED} more" if len(items) > MAX_NAMED else ""
+    return ", ".join(items[:MAX_NAMED]) + more
