@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 from monitor.alerts.facts import Alert, AlertFact, AlertKind, Pause, PlannedWindow
 from monitor.config import Config
 from monitor.config.audio import DeckTap, Limiter
+from monitor.dsp.digest import Digest
 from monitor.dsp.summary import DIGITS, peak_dbfs
 from monitor.metric import Evidence, Metric
-from monitor.taps import READINGS_PER_S, Layout, Readings, Tap
+from monitor.taps import Tap
 
 CLIPPING_DEFINITION = (
     "The fraction of a tap's samples at or above the ceiling, and its highest sample. It shows "
@@ -24,35 +25,33 @@ SILENCE_DEFINITION = (
 NO_AUDIO = "No audio was heard on the master. Check the device and the tap's channels."
 
 
-def clipping_metric(readings: Readings, layout: Layout, config: Config) -> Metric:
+def clipping_metric(digest: Digest, config: Config) -> Metric:
     taps = {
-        tap.value: _tap_clipping(readings[:, index], len(columns)) | _placement(tap, config)
-        for index, (tap, columns) in enumerate(layout.columns.items())
+        tap.value: _tap_clipping(digest, index, len(columns)) | _placement(tap, config)
+        for index, (tap, columns) in enumerate(digest.layout.columns.items())
     }
     master = taps[Tap.MASTER]
     heard = master["samples"] > 0
-    # The last reading may be cut short by the end of the run, which is no gap.
-    whole = readings[:-1, 0]
-    unheard = layout.reading_frame(len(whole)) - int(whole["frames"].sum())
     return Metric(
         evidence=Evidence.MEASURED if heard else Evidence.UNAVAILABLE,
         value=master | {"taps": taps} if heard else None,
         units={"fraction": "share of samples", "peak_dbfs": "dBFS", "clipped_samples": "samples"},
         thresholds={"ceiling_dbfs": config.clipping.ceiling_dbfs},
         eligible={"samples": master["samples"]},
-        exclusions={"invalid_samples": int(readings["invalid"][:, 0].sum())},
-        missing={"gap_s": round(unheard / layout.rate, DIGITS)},
+        exclusions={"invalid_samples": int(digest.totals["invalid"][0])},
+        missing={"gap_s": digest.gap_s},
         definition=CLIPPING_DEFINITION,
         version=1,
         reason=None if heard else NO_AUDIO,
     )
 
 
-def _tap_clipping(readings: Readings, channels: int) -> dict[str, Any]:
-    samples, clipped = int(readings["frames"].sum()) * channels, int(readings["clipped"].sum())
+def _tap_clipping(digest: Digest, tap: int, channels: int) -> dict[str, Any]:
+    samples = int(digest.totals["frames"][tap]) * channels
+    clipped = int(digest.totals["clipped"][tap])
     return {
         "fraction": clipped / samples if samples else None,
-        "peak_dbfs": peak_dbfs(readings),
+        "peak_dbfs": peak_dbfs(digest, tap),
         "clipped_samples": clipped,
         "samples": samples,
     }
@@ -70,11 +69,7 @@ def _placement(tap: Tap, config: Config) -> dict[str, Any]:
 
 
 def silence_metric(
-    facts: Sequence[AlertFact],
-    readings: Readings,
-    layout: Layout,
-    config: Config,
-    duration_s: float,
+    facts: Sequence[AlertFact], digest: Digest, config: Config, duration_s: float
 ) -> Metric:
     # A later statement of a pause or a window replaces the earlier one.
     pauses = {
@@ -92,7 +87,7 @@ def silence_metric(
     # Cut the run at every edge, so that each piece is wholly in or out of each span.
     paused, planned = (np.array([*spans.values()]).reshape(-1, 2) for spans in (pauses, windows))
     edges = np.unique(np.r_[0, duration_s, paused.ravel(), planned.ravel()])
-    heard_s = np.diff(_heard_by(edges, readings, layout, duration_s))
+    heard_s = np.diff(digest.heard_by(edges, duration_s))
     in_pause, in_plan = _covered(edges[:-1], paused), _covered(edges[:-1], planned)
     silent_by = np.r_[0, np.cumsum(heard_s * (in_pause & ~in_plan))]
     lengths = np.diff(silent_by[edges.searchsorted(paused)]).ravel().round(DIGITS)
@@ -120,15 +115,6 @@ def silence_metric(
         version=1,
         reason=None if heard else NO_AUDIO,
     )
-
-
-def _heard_by(
-    times: NDArray[np.float64], readings: Readings, layout: Layout, duration_s: float
-) -> NDArray[np.float64]:
-    """How much of the master had been heard by each of these times, in seconds."""
-    ends = np.minimum(np.arange(len(readings) + 1) / READINGS_PER_S, duration_s)
-    heard = np.r_[0, np.cumsum(readings["frames"][:, 0])] / layout.rate
-    return np.asarray(np.interp(times, ends, heard))
 
 
 def _covered(times: NDArray[np.float64], spans: NDArray[np.float64]) -> NDArray[np.bool_]:

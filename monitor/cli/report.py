@@ -23,16 +23,15 @@ def report(
     from monitor.evaluate.result import compute_result
     from monitor.store.run import Run
 
-    with Run(find_run_folder(name, config_file)) as run:
-        readings = run.readings()
-        result = compute_result(run, readings)
     written = []
-    if html:
-        from monitor.evaluate.pages import write_page
-        from monitor.evaluate.report import report_page
+    with Run(find_run_folder(name, config_file)) as run:
+        result = compute_result(run)
+        if html:
+            from monitor.evaluate.pages import write_page
+            from monitor.evaluate.report import report_page
 
-        write_page(html, report_page(result, readings, run.folder))
-        written.append(html)
+            write_page(html, report_page(result, run))
+            written.append(html)
     if csv:
         from monitor.evaluate.export import write_csv
 

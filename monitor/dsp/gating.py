@@ -1,7 +1,7 @@
 """Integrated loudness (ITU-R BS.1770) and loudness range (EBU Tech 3342).
 
-Both take the K-weighted powers of windows, and how many windows each stands for: one in a result,
-a histogram's count in the live meter.
+Both take the K-weighted powers of windows, and how many windows each stands for, as a histogram
+holds them.
 """
 
 import math

@@ -1,12 +1,10 @@
 """Each tap's levels over a whole run, from its readings."""
 
-import numpy as np
-from numpy.typing import NDArray
-
+from monitor.dsp.digest import Digest
 from monitor.dsp.gating import integrated_lufs, loudness_range_lu
 from monitor.dsp.levels import to_db, to_lufs
 from monitor.schema import Record
-from monitor.taps import Layout, Readings, Tap
+from monitor.taps import Tap
 
 DIGITS = 3
 
@@ -23,36 +21,27 @@ class TapResult(Record, frozen=True, kw_only=True):
     invalid_samples: int
 
 
-def summarise_taps(readings: Readings, layout: Layout) -> dict[Tap, TapResult]:
-    return {
-        tap: _summarise(readings[:, index], layout.rate) for index, tap in enumerate(layout.taps)
-    }
+def summarise_taps(digest: Digest) -> dict[Tap, TapResult]:
+    return {tap: _summarise(digest, index) for index, tap in enumerate(digest.layout.taps)}
 
 
-def peak_dbfs(readings: Readings) -> float | None:
-    """The highest sample in one tap's readings."""
-    return _rounded(to_db(_highest(readings["peak"])))
+def peak_dbfs(digest: Digest, tap: int) -> float | None:
+    return _rounded(to_db(digest.highest["peak"][tap]))
 
 
-def _summarise(readings: Readings, rate: int) -> TapResult:
-    momentary = readings["momentary"].astype(np.float64)
-    short_term = np.sort(readings["short_term"]).astype(np.float64)
-    once = np.ones(len(readings))
+def _summarise(digest: Digest, tap: int) -> TapResult:
+    highest, totals = digest.highest, digest.totals
     return TapResult(
-        peak_dbfs=peak_dbfs(readings),
-        true_peak_dbtp=_rounded(to_db(_highest(readings["true_peak"]))),
-        integrated_lufs=_rounded(integrated_lufs(momentary, once)),
-        lra_lu=_rounded(loudness_range_lu(short_term, once)),
-        max_momentary_lufs=_rounded(to_lufs(_highest(readings["max_momentary"]))),
-        max_short_term_lufs=_rounded(to_lufs(_highest(readings["max_short_term"]))),
-        heard_s=round(int(readings["frames"].sum()) / rate, DIGITS),
-        clipped_samples=int(readings["clipped"].sum()),
-        invalid_samples=int(readings["invalid"].sum()),
+        peak_dbfs=peak_dbfs(digest, tap),
+        true_peak_dbtp=_rounded(to_db(highest["true_peak"][tap])),
+        integrated_lufs=_rounded(integrated_lufs(*digest.windows("momentary", tap))),
+        lra_lu=_rounded(loudness_range_lu(*digest.windows("short_term", tap))),
+        max_momentary_lufs=_rounded(to_lufs(highest["max_momentary"][tap])),
+        max_short_term_lufs=_rounded(to_lufs(highest["max_short_term"][tap])),
+        heard_s=round(int(totals["frames"][tap]) / digest.layout.rate, DIGITS),
+        clipped_samples=int(totals["clipped"][tap]),
+        invalid_samples=int(totals["invalid"][tap]),
     )
-
-
-def _highest(values: NDArray[np.float32]) -> float:
-    return float(np.fmax.reduce(values, initial=np.nan))
 
 
 def _rounded(level: float | None) -> float | None:

@@ -7,6 +7,7 @@ from itertools import groupby
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from monitor.alerts.table import ALERTS
 from monitor.dsp.levels import to_lufs_array
@@ -23,6 +24,8 @@ COLUMNS = 500
 MAX_TICKS = 9
 TICK_STEPS_S = (1, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10_800, 21_600, 86_400)
 BINS = 12
+
+Powers = NDArray[np.float32]
 
 
 class Bar(NamedTuple):
@@ -47,7 +50,13 @@ class Histogram(NamedTuple):
     counts: list[int]
 
 
-def timeline(result: Result, readings: Readings, start_s: float, end_s: float) -> Timeline:
+def master_powers(readings: Readings) -> Powers:
+    """Momentary, but for just after the start or a gap, where its 400 ms are not yet full."""
+    master = readings[:, 0]
+    return np.where(np.isnan(master["momentary"]), master["power"], master["momentary"])
+
+
+def timeline(result: Result, powers: Powers, start_s: float, end_s: float) -> Timeline:
     scale, clock = WIDTH / max(end_s - start_s, 1e-9), result.run.clock
 
     def bars(spans: Sequence[tuple[float, float, str, str, str]]) -> list[Bar]:
@@ -89,10 +98,7 @@ def timeline(result: Result, readings: Readings, start_s: float, end_s: float) -
         kind = "alert" if ALERTS[alert.kind].notifies else "notice"
         lanes.setdefault(title, []).append((alert.start_s, last, kind, title, ""))
     first, last_reading = round(start_s * READINGS_PER_S), math.ceil(end_s * READINGS_PER_S)
-    master = readings[first:last_reading, 0]
-    # The 400 ms window is not yet full just after the start, or a gap.
-    momentary = master["momentary"]
-    path, gaps = _loudness(np.where(np.isnan(momentary), master["power"], momentary))
+    path, gaps = _loudness(powers[first:last_reading])
     drawn = {name: bars(spans) for name, spans in lanes.items()}
     return Timeline(_ticks(result, start_s, end_s), path, gaps, drawn)
 
@@ -117,7 +123,7 @@ def _ticks(result: Result, start_s: float, end_s: float) -> list[tuple[float, st
     ]
 
 
-def _loudness(powers: Readings) -> tuple[str, list[Bar]]:
+def _loudness(powers: Powers) -> tuple[str, list[Bar]]:
     if not len(powers):
         return "", []
     starts = np.unique(np.linspace(0, len(powers), COLUMNS, endpoint=False).astype(int))

@@ -2,9 +2,9 @@
 
 import math
 from functools import partial
-from pathlib import Path
 
 import msgspec
+import numpy as np
 
 from monitor.evaluate import charts, tables
 from monitor.evaluate.local_time import when
@@ -13,13 +13,14 @@ from monitor.evaluate.pages import render
 from monitor.evaluate.previews import previews
 from monitor.evaluate.result import Result
 from monitor.evaluate.verdict import findings, period
-from monitor.taps import Readings
+from monitor.store.run import Run
 
 HOUR_S = 3600
 MAX_HOURS = 48
 
 
-def report_page(result: Result, readings: Readings, folder: Path) -> str:
+def report_page(result: Result, run: Run) -> str:
+    powers = np.concatenate([charts.master_powers(readings) for readings in run.readings()])
     end_s = result.run.duration_s
     hours = min(math.ceil(end_s / HOUR_S), MAX_HOURS) if end_s > 1.5 * HOUR_S else 0
     step_s = end_s / hours if hours else 0
@@ -30,11 +31,9 @@ def report_page(result: Result, readings: Readings, folder: Path) -> str:
         findings=findings(result),
         when=partial(when, result.run.clock),
         charts=charts,
-        overview=charts.timeline(result, readings, 0, end_s),
-        hours=[
-            charts.timeline(result, readings, n * step_s, (n + 1) * step_s) for n in range(hours)
-        ],
-        previews=previews(folder, result.clips),
+        overview=charts.timeline(result, powers, 0, end_s),
+        hours=[charts.timeline(result, powers, n * step_s, (n + 1) * step_s) for n in range(hours)],
+        previews=previews(run.folder, result.clips),
         tables=tables,
         measures=MEASURES,
         histograms=_histograms(result),

@@ -13,6 +13,7 @@ from monitor.config import Config
 from monitor.config.runs import Labels
 from monitor.control.facts import ControlFact, Note
 from monitor.control.summary import Span, Takeover, ownership_spans, takeover_metric, takeovers
+from monitor.dsp.digest import Digest
 from monitor.dsp.summary import TapResult, summarise_taps
 from monitor.evaluate.local_time import ClockReading, clock_readings
 from monitor.evaluate.measures import MEASURES
@@ -24,7 +25,7 @@ from monitor.schema import Record
 from monitor.store.format import FORMAT_VERSION, Clip, Origin
 from monitor.store.notes import read_notes
 from monitor.store.run import Run, Status
-from monitor.taps import Readings, Tap
+from monitor.taps import Tap
 
 
 class Incident(Record, frozen=True):
@@ -82,9 +83,8 @@ class Result(Record, frozen=True):
     run: Provenance
 
 
-def compute_result(run: Run, readings: Readings | None = None) -> Result:
-    """A caller that has read the run's readings already can pass them in."""
-    readings = run.readings() if readings is None else readings
+def compute_result(run: Run) -> Result:
+    digest = Digest(run.layout, run.readings())
     facts = _Sorted(run.facts())
     notes = read_notes(run.folder)
     duration_s = run.progress.duration_s
@@ -92,15 +92,15 @@ def compute_result(run: Run, readings: Readings | None = None) -> Result:
     blends = transitions(facts.mix)
     windows = [(t.outgoing, t.incoming, t.start_s, t.end_s) for t in blends]
 
-    metrics = _metrics(run, run.config, facts, readings, notes)
+    metrics = _metrics(run, run.config, facts, digest, notes)
     reloads = run.reloads()
     for reload in reloads:
-        for name, later in _metrics(run, reload.config, facts, readings, notes).items():
+        for name, later in _metrics(run, reload.config, facts, digest, notes).items():
             metrics[name] = _with_change(metrics[name], later, reload.t)
 
     return Result(
         run_id=run.header.run_id,
-        taps=summarise_taps(readings, run.layout),
+        taps=summarise_taps(digest),
         sum_peak_dbfs=sum_peak_dbfs(facts.mix),
         alerts=[msgspec.convert(alert, Incident, from_attributes=True) for alert in alerts],
         ownership=ownership_spans(facts.control, duration_s),
@@ -123,12 +123,12 @@ class _Sorted:
 
 
 def _metrics(
-    run: Run, config: Config, facts: _Sorted, readings: Readings, notes: Sequence[Note]
+    run: Run, config: Config, facts: _Sorted, digest: Digest, notes: Sequence[Note]
 ) -> dict[str, Metric]:
     duration_s = run.progress.duration_s
-    metrics = mix_metrics(facts.mix, readings, run.layout, config) | {
-        "clipping": clipping_metric(readings, run.layout, config),
-        "silence": silence_metric(facts.audio, readings, run.layout, config, duration_s),
+    metrics = mix_metrics(facts.mix, digest, config) | {
+        "clipping": clipping_metric(digest, config),
+        "silence": silence_metric(facts.audio, digest, config, duration_s),
         "human_takeover": takeover_metric(facts.control, duration_s, config, notes),
     }
     return {name: metrics[name] for name in MEASURES}

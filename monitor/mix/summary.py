@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from monitor.config import Config
+from monitor.dsp.digest import Digest
 from monitor.metric import Evidence, Metric, distribution
 from monitor.mix.definitions import DEFINITIONS, thresholds
 from monitor.mix.facts import (
@@ -22,7 +23,6 @@ from monitor.mix.facts import (
     Transition,
     Why,
 )
-from monitor.taps import READINGS_PER_S, Layout, Readings
 
 EXCLUDED = {
     Why.CUT,
@@ -46,10 +46,8 @@ def sum_peak_dbfs(facts: Iterable[object]) -> float | None:
     return max((fact.peak_dbfs for fact in facts if isinstance(fact, SumPeak)), default=None)
 
 
-def mix_metrics(
-    facts: Iterable[object], readings: Readings, layout: Layout, config: Config
-) -> dict[str, Metric]:
-    run = _Run(list(facts), readings, layout, config)
+def mix_metrics(facts: Iterable[object], digest: Digest, config: Config) -> dict[str, Metric]:
+    run = _Run(list(facts), digest, config)
     return {
         name.value: run.tempo_change()
         if name is MixMetric.TEMPO_CHANGE
@@ -76,20 +74,15 @@ def _share(flags: list[bool]) -> float | None:
 
 
 class _Run:
-    def __init__(
-        self, facts: list[object], readings: Readings, layout: Layout, config: Config
-    ) -> None:
+    def __init__(self, facts: list[object], digest: Digest, config: Config) -> None:
         self._facts = facts
-        self._layout = layout
+        self._layout = digest.layout
         self._config = config
         self._measured = transitions(facts)
         self._statuses = Counter(each.status for each in _latest(facts))
         self._flaws = Counter(fact.flaw for fact in facts if isinstance(fact, Rejected))
         self._failures = [fact for fact in facts if isinstance(fact, MetricFailed)]
-        # The last reading may be short only because the run ended.
-        whole = readings["frames"][:-1, 0] if len(readings) else readings["frames"]
-        lost_s = len(whole) / READINGS_PER_S - int(whole.sum()) / layout.rate
-        self._gap_s = max(0.0, round(lost_s, 3))
+        self._gap_s = digest.gap_s
 
     def of_transitions(self, name: MixMetric) -> Metric:
         usable = [each for each in self._measured if name in each.evidence]

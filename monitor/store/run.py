@@ -28,6 +28,8 @@ from monitor.store.format import (
 )
 from monitor.taps import READING, Readings
 
+CHUNK_READINGS = 6000
+
 _decoder = cache(msgspec.json.Decoder)
 
 
@@ -80,18 +82,20 @@ class Run:
         rows = self._rows("SELECT body FROM facts ORDER BY seq")
         return [self._decode(body, Fact) for (body,) in rows]
 
-    def readings(self) -> Readings:
-        """Readings that the journal lost come back as a gap."""
-        taps = len(self.layout.taps)
-        unknown = np.zeros(taps, READING)
+    def readings(self) -> Iterator[Readings]:
+        """In chunks of one size, however they were committed. Any that were lost read as a gap."""
+        unknown = np.zeros(len(self.layout.taps), READING)
         for name in READING.names or ():
             if READING[name].kind == "f":
                 unknown[name] = np.nan
-        packed = bytearray()
+        size, packed, count = CHUNK_READINGS * unknown.nbytes, bytearray(), 0
         for first, data in self._rows("SELECT first, data FROM readings ORDER BY first"):
-            packed += unknown.tobytes() * (first - len(packed) // unknown.nbytes)
-            packed += data
-        return np.frombuffer(packed, READING).reshape(-1, taps)
+            packed += unknown.tobytes() * (first - count) + data
+            count = first + len(data) // unknown.nbytes
+            while len(packed) >= size:
+                yield np.frombuffer(packed[:size], READING).reshape(-1, len(unknown))
+                del packed[:size]
+        yield np.frombuffer(packed, READING).reshape(-1, len(unknown))
 
     def clips(self) -> list[Clip]:
         rows = self._rows("SELECT DISTINCT body FROM clips")

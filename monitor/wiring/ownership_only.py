@@ -21,7 +21,9 @@ def rescore_ownership(source: Run, run: NewRun, inputs: Iterable[tuple[int, Inpu
     rate, progress, backlog = source.layout.rate, source.progress, run.backlog
     heard = [fact for fact in source.facts() if not _is_from_the_desk(fact)]
     backlog.frames, backlog.duration_s = progress.frames, progress.duration_s
-    backlog.add_readings(source.readings())
+    for readings in filter(len, source.readings()):
+        backlog.add_readings(readings)
+        run.journal.commit()
     for fact in heard:
         backlog.add_facts([fact])
         if backlog.facts % COMMIT_EVERY_INPUTS == 0:

@@ -6,6 +6,7 @@ from monitor.alerts.audio import AudioAlerts
 from monitor.alerts.facts import Alert
 from monitor.alerts.summary import clipping_metric, silence_metric
 from monitor.config import Config
+from monitor.dsp.digest import Digest
 from monitor.dsp.meter import Meter
 from monitor.events import PlannedSilence
 from monitor.taps import Layout, Tap
@@ -61,11 +62,11 @@ class Booth:
 
     @property
     def silence(self):
-        return silence_metric(self.facts, self.readings, self.layout, self.config, self.t)
+        return silence_metric(self.facts, Digest(self.layout, [self.readings]), self.config, self.t)
 
     @property
     def clipping(self):
-        return clipping_metric(self.readings, self.layout, self.config)
+        return clipping_metric(Digest(self.layout, [self.readings]), self.config)
 
 
 def heard(audio, rate=RATE, config=None):

@@ -7,6 +7,7 @@ import soundfile
 import soxr
 
 from monitor.config import Config
+from monitor.dsp.digest import Digest
 from monitor.dsp.levels import from_db
 from monitor.dsp.meter import Meter
 from monitor.dsp.summary import summarise_taps
@@ -67,4 +68,4 @@ def read(audio, rate=RATE):
 
 
 def measure(audio, rate=RATE):
-    return summarise_taps(read(audio, rate)[0], layout_of(audio, rate))[Tap.MASTER]
+    return summarise_taps(Digest(layout_of(audio, rate), [read(audio, rate)[0]]))[Tap.MASTER]

@@ -5,10 +5,11 @@ from hypothesis import strategies as st
 
 from monitor.config import Config
 from monitor.config.alerts import Clipping
+from monitor.dsp.digest import Digest
 from monitor.dsp.levels import Levels, to_db_array
 from monitor.dsp.meter import Meter
 from monitor.dsp.summary import summarise_taps
-from monitor.taps import FLOOR_DB, READING, Layout, Tap
+from monitor.taps import FLOOR_DB, Layout, Tap
 from tests.dsp.signals import RATE, layout_of, measure, noise, read, tone, zeros
 
 
@@ -42,7 +43,7 @@ def test_readings_cover_every_frame_of_every_tap(rate, width, frames):
 def test_a_tap_reads_the_same_wherever_its_columns_are():
     audio = noise(-20, 1, channels=9) * np.linspace(0.1, 1, 9, dtype=np.float32)
     layout = Layout(RATE, dict(zip(Tap, [(7, 8), (0,), (2, 1), (3, 4), (5, 6)], strict=True)))
-    results = summarise_taps(Meter(layout, Config()).feed(audio).readings, layout)
+    results = summarise_taps(Digest(layout, [Meter(layout, Config()).feed(audio).readings]))
     assert results == {tap: measure(audio[:, pair]) for tap, pair in layout.columns.items()}
 
 
@@ -83,7 +84,7 @@ def test_a_gap_is_missing_from_the_readings_and_does_not_lower_the_loudness(mete
     readings = np.concatenate([part.readings for part in parts])
     assert readings["frames"][19:32, 0].tolist() == [4800, 2400, *[0] * 9, 2400, 4800]
     assert np.isnan(readings[25, 0].tolist()[3:]).all()
-    result = summarise_taps(readings, layout_of(zeros(0)))[Tap.MASTER]
+    result = summarise_taps(Digest(layout_of(zeros(0)), [readings]))[Tap.MASTER]
     assert result.integrated_lufs == pytest.approx(-23, abs=0.02)
     assert result.heard_s == 4
 
@@ -133,5 +134,5 @@ def test_a_block_of_the_wrong_width_is_refused(meter):
 
 
 def test_a_run_with_no_readings_has_unknown_levels():
-    result = summarise_taps(np.zeros((0, 1), READING), layout_of(zeros(0)))[Tap.MASTER]
+    result = summarise_taps(Digest(layout_of(zeros(0)), []))[Tap.MASTER]
     assert result.peak_dbfs is result.integrated_lufs is result.lra_lu is None

@@ -7,6 +7,7 @@ import numpy as np
 from monitor.config import Config
 from monitor.config.audio import DeckTap, Fader, MasterTap, Taps
 from monitor.config.mix import Mix as Rules
+from monitor.dsp.digest import Digest
 from monitor.dsp.meter import Meter
 from monitor.events import Phase, TransitionDeclared
 from monitor.mix.analysis import Mix
@@ -134,6 +135,6 @@ def play(
     feed_until(len(readings))
     if finish:
         facts += mix.finish(len(audio) / rate)
-    played = Played(mix, facts, states, mix_metrics(facts, readings, layout, config))
+    played = Played(mix, facts, states, mix_metrics(facts, Digest(layout, [readings]), config))
     assert bugs or not played.all(MetricFailed)
     return played
