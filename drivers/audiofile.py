@@ -8,75 +8,110 @@ import soundfile
 from numpy.typing import NDArray
 
 MAX_LENGTH_DIFFERENCE_S = 1.0  # lossy encoders pad their files
+WAV_FORMATS = ("WAV", "WAVEX", "RF64", "W64")
+
+Block = NDArray[np.float32]
 
 
 class AudioFileError(Exception):
     """The message names the file and the cause."""
 
 
-class _Stream(soundfile.SoundFile):  # type: ignore[misc]
-    def seekable(self) -> bool:
-        # soundfile seeks after every read of a seekable file, which makes an MP3 decoder stumble.
-        return False
-
-
 class AudioFiles:
     """One or more files that play side by side, their channels numbered on from file to file."""
 
     def __init__(self, paths: Sequence[Path]) -> None:
-        self._files = [_open(path) for path in paths]
+        self._files = [_AudioFile(path) for path in paths]
         first = self._files[0]
-        self.rate: int = first.samplerate
-        self.frames: int = min(file.frames for file in self._files)
-        self.widths: list[int] = [file.channels for file in self._files]
+        self.rate = first.rate
+        self.frames = min(file.frames for file in self._files)
+        self.widths = [file.channels for file in self._files]
         for file in self._files[1:]:
-            if file.samplerate != self.rate:
+            if file.rate != self.rate:
                 raise AudioFileError(
-                    f"{file.name} is at {file.samplerate} Hz but {first.name} is at "
-                    f"{self.rate} Hz; export all taps at one rate"
+                    f"{file.path} is at {file.rate} Hz but {first.path} is at {self.rate} Hz; "
+                    "export all taps at one rate"
                 )
             if abs(file.frames - first.frames) > MAX_LENGTH_DIFFERENCE_S * self.rate:
                 raise AudioFileError(
-                    f"{file.name} lasts {file.frames / self.rate:.1f} s but {first.name} lasts "
+                    f"{file.path} lasts {file.frames / self.rate:.1f} s but {first.path} lasts "
                     f"{first.frames / self.rate:.1f} s; export all taps over the same time"
                 )
 
-    def read(self, frames: int) -> NDArray[np.float32]:
+    def read(self, frames: int) -> Block:
         """The next frames, in a new array. Fewer come back only at the end."""
-        parts = [_read(file, frames) for file in self._files]
+        parts = [file.read(frames) for file in self._files]
         if len(parts) == 1:
             return parts[0]
-        shortest = min(map(len, parts))
-        return np.concatenate([part[:shortest] for part in parts], axis=1)
+        block = np.empty((min(map(len, parts)), sum(self.widths)), np.float32)
+        # A column at a time: numpy is slow to copy rows of one or two samples.
+        for column, samples in enumerate(channel for part in parts for channel in part.T):
+            block[:, column] = samples[: len(block)]
+        return block
 
     def close(self) -> None:
         for file in self._files:
             file.close()
 
 
-def _open(path: Path) -> _Stream:
-    if not path.is_file():
-        raise AudioFileError(f"{path}: no such file")
-    try:
-        file = _Stream(path)
-    except (soundfile.LibsndfileError, TypeError) as error:  # TypeError: a headerless .raw
-        cause = getattr(error, "error_string", "It has no header.")
-        raise AudioFileError(
-            f"{path}: cannot be read as audio. {cause} Use WAV, RF64, FLAC, AIFF, Ogg or MP3."
-        ) from error
-    if not file.frames:
-        raise AudioFileError(f"{path}: holds no audio")
-    return file
+class _Decoder(soundfile.SoundFile):  # type: ignore[misc]
+    def seekable(self) -> bool:
+        # soundfile seeks after every read of a seekable file, which makes an MP3 decoder stumble.
+        return False
 
 
-def _read(file: _Stream, frames: int) -> NDArray[np.float32]:
-    try:
-        if file.subtype == "PCM_16":  # numpy converts these three times as fast as libsndfile
-            samples = file.read(frames, "int16", always_2d=True)
-            return np.asarray(np.multiply(samples, np.float32(2**-15), dtype=np.float32))
-        block: NDArray[np.float32] = file.read(frames, "float32", always_2d=True)
-    except soundfile.LibsndfileError as error:
-        raise AudioFileError(
-            f"{file.name}: the audio is damaged ({error.error_string}); export it again"
-        ) from error
-    return block
+class _AudioFile:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        if not path.is_file():
+            raise AudioFileError(f"{path}: no such file")
+        try:
+            self._bytes = path.open("rb", buffering=0)
+            self._decoder = _Decoder(self._bytes.fileno(), closefd=False)
+        except OSError as error:
+            raise AudioFileError(f"{path}: cannot be read: {error.strerror}") from error
+        except soundfile.LibsndfileError as error:
+            raise AudioFileError(
+                f"{path}: cannot be read as audio. {error.error_string} "
+                "Use WAV, RF64, FLAC, AIFF, Ogg or MP3."
+            ) from error
+        decoder = self._decoder
+        self.rate: int = decoder.samplerate
+        self.frames: int = decoder.frames
+        self.channels: int = decoder.channels
+        if not self.frames:
+            raise AudioFileError(f"{path}: holds no audio")
+        self._left = self.frames
+        self._subtype = decoder.subtype
+        self._is_wav = decoder.format in WAV_FORMATS and decoder.endian != "BIG"
+        if self._is_wav and self._subtype == "PCM_24":
+            decoder.seek(0)  # which leaves the shared descriptor at the first sample
+
+    def read(self, frames: int) -> Block:
+        try:
+            if self._is_wav and self._subtype == "PCM_24":
+                return self._read_packed(frames)
+            narrow = self._subtype == "PCM_16"
+            samples = self._decoder.read(frames, "int16" if narrow else "float32", always_2d=True)
+        except (soundfile.LibsndfileError, OSError) as error:
+            cause = getattr(error, "error_string", error)
+            raise AudioFileError(
+                f"{self.path}: the audio is damaged ({cause}); export it again"
+            ) from error
+        block: Block = samples.astype(np.float32, copy=False)
+        if narrow:  # numpy converts these three times as fast as libsndfile
+            block *= np.float32(2**-15)
+        return block
+
+    def close(self) -> None:
+        self._decoder.close()
+        self._bytes.close()
+
+    def _read_packed(self, frames: int) -> Block:
+        from drivers.pcm24 import unpack  # numba
+
+        packed = self._bytes.read(3 * self.channels * min(frames, self._left))
+        block = np.empty((len(packed) // (3 * self.channels), self.channels), np.float32)
+        unpack(np.frombuffer(packed, np.uint8), block.ravel())
+        self._left -= len(block)
+        return block
