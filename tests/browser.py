@@ -4,6 +4,7 @@ from tests.browser import browser, page  # noqa: F401
 """
 
 import contextlib
+import functools
 from urllib.parse import urlsplit
 
 import pytest
@@ -23,12 +24,21 @@ LOOPBACK = {"127.0.0.1", "localhost", "::1"}
 LOCAL_SCHEMES = {"file", "data", "blob", "about"}
 
 
+_running = contextlib.ExitStack()
+
+
+@functools.cache
+def _launch():
+    """Each module that imports a fixture has its own, but Playwright can start only once."""
+    path = program("chromium")
+    playwright = _running.enter_context(sync_playwright())
+    return _running.enter_context(playwright.chromium.launch(executable_path=path, args=FLAGS))
+
+
 @pytest.fixture(scope="session")
 def browser():
-    with sync_playwright() as playwright:
-        chromium = playwright.chromium.launch(executable_path=program("chromium"), args=FLAGS)
-        yield chromium
-        chromium.close()
+    with _running:
+        yield _launch()
 
 
 @pytest.fixture

@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterable
 from datetime import datetime
 from typing import NamedTuple
 
+import structlog
+
 from monitor.alerts.facts import Alert
 from monitor.config import Config
 from monitor.config.notify import Notify
@@ -19,6 +21,8 @@ from monitor.notify.message import Message, compose
 from monitor.notify.policy import Event, Notice, Policy, Rules
 from monitor.notify.services import services_of
 from monitor.serve.state import State
+
+log = structlog.get_logger()
 
 COMMAND_SETTLE_S = 10  # fallback music cannot wait as long as a phone can
 FLUSH_S = 2.0
@@ -79,7 +83,7 @@ class Notifier:
                 self._declare(event)
             now = time.monotonic()
             for policy in self._people, self._programs:
-                policy.agree(state.alerts, state.t, now)
+                policy.follow(state.run_id, state.t, state.alerts, now)
             self._send_what_is_due(now)
 
     def standing(self) -> list[Standing]:
@@ -111,6 +115,8 @@ class Notifier:
             courier.close()
         for courier in self.couriers:
             courier.join(deadline - time.monotonic())
+        if unsent := [each.receiver.label for each in self._services.values() if each.busy]:
+            log.error("stopping with notifications unsent", receivers=unsent)
 
     def _staff(
         self, old: dict[str, Courier], receivers: Iterable[tuple[str, Receiver]]
@@ -152,7 +158,7 @@ class Notifier:
     def _is_still_on(self, message: Message) -> bool:
         """A command that had to wait its turn must not start music over a set that is back."""
         subject = message.notice and message.notice.alert.subject
-        return any(each.alert.subject == subject for each in self.standing())
+        return not self.muted_s and any(each.alert.subject == subject for each in self.standing())
 
 
 def _rules(settings: Notify) -> tuple[Rules, Rules]:

@@ -53,7 +53,11 @@ class Story:
     """Names the present episode."""
     began: float = 0.0
     changed: float = 0.0
+    run_id: str | None = None
+    age_s: float = 0.0
+    """At that run's latest state."""
     earlier_runs_s: float = 0.0
+    """What `alert.start_s` leaves out: a new run may date a fault from its own start."""
     raises: deque[float] = field(default_factory=lambda: deque(maxlen=FLAP_COUNT))
     flapping: bool = False
     told: bool = False
@@ -82,14 +86,18 @@ class Policy:
         elif alert.active:
             self._begin(self.stories.setdefault(alert.subject, Story(alert)), alert, now)
 
-    def agree(self, active: Collection[Alert], t: float, now: float) -> None:
-        """Make up for any statement that was missed: these are active at run time `t`."""
+    def follow(self, run_id: str, t: float, active: Collection[Alert], now: float) -> None:
+        """Take in a state, which also makes up for any statement that was missed."""
         subjects = {alert.subject for alert in active}
         for story in self.stories.values():
             if story.alert.active and story.alert.subject not in subjects:
                 self._go_on(story, replace(story.alert, end_s=t, cleared_s=t), now)
         for alert in active:
             self.hear(alert, now)
+            story = self.stories[alert.subject]
+            if story.run_id not in (None, run_id):
+                story.earlier_runs_s = story.age_s + alert.start_s
+            story.run_id, story.age_s = run_id, story.earlier_runs_s + t - alert.start_s
 
     def acknowledge(self, numbers: Iterable[int]) -> None:
         wanted = set(numbers)
@@ -118,7 +126,7 @@ class Policy:
         self._episodes += 1
         story.alert, story.number, story.episode_told = alert, self._episodes, False
         story.began, story.changed = now - (alert.raised_s - alert.start_s), now
-        story.earlier_runs_s = 0.0
+        story.run_id, story.earlier_runs_s = None, 0.0
         story.raises.append(now)
         often = now - story.raises[0] <= FLAP_COUNT * self.rules.settle_s
         story.flapping = often and len(story.raises) == FLAP_COUNT
@@ -132,9 +140,6 @@ class Policy:
         if alert.end_s is not None:
             story.ended_s += story.earlier_runs_s + alert.end_s - alert.start_s
             story.changed = now
-        elif alert.start_s != story.alert.start_s:
-            # A new run has taken it over, and may date it from its own start.
-            story.earlier_runs_s = 0.0 if alert.start_s < 0 else now - story.began
         story.alert = alert
 
     def _next(self, story: Story, now: float) -> Event | None:

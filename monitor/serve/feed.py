@@ -6,12 +6,16 @@ import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 
+import structlog
 from aiohttp import WSMsgType, web
 
 from monitor.serve.board import Board, Edition
 from monitor.serve.connections import Connections
 
+log = structlog.get_logger()
+
 MAX_PAGES = 100
+AFTER_FAILURE_S = 5
 MAX_MESSAGE_BYTES = 256  # a page sends nothing
 HIGH_WATER_BYTES = 256 << 10  # above a history and a frame, so that sending them never waits
 
@@ -62,13 +66,20 @@ class Feed:
         self._board.on_news = wake
         while await news.wait():
             news.clear()
-            edition, history = self._board.edition(), functools.cache(self._board.history)
-            for page in list(self.pages):
-                if page.transport.get_write_buffer_size():
-                    self.skipped += 1
-                else:
-                    with contextlib.suppress(ConnectionError):
-                        await self._send(page, edition, history)
+            try:
+                await self._send_to_all()
+            except Exception:  # the pages show that they are lost, and the alerts go on
+                log.exception("the booth page failed")
+                await asyncio.sleep(AFTER_FAILURE_S)
+
+    async def _send_to_all(self) -> None:
+        edition, history = self._board.edition(), functools.cache(self._board.history)
+        for page in list(self.pages):
+            if page.transport.get_write_buffer_size():
+                self.skipped += 1
+            else:
+                with contextlib.suppress(ConnectionError):
+                    await self._send(page, edition, history)
 
     async def _send(self, page: _Page, edition: Edition, history: Callable[[], bytes]) -> None:
         if page.lacks_history(edition):

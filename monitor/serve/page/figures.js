@@ -10,8 +10,7 @@ const OUTCOMES = { abandoned: "given up", unfinished: "unfinished", partial: "pa
 
 const clamp = (share) => Math.min(1, Math.max(0, share));
 const along = (dbfs) => `${100 * clamp(1 + dbfs / RANGE_DB)}%`;
-const level = (value, unit) =>
-  value != null && value <= SILENT_DB ? "silent" : number(value, 1, unit);
+const level = (dbfs) => (dbfs != null && dbfs <= SILENT_DB ? "silent" : number(dbfs, 1));
 
 for (const dbfs of MARKS_DB) {
   byId("scale").appendChild(make("span", number(dbfs, 0))).style.left = along(dbfs);
@@ -62,7 +61,7 @@ function showMeter(row, { tap, peak_dbfs, held_dbfs, lufs, deck }, ceiling) {
   }
   const about = deck
     ? [deck.bpm && number(deck.bpm, 1, "BPM"), deck.key, deck.title]
-    : [lufs != null && level(lufs, "LUFS")];
+    : [lufs != null && lufs > SILENT_DB && number(lufs, 1, "LUFS")];
   write(part("about"), about.filter(Boolean).join(" \u00b7 "));
 }
 

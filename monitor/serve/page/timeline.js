@@ -86,7 +86,7 @@ function runsOf(describe) {
   return runs;
 }
 
-// With `spill`, a label that is too long for its run stands before it, where there is room.
+// A label that is too long for its run shrinks to its initial or, with `spill`, stands before it.
 function drawLane(x, top, height, describe, { spill = false } = {}) {
   const margin = height / 4;
   let free = 0;
@@ -102,6 +102,9 @@ function drawLane(x, top, height, describe, { spill = false } = {}) {
       pen.fillText(label, left + margin, top + height / 2);
     } else if (spill && left - needs >= free) {
       pen.fillText(label, left - needs + margin, top + height / 2);
+    } else if (wide >= pen.measureText(label[0]).width) {
+      pen.fillStyle = colour("ground");
+      pen.fillText(label[0], left + (wide - pen.measureText(label[0]).width) / 2, top + height / 2);
     }
     free = left + wide;
   }
