@@ -15,6 +15,8 @@ from monitor.store.backlog import Backlog, Batch, Row
 from monitor.store.folders import draft_of
 from monitor.store.format import JOURNAL, LOCK, SCHEMA, Ending, Header
 
+HEADROOM_BYTES = 192 << 10
+
 
 class StorageError(RunError):
     """The disk refused a write. The message is for the operator."""
@@ -42,8 +44,7 @@ class Journal:
             self._refused = None
         except (sqlite3.Error, OSError) as error:
             self._disconnect()
-            cause = getattr(error, "strerror", None) or error
-            raise StorageError(f"cannot write the journal in {self.folder}: {cause}") from error
+            raise self._refusal(getattr(error, "strerror", None) or error) from error
 
     def close(self) -> None:
         self._disconnect()
@@ -51,12 +52,22 @@ class Journal:
             self._lock.close()
 
     def _write(self, batch: Batch, ending: Ending | None) -> None:
+        self._check_room(sum(batch.sizes.values()))
         if self.created:
             self._database = self._database or _connect(self.folder / JOURNAL)
             _insert(self._database, batch, ending)
         else:
             self._create(batch, ending)
         self.durable_facts = batch.facts
+
+    def _check_room(self, size: int) -> None:
+        """SQLite maps its index into memory, where a full disk is a fatal signal, not an error."""
+        disk = shutil.disk_usage(next(path for path in self.folder.parents if path.exists()))
+        if disk.total and disk.free < size + HEADROOM_BYTES:
+            raise self._refusal("the disk is full")
+
+    def _refusal(self, cause: object) -> StorageError:
+        return StorageError(f"cannot write the journal in {self.folder}: {cause}")
 
     def _create(self, first: Batch, ending: Ending | None) -> None:
         """Build the folder under another name, so that a run either opens or is not there."""

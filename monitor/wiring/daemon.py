@@ -39,6 +39,7 @@ IN_FLIGHT_S = 0.003  # a MIDI message stamped this recently may not have been de
 SWITCH_INTERVAL_S = 0.001  # how long another thread can keep the interpreter from the loop
 LAST_WRITE_S = 12
 MAX_UNSTORED_RUNS = 3
+MENDED_S = 1.0  # a disk that works only now and then is one alert
 
 
 class Daemon:
@@ -65,6 +66,7 @@ class Daemon:
         self._scribes: list[Scribe] = []
         self._earlier_errors = self._earlier_clips = self._earlier_entries = 0
         self._trouble: str | None = None
+        self._mended_at = 0.0
 
     def watch(
         self, open_source: Callable[[], Source], stop: threading.Event, seconds: float = math.inf
@@ -150,17 +152,23 @@ class Daemon:
     def _chores(self) -> None:
         if not self._outputs.alive:
             raise RunError("an output has stopped; the log above says why")
-        if (trouble := self._storage_trouble()) != self._trouble:
-            if trouble and self._trouble:
-                log.warning("the trouble with the storage has changed", detail=trouble)
-            self._trouble = trouble
-            self._run.apply(StorageStatus(trouble, t=self._run.engine.now))
+        self._judge_storage()
         self._run.keep_books()
         self._outputs.announcer.publish(self._state())
         self._systemd.feed_watchdog()
         if self._run.is_over():
             self._source.rebase()
             self._roll_over()
+
+    def _judge_storage(self) -> None:
+        trouble, now = self._storage_trouble(), time.monotonic()
+        if trouble:
+            self._mended_at = now + MENDED_S
+        if trouble != self._trouble and (trouble or now >= self._mended_at):
+            if trouble and self._trouble:
+                log.warning("the trouble with the storage has changed", detail=trouble)
+            self._trouble = trouble
+            self._run.apply(StorageStatus(trouble, t=self._run.engine.now))
 
     def _roll_over(self) -> None:
         self._run.finish()

@@ -20,13 +20,9 @@ class PacedSource:
         self._origin_s = 0.0
 
     def poll(self) -> list[Delivery]:
-        start_s = self._frame / self.rate
-        time.sleep(max(0, self._started + start_s + BLOCK_S - time.monotonic()))
-        frames = min(self.rate, round((time.monotonic() - self._started) * self.rate) - self._frame)
-        block = self._set.render(self._frame, frames)
-        self._frame += frames
-        events = self._set.events(start_s, self._frame / self.rate)
-        return [*(replace(event, t=event.t - self._origin_s) for event in events), block]
+        time.sleep(max(0, self._started + self._frame / self.rate + BLOCK_S - time.monotonic()))
+        due = round((time.monotonic() - self._started) * self.rate) - self._frame
+        return self._next(min(self.rate, due))
 
     def time_at(self, monotonic: float) -> float:
         return monotonic - self._started - self._origin_s
@@ -36,3 +32,10 @@ class PacedSource:
 
     def close(self) -> None:
         pass
+
+    def _next(self, frames: int) -> list[Delivery]:
+        start_s = self._frame / self.rate
+        block = self._set.render(self._frame, frames)
+        self._frame += frames
+        events = self._set.events(start_s, self._frame / self.rate)
+        return [*(replace(event, t=event.t - self._origin_s) for event in events), block]

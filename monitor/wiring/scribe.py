@@ -15,6 +15,7 @@ log = structlog.get_logger()
 WRITE_EVERY_S = 1.0
 RETRY_EVERY_S = 0.5
 STALL_S = 2.0
+AUDIO_PATIENCE_S = 60
 
 
 class Scribe:
@@ -27,6 +28,7 @@ class Scribe:
         self._busy_since: float | None = None
         self._failure: str | None = None
         self._abandoned = False
+        self._audio_due = 0.0
         self._wanted = threading.Event()
         self._ending = threading.Event()
         self._committed = threading.Condition()
@@ -53,6 +55,7 @@ class Scribe:
 
     def end(self, failure: str | None = None) -> None:
         self._failure = failure
+        self._audio_due = time.monotonic() + AUDIO_PATIENCE_S
         self._ending.set()
         self._wanted.set()
 
@@ -62,6 +65,8 @@ class Scribe:
         log.error("the disk has been away too long to store this run", run_id=self._run.id)
 
     def join(self, deadline: float) -> None:
+        """For the daemon's exit, which waits for the journal but not for room for audio."""
+        self._audio_due = 0.0
         self._journal.join(deadline - time.monotonic())
 
     def _await_commit(self, facts: int, timeout_s: float) -> bool:
@@ -87,15 +92,22 @@ class Scribe:
         if self._abandoned:
             self._run.journal.close()
             return
-        self._keeper.write()
-        if self._keeper.trouble or self._keeper.dropped_clips:
-            cause, clips = self._keeper.trouble, self._keeper.dropped_clips
-            log.warning("some of the run's audio is not kept", cause=cause, dropped_clips=clips)
+        self._keep_last_audio()
         # The result is left to its first reader: a day's takes seconds, and much memory.
         self._persist(partial(self._run.close, self._keeper.recording, self._failure))
         if not self._abandoned:
             self.stored = True
             log.info("run stored", run_id=self._run.id, folder=str(self._run.folder))
+
+    def _keep_last_audio(self) -> None:
+        keeper = self._keeper
+        keeper.write()
+        while (keeper.waiting_frames or keeper.has_cuts) and time.monotonic() < self._audio_due:
+            time.sleep(RETRY_EVERY_S)
+            keeper.write()
+        if keeper.trouble or keeper.dropped_clips:
+            lost = {"cause": keeper.trouble, "dropped_clips": keeper.dropped_clips}
+            log.warning("some of the run's audio is not kept", **lost)
 
     def _persist(self, write: Callable[[], object]) -> None:
         while not self._abandoned:
