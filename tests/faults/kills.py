@@ -1,0 +1,47 @@
+"""Kills a daemon at a random moment of a busy night, and checks what it leaves."""
+
+import time
+from pathlib import Path
+
+import psutil
+
+from monitor.wiring.rescore import replay_run
+from tests.faults.booth import holds, stored
+from tests.rig import wait_until
+from tests.wiring.test_live_faults import is_alive
+
+SHARED_MEMORY = Path("/dev/shm")
+
+
+def kill_once(booth, random, longest_s):
+    """Returns how many durable announcements were checked."""
+    booth.messages.clear()
+    booth.player.load(booth.music * 8)
+    with booth:
+        until = time.monotonic() + random.uniform(0, longest_s)
+        while time.monotonic() < until:
+            booth.push({"type": "owner", "owner": random.choice(["ai", "human"])})
+            time.sleep(random.uniform(0, 0.02))
+        children = psutil.Process(booth.process.pid).children()
+        booth.kill()
+
+    assert children
+    wait_until(lambda: not any(map(is_alive, children)), "the children to end")
+    patterns = [f"*setwatch*-{child.pid}" for child in children]
+    wait_until(
+        lambda: not any(any(SHARED_MEMORY.glob(pattern)) for pattern in patterns),
+        "shared memory to be freed",
+    )
+
+    promised = booth.published("alert", durable=True)
+    promised += booth.published("ownership", cause="takeover", durable=True)
+    folder = booth.run_folder(booth.published("state")[0])
+    if not promised and not folder.exists():
+        return 0
+    result = stored(folder)
+    assert result.run.status == "killed"
+    assert [message for message in promised if not holds(result, message)] == []
+    replayed = replay_run(folder)
+    starts = [[takeover.start_s for takeover in each.takeovers] for each in (result, replayed)]
+    assert starts[1][: len(starts[0])] == starts[0]
+    return len(promised)
