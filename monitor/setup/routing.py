@@ -40,12 +40,21 @@ def judge_routing(audio: Block, layout: Layout, taps: Taps) -> list[Finding]:
     swap = _judge_swap(likeness, taps)
     if swap.status is Status.FAULT:
         return [swap]
+    if len(taps.decks) > 1 and _only_master_plays(likeness, taps):
+        text = "The master played while every deck's tap was silent."
+        advice = "Unless that was an untapped source, check the decks' `channels` and routing."
+        return [Finding(Status.WARNING, Topic.LEVEL, None, text, advice)]
     faders = [_judge_fader(likeness, deck, taps) for deck in taps.decks]
     return [swap, *faders, *_judge_latency(likeness, taps)]
 
 
 def _enough(windows: Flags) -> bool:
     return int(windows.sum()) >= ENOUGH
+
+
+def _only_master_plays(likeness: Likeness, taps: Taps) -> bool:
+    silent = not any(likeness.sounding[deck].any() for deck in taps.decks)
+    return silent and _enough(likeness.level_db[MASTER] > PLAYING_DBFS)
 
 
 def _judge_swap(likeness: Likeness, taps: Taps) -> Finding:
