@@ -4,6 +4,7 @@ import re
 import signal
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Self, TypeVar
 
@@ -16,6 +17,7 @@ Task = TypeVar("Task")
 Done = TypeVar("Done")
 
 LOCAL = "loky"
+BACKENDS = (LOCAL, "threading", "dask")
 
 
 @dataclass(frozen=True)
@@ -30,13 +32,14 @@ class Pool:
             raise InputError("--scheduler is the address of a Dask cluster; add --backend dask")
         self._local = backend == LOCAL
         self._single: ProcessPoolExecutor | None = None
+        if backend not in BACKENDS:
+            raise InputError(f"--backend {backend}: use one of {', '.join(BACKENDS)}")
         options: dict[str, Any] = {"scheduler_host": scheduler} if scheduler else {}
         if self._local:
-            options = {"initializer": _ignore_interrupts, "inner_max_num_threads": 1}
+            options = {"inner_max_num_threads": 1}
         try:
             self._config = parallel_config(backend, **options)
             self._jobs: int = effective_n_jobs(jobs or -1)
-            _parallel(self._jobs)
         except (ValueError, ImportError, OSError) as error:
             raise InputError(f"--backend {backend}: {error}") from error
 
@@ -58,7 +61,9 @@ class Pool:
             if jobs > 1:
                 try:
                     calls = [delayed(_numbered)(work, *item) for item in waiting.items()]
-                    for number, done in _parallel(jobs)(calls):
+                    with _spawning():
+                        outcomes = _parallel(jobs)(calls)
+                    for number, done in outcomes:
                         yield waiting.pop(number), done
                 except Exception:
                     pass  # one death takes down every worker, so those that were busy go singly
@@ -71,10 +76,10 @@ class Pool:
         done: Done
         try:
             if self._local:
-                self._single = self._single or ProcessPoolExecutor(
-                    1, initializer=_ignore_interrupts
-                )
-                done = self._single.submit(work, task).result()
+                with _spawning():
+                    self._single = self._single or ProcessPoolExecutor(1)
+                    future = self._single.submit(work, task)
+                done = future.result()
             else:
                 [done] = _parallel(2)([delayed(work)(task)])
         except BrokenExecutor as error:
@@ -94,6 +99,11 @@ def _numbered(work: Callable[[Task], Done], number: int, task: Task) -> tuple[in
     return number, work(task)
 
 
-def _ignore_interrupts() -> None:
-    """Ctrl-C reaches the whole process group. The parent alone answers it."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+@contextmanager
+def _spawning() -> Iterator[None]:
+    """Ctrl-C reaches the whole process group. Workers started here leave it to their parent."""
+    before = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, before)

@@ -1,6 +1,7 @@
 """Writes simulated sets as files, and lists them in a manifest."""
 
 import re
+import tomllib
 from pathlib import Path
 
 import msgspec
@@ -8,6 +9,7 @@ import soundfile
 import tomli_w
 
 from monitor.config.runs import Labels
+from monitor.documents import MAX_TOML_BYTES, read_text
 from monitor.errors import InputError
 from monitor.events import FileEvent
 from monitor.experiment.manifest import given, read_manifest
@@ -69,5 +71,10 @@ def _list_in(manifest: Path, labels: dict[str, object], files: dict[str, str]) -
                     "choose other seeds or another scenario"
                 )
             return
+    table = "\n[[recording]]\n" + tomli_w.dumps(msgspec.to_builtins(labels | files))
+    try:
+        tomllib.loads(read_text(manifest, MAX_TOML_BYTES) + table)
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(f"{manifest}: to add to it, write it as [[recording]] tables") from error
     with manifest.open("a", encoding="utf-8") as file:
-        file.write("\n[[recording]]\n" + tomli_w.dumps(msgspec.to_builtins(labels | files)))
+        file.write(table)

@@ -56,4 +56,7 @@ def test_simulating_again_keeps_the_manifest_and_gives_the_same_files(tmp_path):
     assert (tmp_path / "sets/simulated/blends-2.wav").read_bytes() == before
     assert manifest.read_text().startswith("# mine\n")
     assert [entry.labels["seed"] for entry in read_manifest(manifest).entries] == [1, 2, 3]
+    manifest.write_text(inline := 'recording = [{audio = "mine.wav"}]')
+    setwatch(*options, status=2)
+    assert manifest.read_text() == inline
     assert "names a file" in setwatch(*options, "--system", "../up", status=2).stderr
