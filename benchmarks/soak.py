@@ -6,6 +6,7 @@ Each prints its figures as JSON, and fails if a promise was broken.
 import argparse
 import inspect
 import json
+import math
 import signal
 import tempfile
 import threading
@@ -24,6 +25,7 @@ from monitor.config.load import load_config
 from monitor.events import DAY_S
 from monitor.simulate.scenario import Scenario
 from monitor.simulate.set import SimulatedSet
+from monitor.store import keeper
 from monitor.store.format import Mode
 from monitor.wiring import daemon
 from monitor.wiring.live_run import LiveRun
@@ -146,7 +148,11 @@ def week(folder, days=7, day_s=DAY_S, rate=8000, record=0):
     booth = simulated.config
     config = replace(load_config(files.config_file), taps=booth.taps, midi=booth.midi)
     source = Unpaced(simulated, day_s, days, stop)
-    with ExitStack() as held, patch.object(LiveRun, "_today", lambda _: source.today()):
+    with (
+        patch.object(LiveRun, "_today", lambda _: source.today()),
+        patch.object(keeper, "MAX_WAITING_S", math.inf),  # a minute passes between two writes
+        ExitStack() as held,
+    ):
         daemon.Daemon(config, lambda: config, folder, Mode.DEMO, held).watch(lambda: source, stop)
 
     counted = {"runs": 0, "takeovers": 0, "transitions": 0}

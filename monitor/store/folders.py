@@ -6,12 +6,14 @@ import itertools
 import secrets
 import shutil
 import tempfile
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
 from monitor.errors import InputError
 from monitor.store.format import JOURNAL, LOCK
 
+ID_TIME = "%Y%m%d-%H%M%S"
 DRAFTS = f".{'[0-9]' * 8}-{'[0-9]' * 6}-{'[0-9a-f]' * 4}"
 
 # Counted from a random start, so that the runs of one busy second cannot share an id.
@@ -19,7 +21,7 @@ _suffixes = itertools.count(secrets.randbits(16))
 
 
 def new_run_id() -> str:
-    return f"{datetime.now():%Y%m%d-%H%M%S}-{next(_suffixes) % 0x10000:04x}"
+    return f"{datetime.now():{ID_TIME}}-{next(_suffixes) % 0x10000:04x}"
 
 
 def draft_of(folder: Path) -> Path:
@@ -78,7 +80,16 @@ def find_run(name: str, runs: Path) -> Path:
     )
 
 
-def _age(folder: Path) -> tuple[str, int]:
-    """Ids count whole seconds. Within one, the lock file, written once, tells the order."""
+def _age(folder: Path) -> tuple[float, int, str]:
+    """Not by id, as local time repeats an hour in autumn.
+
+    The lock file holds the run's start. Within one second, its own time tells the order.
+    """
     lock = folder / LOCK
-    return folder.name.rpartition("-")[0], lock.stat().st_mtime_ns if lock.exists() else 0
+    with suppress(OSError, ValueError):
+        created = datetime.fromisoformat(lock.read_text()).timestamp()
+        return created, lock.stat().st_mtime_ns, folder.name
+    with suppress(ValueError):  # a copy may have left the lock out
+        named = datetime.strptime(folder.name.rpartition("-")[0], ID_TIME)
+        return named.timestamp(), 0, folder.name
+    return 0, 0, folder.name

@@ -75,8 +75,9 @@ class Journal:
         shutil.rmtree(draft, ignore_errors=True)
         try:
             draft.mkdir(parents=True)
-            self._lock = (draft / LOCK).open("wb")
+            self._lock = (draft / LOCK).open("wb", buffering=0)
             fcntl.flock(self._lock, fcntl.LOCK_EX)
+            self._lock.write(self._header.created_at.encode())
             with contextlib.closing(_connect(draft / JOURNAL)) as database:
                 database.executescript(f"BEGIN; {SCHEMA}")
                 _put(database, "header", self._header)

@@ -7,7 +7,7 @@ from contextlib import suppress
 import structlog
 
 from monitor.evaluate.result import Result
-from monitor.inputs import Gap, Input, StorageStatus
+from monitor.inputs import Input, StorageStatus
 from monitor.store.journal import StorageError
 from monitor.taps import READINGS_PER_S, Block
 from monitor.wiring.session import Session
@@ -69,11 +69,8 @@ class Player:
         while (wanted := frame - engine.frame) > 0:
             block = self._tape.read(self._block_frames) if self._rest is None else self._rest
             if not len(block):
-                if self._stored_frames is None:
-                    return False
-                # A killed run's recording can end a moment before its journal.
-                self._session.apply(Gap(wanted, "the recording ends here"))
-                break
+                # A killed run's recording can end a moment before its inputs, which still count.
+                return self._stored_frames is not None
             self._rest = block[wanted:] if len(block) > wanted else None
             self._session.feed(block[:wanted])
             if self._rest is None:

@@ -6,6 +6,7 @@ from pathlib import Path
 import psutil
 
 from monitor.wiring.rescore import replay_run
+from tests.daemon import START_S
 from tests.faults.booth import holds, stored
 from tests.rig import wait_until
 from tests.wiring.test_live_faults import is_alive
@@ -13,19 +14,26 @@ from tests.wiring.test_live_faults import is_alive
 SHARED_MEMORY = Path("/dev/shm")
 
 
-def kill_once(booth, random, longest_s):
-    """Returns how many durable announcements were checked."""
+def kill_once(booth, random, longest_s, when_ready=False):
+    """Returns how many durable announcements were checked. It may die while starting."""
     booth.messages.clear()
     booth.player.load(booth.music * 8)
-    with booth:
+    earlier = set(booth.runs())
+    booth.start()
+    try:
+        daemon = psutil.Process(booth.process.pid)
+        wait_until(daemon.children, "the drivers to be started", START_S)
+        if when_ready:
+            booth.wait_for("state")
         until = time.monotonic() + random.uniform(0, longest_s)
         while time.monotonic() < until:
             booth.push({"type": "owner", "owner": random.choice(["ai", "human"])})
             time.sleep(random.uniform(0, 0.02))
-        children = psutil.Process(booth.process.pid).children()
+        children = daemon.children()
         booth.kill()
+    finally:
+        booth.__exit__()
 
-    assert children
     wait_until(lambda: not any(map(is_alive, children)), "the children to end")
     patterns = [f"*setwatch*-{child.pid}" for child in children]
     wait_until(
@@ -35,9 +43,10 @@ def kill_once(booth, random, longest_s):
 
     promised = booth.published("alert", durable=True)
     promised += booth.published("ownership", cause="takeover", durable=True)
-    folder = booth.run_folder(booth.published("state")[0])
-    if not promised and not folder.exists():
+    begun = set(booth.runs()) - earlier
+    if not promised and not begun:
         return 0
+    [folder] = begun
     result = stored(folder)
     assert result.run.status == "killed"
     assert [message for message in promised if not holds(result, message)] == []

@@ -5,14 +5,20 @@ import time
 
 import pytest
 
+from monitor.events import DAY_S
+from monitor.wiring.daemon import MAX_UNSTORED_RUNS
 from tests.faults.booth import Booth, assert_replays_from_its_recording, await_stored, stored
 from tests.faults.host import WallClock
 from tests.rig import wait_until
 
 pytestmark = pytest.mark.live
 
-DAY_S = 86_400
 ON_THE_DISK = {"storage": {"dir": "disk/runs", "min_free_gb": 0}}
+
+
+def roll_over(booth, clock):
+    ending = booth.await_state()["run_id"]
+    booth.cause(lambda: clock.jump(DAY_S), "state", lambda state: state["run_id"] != ending)
 
 
 def test_a_run_outlasts_a_disk_that_is_read_only_then_full_over_a_rollover(tmp_path, rig, disk):
@@ -21,6 +27,8 @@ def test_a_run_outlasts_a_disk_that_is_read_only_then_full_over_a_rollover(tmp_p
     with Booth(tmp_path, rig, ON_THE_DISK, clock.env) as booth:
         state = booth.await_state(lambda state: state["alerts"])
         assert "Read-only file system" in state["alerts"][0]["detail"]
+        for _ in range(MAX_UNSTORED_RUNS):
+            roll_over(booth, clock)
         early = booth.take_over()
         assert not early["durable"]
         booth.clears(lambda: disk.remount("rw"), "storage")
@@ -28,7 +36,7 @@ def test_a_run_outlasts_a_disk_that_is_read_only_then_full_over_a_rollover(tmp_p
 
         booth.raises(disk.fill, "storage")
         late = booth.take_over()
-        booth.cause(lambda: clock.jump(DAY_S), "state", lambda s: s["run_id"] != late["run_id"])
+        roll_over(booth, clock)
         next_day = booth.fall_silent()
         assert not (late["durable"] or next_day["durable"])
         assert booth.metric("setwatch_alerts_total", kind="storage") == 2
@@ -37,7 +45,9 @@ def test_a_run_outlasts_a_disk_that_is_read_only_then_full_over_a_rollover(tmp_p
         await_stored(booth, late)
         booth.stop()
 
-    first, second = sorted((disk.path / "runs").iterdir())
+    [given_up] = [line["run_id"] for line in booth.log() if line["level"] == "error"]
+    assert given_up == state["run_id"]
+    _, _, first, second = sorted((disk.path / "runs").iterdir())
     assert [clip.incident for clip in stored(second).clips] == ["silence"]
     assert "takeover" in [clip.incident for clip in stored(first).clips]
     for folder in (first, second):

@@ -11,7 +11,8 @@ pytestmark = pytest.mark.live
 def test_a_killed_run_holds_all_that_was_called_durable_and_leaves_nothing_behind(tmp_path, rig):
     booth, random = Booth(tmp_path, rig), Random(7)
     booth.plug_in()
-    assert sum(kill_once(booth, random, longest_s) for longest_s in (0.1, 1, 2)) > 0
+    kill_once(booth, random, 0.5)
+    assert sum(kill_once(booth, random, seconds, when_ready=True) for seconds in (0.3, 2)) > 0
     last = booth.published("state")[0]["run_id"]
     assert booth.report(last)["run"]["status"] == "killed"
     assert not list((tmp_path / "runs").glob(".*"))

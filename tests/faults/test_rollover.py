@@ -5,13 +5,13 @@ import signal
 
 import pytest
 
+from monitor.events import DAY_S
 from tests.faults.booth import FADER, Booth, assert_replays_from_its_recording, stored
 from tests.faults.host import WallClock
 from tests.rig import wait_until
 
 pytestmark = pytest.mark.live
 
-DAY_S = 86_400
 PROFILE = f"""
 [[control]]
 midi = "ch1 cc {FADER}"

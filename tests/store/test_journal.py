@@ -1,4 +1,5 @@
 import threading
+import time
 
 import pytest
 
@@ -6,7 +7,7 @@ from monitor.alerts.facts import AlertKind
 from monitor.errors import InputError
 from monitor.events import Heartbeat, Owner, OwnerDeclared
 from monitor.store import backlog
-from monitor.store.folders import draft_of, list_runs, sweep_drafts
+from monitor.store.folders import draft_of, find_run, list_runs, sweep_drafts
 from monitor.store.journal import StorageError
 from monitor.wiring.rescore import replay_run
 from tests.faults.booth import stored
@@ -36,6 +37,35 @@ def test_only_the_draft_of_a_dead_process_is_swept_away(tmp_path):
     sweep_drafts(tmp_path)
     kept = {draft_of(alive.run.folder), whole.run.folder, tmp_path / ".mine"}
     assert set(tmp_path.iterdir()) == kept
+
+
+def test_the_latest_run_is_the_latest_when_local_time_has_gone_back(tmp_path, monkeypatch):
+    runs = []
+    for zone in ("SUMMER-2", "WINTER-1"):
+        with monkeypatch.context() as patch:
+            patch.setenv("TZ", zone)
+            time.tzset()
+            runs.append(start_session(tmp_path).run)
+        time.tzset()
+        runs[-1].close(None)
+    assert runs[1].id < runs[0].id
+    assert find_run("latest", tmp_path) == runs[1].folder
+
+
+def test_a_killed_run_replays_its_last_takeover_though_the_recording_ends_sooner(tmp_path):
+    session = start_session(tmp_path)
+    session.apply(OwnerDeclared(Owner.AI))
+    session.feed(noise(5 * RATE))
+    session.run.journal.commit()
+    session.keeper.write()
+    session.feed(noise(RATE))
+    session.apply(OwnerDeclared(Owner.HUMAN, t=6))
+    session.run.journal.commit()
+    session.run.journal.close()
+    replayed = replay_run(session.run.folder)
+    assert [takeover.start_s for takeover in replayed.takeovers] == [6]
+    assert replayed.alerts == []
+    assert replayed.metrics["silence"].missing["gap_s"] == 1
 
 
 def test_a_run_killed_after_its_first_commit_reports_and_replays(tmp_path):
