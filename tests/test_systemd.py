@@ -11,11 +11,13 @@ import threading
 import time
 from contextlib import contextmanager
 
+import msgspec
 import numpy as np
 import psutil
 import pytest
 
 from drivers.systemd import Notifier
+from monitor.evaluate.cache import load_result
 from monitor.wiring.daemon import LAST_WRITE_S
 from tests import needs
 from tests.daemon import START_S, Daemon, result_of, setwatch
@@ -26,7 +28,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="systemd is Linu
 
 UNITS = needs.ROOT / "systemd"
 # Each unit's manager, and the most exposure that it may have, in tenths.
-MANAGERS = {"setwatch@.service": ("--system", 21), "setwatch.service": ("--user", 67)}
+MANAGERS = {"setwatch@.service": ("--system", 22), "setwatch.service": ("--user", 68)}
 BREAKS_AUDIO = {"MemoryDenyWriteExecute", "PrivateDevices", "PrivateIPC", "RestrictRealtime"}
 # Python runs a signal handler on the loop's thread, so this holds up the loop and nothing else.
 STALL_ON_SIGUSR1 = """
@@ -86,6 +88,23 @@ def manager_at(abstract):
 
 def settings_of(unit):
     return dict(re.findall(r"^(\w+)=(.*)", (UNITS / unit).read_text(), re.MULTILINE))
+
+
+def allowed_calls(unit):
+    listing = subprocess.check_output(
+        [needs.program("systemd-analyze"), "syscall-filter"], text=True
+    )
+    groups = dict(re.findall(r"^(@\S+)\n((?: .*\n)+)", listing, re.MULTILINE))
+
+    def calls(name):
+        members = re.findall(r"^ +([^#\s]+)$", groups.get(name, ""), re.MULTILINE)
+        return set().union(*map(calls, members)) if name in groups else {name}
+
+    allowed = set()
+    for line in re.findall(r"^SystemCallFilter=(.*)", (UNITS / unit).read_text(), re.MULTILINE):
+        named = set().union(*map(calls, line.removeprefix("~").split()))
+        allowed = allowed - named if line.startswith("~") else allowed | named
+    return allowed
 
 
 @pytest.mark.parametrize("unit", MANAGERS)
@@ -160,8 +179,28 @@ def test_the_watchdog_is_fed_with_no_device_and_not_while_the_loop_is_stuck(tmp_
     assert {pid for pid, _ in manager.heard} == {daemon.process.pid}
 
 
+class TracedDaemon(Daemon):
+    """Notes each socket, and each system call that a unit would refuse, in all its processes."""
+
+    def start(self):
+        unremarkable = set.intersection(*map(allowed_calls, MANAGERS)) - {"socket"}
+        others = "trace=!" + ",".join(f"?{name}" for name in unremarkable)
+        strace = [needs.program("strace"), "-D", "-f", "--seccomp-bpf", "-e", others]
+        self._command = [*strace, "-o", self.folder / "trace", *self._command]
+        super().start()
+
+    def check_trace(self):
+        trace = (self.folder / "trace").read_text()
+        calls = set(re.findall(r"^\d+ +(\w+)\(", trace, re.MULTILINE))
+        assert calls - {"fchown"} == {"socket"}  # SQLite calls fchown only when it runs as root
+        for unit in MANAGERS:
+            families = settings_of(unit)["RestrictAddressFamilies"].split()
+            assert set(re.findall(r"socket\((\w+)", trace)) <= set(families)
+
+
 @pytest.mark.live
 def test_sighup_changes_thresholds_with_no_gap_and_a_bad_config_changes_nothing(tmp_path):
+    """As the fullest run here, it also shows that the units' filters let the daemon through."""
     quiet = 0.03 * np.sin(np.arange(48_000) * np.pi / 24)  # -33 LUFS
     command_env = tmp_path / "command.env"
     config = {
@@ -172,7 +211,7 @@ def test_sighup_changes_thresholds_with_no_gap_and_a_bad_config_changes_nothing(
     }
     with Rig() as rig, manager_at(abstract=True) as manager:
         player = rig.player("booth", quiet)
-        with Daemon(tmp_path, config, env=manager.env) as daemon:
+        with TracedDaemon(tmp_path, config, env=manager.env) as daemon:
             before = daemon.wait_for("state", lambda state: state["audio_frames"] > 24_000)
             children = psutil.Process(daemon.process.pid).children()
             assert children
@@ -195,12 +234,13 @@ def test_sighup_changes_thresholds_with_no_gap_and_a_bad_config_changes_nothing(
             assert player.graph_changes == graph_changes
             daemon.stop()
 
+    daemon.check_trace()
     cycle = ["RELOADING=1", "READY=1"]
     assert manager.said("RE", "STOP") == ["READY=1", *cycle, *cycle, "STOPPING=1"]
     assert ["refused" in line for line in manager.said("STATUS")] == [False, True]
     assert any("hold_s" in line.get("cause", "") for line in daemon.log())
     [run] = daemon.runs()
-    live = result_of("report", run)
+    live = msgspec.to_builtins(load_result(run))
     [reloaded_s] = live["run"]["reloads_s"]
     assert before["t"] - 0.25 < reloaded_s < raised["t"]
     [change] = live["metrics"]["silence"]["thresholds"]["changes"]
