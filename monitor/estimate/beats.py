@@ -15,8 +15,8 @@ MIN_BEATS = 8
 _CELLS = 384
 _FULL_TRUST_BEATS = 32  # fewer say less about where the beat is
 _REACH_MS = 20  # how far from a sixteenth its onset may be
-_OFF_BEAT_WEIGHT = 0.3
-_TIMING_WEIGHTS = np.array([0.5, 1, 1, 1, 1, 1], np.float32)  # bass notes start slowly
+_OFF_BEAT_SHARE = np.float32(0.23)
+_TIMING_WEIGHTS = np.array([1, 2, 2, 2, 2, 2], np.float32) / 11  # bass notes start slowly
 
 
 class Beats(NamedTuple):
@@ -26,6 +26,8 @@ class Beats(NamedTuple):
     """That the beat is on the tick, or one, two or three sixteenths after it."""
     cues: NDArray[np.float64]
     """The evidence for each of those four."""
+    attack: float
+    """How sharply the beat starts, from 0 to 1."""
 
 
 class Offsets(NamedTuple):
@@ -48,10 +50,11 @@ def find_beats(history: History, start_ms: int, end_ms: int, guesses: list[Times
     cues = np.roll(cues, -likeliest, axis=0)
     reach = round(_REACH_MS / lengths.mean() * _CELLS)
     first = strongest + likeliest * _CELLS // SIXTEENTHS - reach
-    onset = first + peak(profile.take(range(first, first + 2 * reach + 1), mode="wrap"))
-    ticks += start_ms + (onset / _CELLS % 1) * lengths
+    onset = profile.take(np.arange(first, first + 2 * reach + 1), mode="wrap")
+    ticks += start_ms + ((first + peak(onset)) / _CELLS % 1) * lengths
+    attack = float(onset.max() - np.sort(profile)[_CELLS // 2])
     trust = min(1.0, len(ticks) / _FULL_TRUST_BEATS)
-    return Beats(ticks, beat_chances(cues, trust * WEIGHTS), cues)
+    return Beats(ticks, beat_chances(cues, trust * WEIGHTS), cues, attack)
 
 
 def load_kernels(history: History) -> None:
@@ -60,9 +63,9 @@ def load_kernels(history: History) -> None:
 
 
 def _profile(rises: Floats, ticks: Times) -> Floats:
-    """The onsets over one beat. The off-beat's help to time a soft beat."""
+    """The onsets over one beat. Those on the off-beat help to time a soft beat."""
     profile: Floats = cut((_TIMING_WEIGHTS @ rises)[None], ticks, _CELLS).mean(axis=(0, 1))
-    return profile + np.float32(_OFF_BEAT_WEIGHT) * np.roll(profile, _CELLS // 2)
+    return profile + _OFF_BEAT_SHARE * (np.roll(profile, _CELLS // 2) - profile)
 
 
 def beat_offsets(outgoing: Beats, incoming: Beats, start_ms: float, end_ms: float) -> Offsets:

@@ -9,6 +9,7 @@ from monitor.estimate.beats import Beats, find_beats
 from monitor.estimate.changes import LARGEST_SHARE, ChangeFinder, Reading
 from monitor.estimate.grid import Times
 from monitor.estimate.history import HISTORY_S, History
+from monitor.estimate.legato import note_repetition
 from monitor.estimate.results import TempoChange
 from monitor.estimate.tempo import (
     LOCAL_DELAY_S,
@@ -23,6 +24,7 @@ from monitor.taps import Layout, Tap
 Span = tuple[float, float]
 
 _MIN_TEMPO_S = 3
+_LONG_S = 9
 _WANDER_SHARE = 0.002  # a steady deck's tempo reads within this from second to second
 
 
@@ -66,13 +68,18 @@ class Deck:
         first, end = math.ceil(start_s), math.floor(end_s)
         if end - first < _MIN_TEMPO_S:
             return None
-        comb = LONG_COMB if end - first > 2 * LOCAL_S else SHORT_COMB
+        long = end - first >= _LONG_S
+        comb = LONG_COMB if long else SHORT_COMB
         pulse = strongest_pulse(self._repetition.over(first, end), comb)
         if pulse.strength >= self.gates.min_pulse:
             return pulse.bpm
         bpms = self._bpms.take(range(first + LOCAL_S, end + 1), mode="wrap")
         known = np.sort(bpms[~np.isnan(bpms)])
-        return float(known[len(known) // 2]) if len(known) > max(LOCAL_S, len(bpms) / 2) else None
+        if len(known) > max(LOCAL_S, len(bpms) / 2):
+            return float(known[len(known) // 2])
+        if long:
+            pulse = strongest_pulse(note_repetition(self.history, first, end), comb)
+        return pulse.bpm if pulse.strength >= self.gates.min_pulse else None
 
     def beats(self, bpm: float, overlap: Span, context: Span) -> Beats | None:
         """The beats of the overlap, learnt from as much of the context as shares its tempo."""

@@ -108,7 +108,7 @@ class Estimator:
             if abs(bpm / first_bpm - 1) > LARGEST_SHARE:
                 return None
             beats = deck.beats(bpm, overlap, context)
-            if beats is None:
+            if beats is None or beats.attack < self._gates.min_attack:
                 return None
             found.append(beats)
         return found

@@ -43,7 +43,7 @@ def _spectra(onsets: Floats, ticks: Times) -> Spectra:
     beats = cut(onsets, ticks, _CELLS)
     steps = len(beats) // _STEP_BEATS
     patterns = beats[: steps * _STEP_BEATS].reshape(steps, _STEP_BEATS, -1, _CELLS).sum(axis=1)
-    return np.fft.rfft(patterns)[..., 1 : len(_HARMONICS) + 1] * _CRISP
+    return np.asarray(np.fft.rfft(patterns)[..., 1 : len(_HARMONICS) + 1] * _CRISP, np.complex64)
 
 
 def _straighten(spectra: Spectra, ticks: Times) -> tuple[Times, float]:
@@ -87,7 +87,7 @@ def peak(values: NDArray[np.floating]) -> float:
     if not 0 < top < len(values) - 1:
         return top
     left, middle, right = values[top - 1 : top + 2].tolist()
-    return top + (right - left) / (2 * (2 * middle - left - right))
+    return float(top + (right - left) / (2 * (2 * middle - left - right)))
 
 
 @njit(cache=True, nogil=True, fastmath=True)  # type: ignore[untyped-decorator]

@@ -11,6 +11,7 @@ Values = NDArray[np.float64]
 _MIN_S = 4.0
 _SIZE = 2048
 _FRAME_MS = 1000 * _SIZE / PITCH_RATE
+_SPAN_MS = _FRAME_MS + 1  # with the filter that halves the rate
 _MAX_FRAMES = 112
 _WINDOW = np.hanning(_SIZE).astype(np.float32)
 _FLOOR = np.full(21, 1 / 21)
@@ -30,8 +31,14 @@ _OVERTONE_DECAY = 0.6
 # Each of these makes a confidence of 0.5, and the weakest decides.
 _FIT = 0.5  # correlation with the best key
 _LEAD = 0.025  # over the next best
+_TONAL = 0.24  # how far the peaks stand out; noise reaches 0.17
+_THIRD_NOTE = 0.1  # against the first: hum or one held note has no key
 _IN_TUNE = 0.2  # how well the peaks keep to one grid of semitones
 _OFF_QUARTER_TONE = 0.04  # semitones; a quarter tone out is as near to two keys
+
+
+def _note(bins: Values) -> Values:
+    return 69 + 12 * np.log2(bins * PITCH_RATE / _SIZE / 440)
 
 
 def _standard(values: Values) -> Values:
@@ -47,6 +54,7 @@ def _sounding(degrees: tuple[float, ...], tonic: int) -> Values:
     return np.array(partials).sum(axis=0, dtype=np.float64)  # type: ignore[no-any-return]
 
 
+_BIN_WEIGHTS = np.interp(_note(np.arange(_SIZE // 2 + 1) + 0.5), _RANGE, _RANGE_WEIGHTS)
 _PROFILES = _standard(
     np.array([_sounding(mode, tonic) for mode in (_MAJOR, _MINOR) for tonic in range(12)])
 )
@@ -55,7 +63,9 @@ _PROFILES = _standard(
 def estimate_key(history: History, start_s: float, end_s: float) -> KeyEstimate | None:
     if end_s - start_s < _MIN_S:
         return None
-    notes, weights = _peaks(_mean_spectrum(history, start_s * 1000, end_s * 1000))
+    frames = min(_MAX_FRAMES, int(2000 * (end_s - start_s) / _FRAME_MS))
+    spectrum = _mean_spectrum(history, np.linspace(start_s * 1000, end_s * 1000 - _SPAN_MS, frames))
+    notes, weights = _peaks(spectrum)
     if np.count_nonzero(weights) < _MIN_PEAKS:
         return None
     # A pitch fader detunes every note alike.
@@ -70,16 +80,16 @@ def estimate_key(history: History, start_s: float, end_s: float) -> KeyEstimate 
     evidence = min(
         (max(0.0, fits[best]) / _FIT) ** 4,
         (fits[best] - fits[second]) / _LEAD,
+        (weights.sum() / (spectrum @ _BIN_WEIGHTS) * frames**0.5 / _TONAL) ** 4,
+        (np.sort(chroma)[-3] / chroma.max() / _THIRD_NOTE) ** 2,
         (abs(grid) / _IN_TUNE) ** 2,
         (0.5 - abs(detune)) / _OFF_QUARTER_TONE,
     )
     return KeyEstimate(best % 12, best >= 12, float(evidence / (1 + evidence)))
 
 
-def _mean_spectrum(history: History, start_ms: float, end_ms: float) -> Values:
+def _mean_spectrum(history: History, starts_ms: Values) -> Values:
     """Every frame counts alike, so that a fader does not choose the chord."""
-    count = min(_MAX_FRAMES, int(2 * (end_ms - start_ms) / _FRAME_MS))
-    starts_ms = np.linspace(start_ms, end_ms - _FRAME_MS - 1, count)
     spectra = np.abs(np.fft.rfft(history.frames(starts_ms, _WINDOW)))
     levels = spectra.mean(axis=1)
     return np.asarray(1 / (levels + _QUIET * levels.max() + 1e-9) @ spectra, np.float64)
@@ -93,6 +103,5 @@ def _peaks(spectrum: Values) -> tuple[Values, Values]:
         (middle > np.maximum(left, right)) & (middle > _MIN_PEAK * floor[1:-1])
     )
     left, middle, right = np.log(spectrum[[bins - 1, bins, bins + 1]] + 1e-12)
-    hz = (bins + (right - left) / (2 * (2 * middle - left - right))) * PITCH_RATE / _SIZE
-    notes = 69 + 12 * np.log2(hz / 440)
+    notes = _note(bins + (right - left) / (2 * (2 * middle - left - right)))
     return notes, (spectrum - floor)[bins] * np.interp(notes, _RANGE, _RANGE_WEIGHTS)

@@ -16,6 +16,11 @@ _BAND_FLOOR = 0.2  # rises well under a band's usual power hardly count,
 _MIX_FLOOR = 1e-4  # nor do those in a band that is all but empty
 
 
+def smooth(curve: Floats, width: int) -> Floats:
+    """A centred moving average."""
+    return np.convolve(curve, np.full(width, 1 / width, np.float32), "same").astype(np.float32)
+
+
 @njit(cache=True, nogil=True, fastmath=True, error_model="numpy")  # type: ignore[untyped-decorator]
 def find_onsets(power: Floats) -> tuple[Floats, Floats]:
     """Each band's rise from 0 to 1, and its amplitude against that of the seconds around it."""

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from monitor.estimate.grid import Times
 from monitor.estimate.history import BANDS, Floats, History
-from monitor.estimate.onsets import cut
+from monitor.estimate.onsets import cut, smooth
 
 SIXTEENTHS = 4
 
@@ -29,12 +29,13 @@ _WINDOW = np.hanning(_FRAME).astype(np.float32)
 _LOWEST_BIN, _MELODY_BIN = 4, 32
 _BASS_BINS = (4, 8, 12, 18)
 _CELLS = 8
+_BAR = 4 * SIXTEENTHS + 1
 
 
 def beat_chances(cues: NDArray[np.float64], weights: NDArray[np.float64]) -> NDArray[np.float64]:
     scores = cues @ weights
-    odds: NDArray[np.float64] = np.exp(scores - scores.max(axis=-1, keepdims=True))
-    return odds / odds.sum(axis=-1, keepdims=True)
+    odds = np.exp(scores - scores.max(axis=-1, keepdims=True))
+    return np.asarray(odds / odds.sum(axis=-1, keepdims=True))
 
 
 def beat_cues(
@@ -47,19 +48,13 @@ def beat_cues(
     body = shape[..., :-1].mean(axis=-1)
     frames = history.frames(start_ms + sixteenths[:-1], _WINDOW)
     spectra = np.abs(np.fft.rfft(frames))
+    spectra /= smooth(spectra.mean(axis=1), _BAR)[:, None] + np.float32(1e-9)  # undoes fades
     return np.hstack([
         shape[..., :3].mean(axis=(0, -1)),
         np.roll(body.mean(axis=0), -1, axis=0),
         np.abs(body[0] - body[1]),
-        _pitch_cues(_level(spectra)),
+        _pitch_cues(spectra),
     ])  # fmt: skip
-
-
-def _level(spectra: Floats) -> Floats:
-    """Undo fades, by the mean of the bar around each frame."""
-    bar = np.full(4 * SIXTEENTHS + 1, 1 / (4 * SIXTEENTHS + 1), np.float32)
-    levelled: Floats = spectra / (np.convolve(spectra.mean(axis=1), bar, "same")[:, None] + 1e-9)
-    return levelled
 
 
 def _pitch_cues(spectra: Floats) -> NDArray[np.float64]:

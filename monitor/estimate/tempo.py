@@ -21,13 +21,16 @@ LOCAL_DELAY_S = 2.7
 """The tempo of the last LOCAL_S seconds was true about this long ago."""
 QUIET_POWER = 1e-8  # -80 dBFS
 
-_RATE = 200
-_HOP = POWER_RATE // _RATE
+LAGS_PER_S = 200
+_HOP = POWER_RATE // LAGS_PER_S
 _GROUPS = BANDS // 2
 _AFTER, _BEFORE = 3, 5  # hops on either side of an onset
-_LAGS = 1056  # eight of the slowest beats
+LAGS = 1056  # eight of the slowest beats
 _CANDIDATES = 512
-_SILENT_HOPS = _RATE * 6 // 10
+_MIN_SECONDS = 3
+_BLUR = (np.hanning(15) / 7).astype(np.float32)  # leaves nothing that repeats within 40 ms
+_MIN_BROAD_SHARE = 0.2
+_SILENT_HOPS = LAGS_PER_S * 6 // 10
 
 # Lags in beats. Halves and doubles set the beat apart from dotted and triplet figures.
 LONG_COMB = np.array([0.5, 1, 2, 3, 4, 6, 8])
@@ -45,31 +48,35 @@ class Repetition:
 
     def __init__(self, history: History) -> None:
         self._history = history
-        self._onsets = np.zeros((_GROUPS, _LAGS + _RATE), np.float32)
-        self._rows = np.zeros(HISTORY_S * _LAGS, np.float32)
+        self._onsets = np.zeros((_GROUPS, LAGS + LAGS_PER_S), np.float32)
+        self._rows = np.zeros(HISTORY_S * LAGS, np.float32)
         self._quiet_hops = _SILENT_HOPS
 
     def add(self, second: int) -> bool:
         """Take a second that has just ended. Says whether the deck played through it."""
         lead = (_AFTER + _BEFORE) * _HOP
         power = self._history.power(second * POWER_RATE - lead, (second + 1) * POWER_RATE)
-        row = self._rows[second % HISTORY_S * _LAGS :][:_LAGS]
+        row = self._rows[second % HISTORY_S * LAGS :][:LAGS]
         self._quiet_hops, stopped = _correlate(power, self._onsets, row, self._quiet_hops)
         return not stopped
 
     def over(self, first_second: int, end_second: int) -> Floats:
         """The mean correlation at each lag, over the seconds that had any onsets."""
-        rows = unwrap(self._rows, first_second * _LAGS, end_second * _LAGS)
-        total: Floats = rows.reshape(-1, _LAGS).sum(axis=0)
-        return total / max(total[0], np.float32(1))
+        rows = unwrap(self._rows, first_second * LAGS, end_second * LAGS)
+        total: Floats = rows.reshape(-1, LAGS).sum(axis=0)
+        # One second with a click in it must not speak for a silent window.
+        return total / np.float32(max(total[0], _MIN_SECONDS))
 
 
 def strongest_pulse(correlation: Floats, comb: NDArray[np.float64]) -> Pulse:
-    return Pulse(*_search(correlation, comb))
+    """Hum and held chords also repeat, but so quickly that a blur wipes it out."""
+    bpm, strength = _search(correlation, comb)
+    broad = pulse_strength(np.convolve(correlation, _BLUR, "same"), comb, bpm)
+    return Pulse(bpm, strength if broad > _MIN_BROAD_SHARE * strength else 0.0)
 
 
 def pulse_strength(correlation: Floats, comb: NDArray[np.float64], bpm: float) -> float:
-    return float(_comb(correlation, comb, 60 * _RATE / in_octave_of(bpm, MIDDLE_BPM)))
+    return float(_comb(correlation, comb, 60 * LAGS_PER_S / in_octave_of(bpm, MIDDLE_BPM)))
 
 
 def in_octave_of(bpm: float, reference: float) -> float:
@@ -87,26 +94,26 @@ def _correlate(power: Floats, onsets: Floats, row: Floats, quiet_hops: int) -> t
                 coarse[band, hop] += power[band, hop * _HOP + step]
     stopped = False
     level = 0.0
-    for hop in range(hops - _RATE, hops):
+    for hop in range(hops - LAGS_PER_S, hops):
         total = 0.0
         for band in range(BANDS):
             total += coarse[band, hop] / _HOP
-        level += total / _RATE
+        level += total / LAGS_PER_S
         quiet_hops = quiet_hops + 1 if total < QUIET_POWER else 0
         stopped |= quiet_hops >= _SILENT_HOPS
     for group in range(_GROUPS):
-        for hop in range(_LAGS):
-            onsets[group, hop] = 0 if stopped else onsets[group, hop + _RATE]
-        onsets[group][_LAGS:] = 0
+        for hop in range(LAGS):
+            onsets[group, hop] = 0 if stopped else onsets[group, hop + LAGS_PER_S]
+        onsets[group][LAGS:] = 0
     row[:] = 0
     if level < QUIET_POWER or not _add_onsets(coarse, level, onsets):
         return quiet_hops, stopped
     for group in range(_GROUPS):
-        now = onsets[group][_LAGS:]
-        for lag in range(_LAGS):
-            first = np.uint64(_LAGS - lag)
+        now = onsets[group][LAGS:]
+        for lag in range(LAGS):
+            first = np.uint64(LAGS - lag)
             product = np.float32(0)
-            for hop in range(_RATE):
+            for hop in range(LAGS_PER_S):
                 product += now[hop] * onsets[group, first + np.uint64(hop)]
             row[lag] += product
     return quiet_hops, stopped
@@ -116,9 +123,9 @@ def _correlate(power: Floats, onsets: Floats, row: Floats, quiet_hops: int) -> t
 def _add_onsets(coarse: Floats, level: float, onsets: Floats) -> bool:
     """Rises in each band's power, with no mean and unit length, so that faders do not matter."""
     for band in range(BANDS):
-        power, now = coarse[band], onsets[band // 2][_LAGS:]
+        power, now = coarse[band], onsets[band // 2][LAGS:]
         floor = np.float32(0.1 * power.sum() / len(power) + 1e-4 * level)
-        for hop in range(_RATE):
+        for hop in range(LAGS_PER_S):
             before = after = np.float32(0)
             for step in range(_BEFORE):
                 before += power[hop + 1 + step] / np.float32(_BEFORE)
@@ -127,15 +134,15 @@ def _add_onsets(coarse: Floats, level: float, onsets: Floats) -> bool:
             now[hop] += max(np.float32(0), (after - before) / (after + before + floor))
     length = 0.0
     for group in range(_GROUPS):
-        now = onsets[group][_LAGS:]
-        mean = now.sum() / np.float32(_RATE)
-        for hop in range(_RATE):
+        now = onsets[group][LAGS:]
+        mean = now.sum() / np.float32(LAGS_PER_S)
+        for hop in range(LAGS_PER_S):
             now[hop] -= mean
             length += now[hop] * now[hop]
     scale = np.float32(1 / np.sqrt(length) if length > 0.01 else 0)
     for group in range(_GROUPS):
-        for hop in range(_RATE):
-            onsets[group, _LAGS + hop] *= scale
+        for hop in range(LAGS_PER_S):
+            onsets[group, LAGS + hop] *= scale
     return bool(scale > 0)
 
 
@@ -154,7 +161,7 @@ def _comb(correlation: Floats, comb: NDArray[np.float64], period: float) -> floa
 
 @njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
 def _search(correlation: Floats, comb: NDArray[np.float64]) -> tuple[float, float]:
-    longest = 60 * _RATE / SLOWEST_BPM
+    longest = 60 * LAGS_PER_S / SLOWEST_BPM
     step = longest / 2 / _CANDIDATES
     best, strength = longest, -1.0
     for candidate in range(_CANDIDATES):
@@ -167,4 +174,4 @@ def _search(correlation: Floats, comb: NDArray[np.float64]) -> tuple[float, floa
             score = _comb(correlation, comb, period)
             if score > strength:
                 best, strength = period, score
-    return 60 * _RATE / best, strength
+    return 60 * LAGS_PER_S / best, strength
