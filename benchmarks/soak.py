@@ -120,7 +120,7 @@ class Unpaced(PacedSource):
         self._cpu_s = time.thread_time()
 
     def today(self):
-        return date.min + timedelta(days=len(self.days))
+        return date.min + timedelta(days=min(len(self.days), self._last_day - 1))
 
     def poll(self):
         if self._frame >= (len(self.days) + 1) * self._day_s * self.rate:

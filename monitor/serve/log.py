@@ -75,9 +75,10 @@ def _log_thread_error(error: threading.ExceptHookArgs) -> None:
 def configure_log() -> None:
     # Python leaves it None if the process was started with it closed.
     sys.stderr = sys.stderr or Path(os.devnull).open("w")  # noqa: SIM115
-    logging.lastResort = _Libraries(logging.WARNING)
+    # Errors only: python-osc warns of every odd byte that it is sent.
+    logging.basicConfig(level=logging.ERROR, handlers=[_Libraries()], force=True)
     logging.captureWarnings(True)
-    logging.getLogger("py.warnings").addHandler(logging.lastResort)
+    logging.getLogger("py.warnings").setLevel(logging.WARNING)
     threading.excepthook = _log_thread_error
     rendering: list[Any]
     if sys.stderr.isatty():

@@ -5,17 +5,20 @@ import contextlib
 import math
 import socket
 import time
+from collections.abc import Iterator
 from typing import Any
 
 import zmq
 import zmq.asyncio
-from pythonosc.osc_packet import OscPacket
+from pythonosc.osc_bundle import OscBundle
+from pythonosc.osc_message import OscMessage
 
 from monitor.events import MAX_OSC_ARGS, Osc, Port
 from monitor.schema import MAX_TEXT
 from monitor.serve.inbox import Inbox, Refused
 
 MAX_DATAGRAM_BYTES = 65_536
+BUNDLE_HEAD_BYTES, SIZE_BYTES = 16, 4
 # A flood waits in its sender's queue, and does not take the interpreter from the loop.
 BUSY_S, REST_S = 0.002, 0.004
 
@@ -60,13 +63,29 @@ async def receive_osc(link: socket.socket, port: str, inbox: Inbox) -> None:
 
 def osc_events(port: str, packet: bytes) -> list[Osc]:
     try:
-        messages = [timed.message for timed in OscPacket(packet).messages]
+        messages = list(_messages(packet))
     except Exception:  # python-osc lets decoding, index and recursion errors through as well
         return [Osc(port, "")]
     return [
         Osc(port, message.address[:MAX_TEXT], tuple(map(_plain, message.params[:MAX_OSC_ARGS])))
         for message in messages
     ]
+
+
+def _messages(packet: bytes) -> Iterator[OscMessage]:
+    """python-osc's own reader of bundles never returns if an element's size is negative."""
+    if OscMessage.dgram_is_message(packet):
+        yield OscMessage(packet)
+        return
+    if not OscBundle.dgram_is_bundle(packet):
+        raise ValueError("neither a message nor a bundle")
+    end = BUNDLE_HEAD_BYTES
+    while end < len(packet):
+        start = end + SIZE_BYTES
+        end = start + int.from_bytes(packet[end:start])
+        yield from _messages(packet[start:end])
+    if end > len(packet):
+        raise ValueError("the bundle is cut short")
 
 
 def _plain(argument: Any) -> float | str | bool | None:

@@ -54,6 +54,8 @@ class Journal:
     def _write(self, batch: Batch, ending: Ending | None) -> None:
         self._check_room(sum(batch.sizes.values()))
         if self.created:
+            if not (self.folder / JOURNAL).exists():  # SQLite would write on, into nothing
+                raise self._refusal("it has been moved or deleted; put it back, or restart")
             self._database = self._database or _connect(self.folder / JOURNAL)
             _insert(self._database, batch, ending)
         else:

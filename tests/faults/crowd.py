@@ -29,6 +29,7 @@ USUAL = [
 ]
 SMALL = [*(json.dumps(event).encode() for event in USUAL), b"\xff\x00", b"[" * 5000]
 LONG_GRID = {"type": "track", "deck": "deck2", "beats_s": [beat / 2 for beat in range(50_000)]}
+ENDLESS_BUNDLE = b"#bundle\0" + bytes(8) + (-4).to_bytes(4, signed=True)
 HUGE = [
     json.dumps(LONG_GRID).encode(),
     json.dumps({"type": "heartbeat", "padding": [{}] * 200_000}).encode(),
@@ -91,7 +92,7 @@ async def _send_osc(address):
         async def send(packet):
             link.sendto(packet, (host, int(port)))
 
-        await _in_bursts(send, [message.build().dgram, b"#bundle\0junk"])
+        await _in_bursts(send, [message.build().dgram, ENDLESS_BUNDLE])
 
 
 async def _in_bursts(send, bodies):

@@ -24,6 +24,21 @@ def test_a_run_that_cannot_be_begun_leaves_no_folder_and_begins_later(tmp_path):
     assert session.run.end(None).ownership[-1].owner == "ai"
 
 
+def test_nothing_is_called_durable_while_the_runs_folder_is_gone(tmp_path):
+    session = start_session(tmp_path)
+    journal, folder = session.run.journal, session.run.folder
+    journal.commit()
+    durable = journal.durable_facts
+    folder.rename(tmp_path / "elsewhere")
+    session.apply(OwnerDeclared(Owner.AI))
+    with pytest.raises(StorageError, match="moved or deleted"):
+        journal.commit()
+    assert journal.durable_facts == durable
+    (tmp_path / "elsewhere").rename(folder)
+    journal.commit()
+    assert journal.durable_facts > durable
+
+
 def test_only_the_draft_of_a_dead_process_is_swept_away(tmp_path):
     dead, alive, whole = sessions = [start_session(tmp_path) for _ in range(3)]
     for session in sessions:
