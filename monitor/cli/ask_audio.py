@@ -1,7 +1,10 @@
 """Asks which sound card hears the set, and which of its channels are which."""
 
+import termios
 import time
-from contextlib import closing
+import tty
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from functools import partial
 from typing import Any
 
@@ -9,7 +12,8 @@ import numpy as np
 from rich.live import Live
 from rich.text import Text
 
-from monitor.cli.dialogue import ask, confirm, pick, say, typed_line
+from drivers.soundcard import Device
+from monitor.cli.dialogue import STDIN, ask, confirm, pick, say, typed_line
 from monitor.config.audio import Fader
 from monitor.dsp.levels import to_db_array
 from monitor.errors import RunError
@@ -27,41 +31,53 @@ Channels = tuple[int, ...]
 
 def ask_device(given: str | None) -> tuple[str, int | None]:
     """Its name, and how many channels it has if it is there."""
-    try:
-        inputs = audio_inputs()
-    except RunError as error:
-        say(f"The audio inputs cannot be listed: {error}.")
-        inputs = {}
-    names = list(inputs)
+    inputs: dict[str, Device] = {}
 
-    def parse(text: str) -> str:
+    def parse(text: str) -> str | None:
         if not text:
-            raise ValueError("give a number from the list, or a name")
-        if name := pick(text, names):
+            return None
+        if name := pick(text, list(inputs)):
             return name
         if confirm(f'No input has "{text}" in its name now. Use it all the same?', default=False):
             return text
         raise ValueError("choose another")
 
-    if given:
-        fits = [name for name in names if given.casefold() in inputs[name].name.casefold()]
-        return given, inputs[fits[0]].input_channels if len(fits) == 1 else None
+    name = None
+    while not name:
+        inputs = _show_inputs()
+        name = given or ask("Which one hears the set? (number or name; Enter looks again)", parse)
+    fits = [device for key, device in inputs.items() if name.casefold() in key.casefold()]
+    fits = [inputs[name]] if name in inputs else fits
+    return name, fits[0].input_channels if len(fits) == 1 else None
+
+
+def _show_inputs() -> dict[str, Device]:
+    try:
+        inputs = audio_inputs()
+    except RunError as error:
+        say(f"The audio inputs cannot be listed: {error}.")
+        return {}
     say("Audio inputs:" if inputs else "No audio input is there. Mixxx is one only while it runs.")
     rows = [
         [f"{number:>3}", device.name, f"{device.input_channels} channels", device.host_api]
         for number, device in enumerate(inputs.values(), 1)
     ]
     print(columns(rows))
-    name = ask("Which one hears the set? (number or name)", parse)
-    return name, inputs[name].input_channels if name in inputs else None
+    return inputs
 
 
 def show_levels(device: str, channels: int) -> None:
     say()
-    say("Play one deck, then the other, and watch which channels move. The master moves with")
-    say("both. A deck that still moves with its fader down is pre-fader. Enter goes on.")
+    say(
+        "Play one deck, then the other, and watch which channels move. The master moves with both. "
+        "A deck that still moves with its fader down is pre-fader. Press Enter to go on."
+    )
     recent, highest = np.zeros(channels), np.full(channels, np.nan)
-    with closing(LevelProbe(device, channels)) as probe, Live(auto_refresh=False) as live:
+    with (
+        closing(LevelProbe(device, channels)) as probe,
+        _no_echo(),
+        Live(auto_refresh=False) as live,
+    ):
         redraw_at = 0.0
         while typed_line() is None:
             if (peaks := probe.poll()) is not None:
@@ -71,6 +87,20 @@ def show_levels(device: str, channels: int) -> None:
                 trouble = probe.trouble and printable(f"No audio: {probe.trouble}")
                 live.update(Text(trouble or _meters(recent, highest)), refresh=True)
                 recent = recent / 2
+
+
+@contextmanager
+def _no_echo() -> Iterator[None]:
+    """An echoed Enter would push the meters down a line, and leave their top row behind."""
+    before = termios.tcgetattr(STDIN)
+    quiet = before.copy()
+    quiet[tty.LFLAG] &= ~termios.ECHO
+    termios.tcsetattr(STDIN, termios.TCSANOW, quiet)
+    try:
+        yield
+    finally:
+        with suppress(termios.error):  # the terminal has gone
+            termios.tcsetattr(STDIN, termios.TCSANOW, before)
 
 
 def _meters(recent: Any, highest: Any) -> str:

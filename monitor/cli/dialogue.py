@@ -2,7 +2,9 @@
 
 import os
 import select
+import shutil
 import sys
+import textwrap
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -19,7 +21,12 @@ STDIN = 0
 
 
 def say(text: str = "", end: str = "\n") -> None:
-    print(printable(text), end=end, flush=True)
+    """Wrapped between words on a terminal, so that a name or a path can still be copied."""
+    lines = [printable(text)]
+    if sys.stdout.isatty():
+        width = shutil.get_terminal_size().columns - 1
+        lines = textwrap.wrap(lines[0], width, break_long_words=False, break_on_hyphens=False)
+    print("\n".join(lines), end=end, flush=True)
 
 
 def has_terminal() -> bool:
@@ -53,7 +60,7 @@ def typed_line() -> str | None:
 def ask(question: str, parse: Callable[[str], Answer]) -> Answer:
     """Asks until `parse` takes the answer. Its ValueError says what was wrong."""
     while True:
-        say(f"{question} ", end="")
+        say(question, end=" ")
         try:
             return parse(read_line())
         except (ValueError, InputError) as error:

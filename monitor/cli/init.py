@@ -9,6 +9,7 @@ import typer
 
 from monitor.cli.dialogue import Force, claim_file, has_terminal, interruptible, say
 from monitor.errors import InputError
+from monitor.words import printable
 
 MAX_DECKS = 4
 
@@ -75,7 +76,8 @@ def init(
         if lacking:
             _interview(answers)
     _write(output, _text(answers, output), force)
-    say(f"Wrote {output}. Next, with music playing: setwatch check -c {shlex.quote(str(output))}")
+    say(f"Wrote {output}. Next, with music playing:")
+    print(printable(f"  setwatch check -c {shlex.quote(str(output))}"))
 
 
 def _channels(flag: str, text: str) -> tuple[int, ...]:

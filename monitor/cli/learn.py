@@ -8,6 +8,7 @@ import typer
 from monitor.cli.dialogue import Force, claim_file, has_terminal, interruptible, say
 from monitor.cli.options import ConfigFile
 from monitor.errors import InputError
+from monitor.words import printable
 
 MIN_IDLE_S, MAX_IDLE_S = 1.0, 600.0
 
@@ -49,8 +50,8 @@ def learn(
     if output.exists() and not force:
         output, _ = claim_file(output, force)  # it has appeared meanwhile
     write_profile(output.resolve(), controls, port, mixxx and mixxx.resolve())
-    say(f"Wrote {output}, with {len(controls)} controls. In the config, put this under the port:")
-    say(f"  {tomli_w.dumps({'mapping': str(output.resolve())}).strip()}")
+    say(f"Wrote {output}. In the config, put this under the controller's [[midi]]:")
+    print(printable(f"  {tomli_w.dumps({'mapping': str(output.resolve())}).strip()}"))
 
 
 def _controller(config_file: Path | None, port: str | None) -> tuple[str, Path | None]:

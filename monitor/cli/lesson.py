@@ -13,7 +13,7 @@ from monitor.wiring.probes import PortProbe
 LOOK_S = 0.1
 BURST_S = 4.0
 REST_S = 0.5
-KEYS = "Enter skips a control, b and Enter goes back, and d and Enter ends and saves."
+KEYS = "Enter: skip this one. b, Enter: go back. d, Enter: done, and save."
 
 Controls = dict[str, ControlSpec]
 
@@ -34,7 +34,8 @@ def give_lesson(port: str, decks: int, idle_s: float, base: ControlMap) -> Contr
         if trouble := probe.trouble(port):
             raise RunError(trouble)
         _show_chatter(chatter)
-        say(f"Now each control in turn. {KEYS}")
+        say("Now each control in turn.")
+        say(KEYS)
         named = Lesson(probe, port, chatter).name_controls(prompts(decks))
     # Room for chatter must not make a mix control of what the mapping says is none.
     noisy = {one.control for one in chatter if one.remedy}

@@ -29,6 +29,8 @@ class Heard:
     seconds: float
     blocks: list[Block] = field(default_factory=list)
     events: list[Midi | Port] = field(default_factory=list)
+    waited_s: float = 0.0
+    """For the first audio."""
     lost_frames: int = 0
     trouble: str | None = None
     """The driver's last word on why there was no audio."""
@@ -41,7 +43,8 @@ def check_up(
     taps: dict[Tap, TapLevels] = {}
     if heard:
         taps, of_audio = _judge_audio(heard, config)
-        findings += [*of_audio, *judge_ports(heard.events, heard.seconds, config, mappings)]
+        ports_s = heard.waited_s + heard.seconds
+        findings += [*of_audio, *judge_ports(heard.events, ports_s, config, mappings)]
     findings += [*judge_mappings(config, mappings), UNSEEN, *more]
     return Checkup(
         ok=all(finding.status is not Status.FAULT for finding in findings),

@@ -76,11 +76,12 @@ def _tap(tap: Tap, wiring: MasterTap | DeckTap) -> str:
 
 def _port(port: MidiPort) -> str:
     lines = ["[[midi]]", _line("port", port.port, "part of its name"), f'role = "{port.role}"']
-    why = "with a mapping, cueing and browsing are no takeover"
+    why = "cueing and browsing are no takeover"
     if port.mapping:
-        lines.append(_line("mapping", port.mapping, why))
+        lines.append(f"# With a mapping, {why}.")
+        lines.append(tomli_w.dumps({"mapping": port.mapping}).rstrip("\n"))
     elif port.role is Role.HUMAN:
-        lines.append(_commented('# mapping = "profile.toml"', why))
+        lines.append(_commented('# mapping = "profile.toml"', f"with one, {why}"))
     return "\n".join(lines)
 
 

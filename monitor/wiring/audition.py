@@ -12,15 +12,20 @@ from monitor.setup.checkup import Heard
 from monitor.wiring.live import LiveSource
 from monitor.wiring.source import NewRate
 
+SECOND_TRY_S = 1.0
+
 
 def audition(config: Config, seconds: float) -> Heard:
     with closing(LiveSource(config)) as source:
         heard = Heard(source.rate, seconds)
-        until = time.monotonic() + seconds
-        while time.monotonic() < until:
+        start = time.monotonic()
+        while time.monotonic() < start + seconds + _late_s(heard):
             for delivery in source.poll():
                 match delivery:
                     case np.ndarray():
+                        if not heard.blocks:
+                            heard.lost_frames, heard.trouble = 0, None
+                            heard.waited_s = time.monotonic() - start
                         heard.blocks.append(delivery)
                     case Gap():
                         heard.lost_frames += delivery.frames
@@ -30,3 +35,8 @@ def audition(config: Config, seconds: float) -> Heard:
                     case Midi() | Port():
                         heard.events.append(delivery)
     return heard
+
+
+def _late_s(heard: Heard) -> float:
+    """A device that opens at the second try has lost nothing, and still gets its full time."""
+    return heard.waited_s if heard.blocks else SECOND_TRY_S
