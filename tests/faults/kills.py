@@ -14,11 +14,16 @@ from tests.wiring.test_live_faults import is_alive
 SHARED_MEMORY = Path("/dev/shm")
 
 
+def shared_memory():
+    """Less sockets: libjack leaves its own, which is empty, if it is killed as it connects."""
+    return {path.name for path in SHARED_MEMORY.glob("*setwatch*") if path.is_file()}
+
+
 def kill_once(booth, random, longest_s, when_ready=False):
     """Returns how many durable announcements were checked. It may die while starting."""
     booth.messages.clear()
     booth.player.load(booth.music * 8)
-    earlier = set(booth.runs())
+    earlier, shared_before = set(booth.runs()), shared_memory()
     booth.start()
     try:
         daemon = psutil.Process(booth.process.pid)
@@ -35,9 +40,9 @@ def kill_once(booth, random, longest_s, when_ready=False):
         booth.__exit__()
 
     wait_until(lambda: not any(map(is_alive, children)), "the children to end")
-    patterns = [f"*setwatch*-{child.pid}" for child in children]
+    suffixes = tuple(f"-{child.pid}" for child in children)
     wait_until(
-        lambda: not any(any(SHARED_MEMORY.glob(pattern)) for pattern in patterns),
+        lambda: not [f for f in shared_memory() - shared_before if f.endswith(suffixes)],
         "shared memory to be freed",
     )
 
