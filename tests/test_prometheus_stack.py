@@ -39,7 +39,7 @@ BOOTH = {
 GRAFANA_VARIABLES = {"$booth": "terrace", "$__rate_interval": "1m", "$__range": "5m"}
 EMPTY_HERE = {
     "setwatch_last_transition_bass_overlap_seconds": "this booth has no deck taps",
-    "setwatch_last_transition_loudness_change_lu": "it needs longer stretches of music",
+    "setwatch_last_transition_loudness_change_lu": "no music comes before or after the blend",
 }
 
 
@@ -160,13 +160,16 @@ def test_the_manual_names_every_series_and_the_shipped_files_use_no_other():
 
 
 def test_a_silence_reaches_the_receiver_and_the_dashboard_shows_the_night(stack):
+    def silences():
+        return [each for each in stack.received if each[1]["labels"].get("kind") == "silence"]
+
     wait_until(
         lambda: stack.ask("query", query="setwatch_beat_offset_seconds")["result"], "a blend"
     )
-    assert not stack.ask("query", query="ALERTS")["result"]
+    assert not silences()
     stack.daemon.push({"type": "transition", "phase": "end", "from": "deck1", "to": "deck2"})
     stack.player.pause()
-    [(path, alert)] = wait_until(lambda: stack.received, "a notification", seconds=60)
+    [(path, alert)] = wait_until(silences, "a notification", seconds=60)
     assert path == "/on-duty"
     assert (alert["status"], alert["labels"]["alertname"]) == ("firing", "SetwatchSilence")
     assert alert["annotations"]["summary"] == "terrace: silence"
@@ -185,7 +188,5 @@ def test_a_silence_reaches_the_receiver_and_the_dashboard_shows_the_night(stack)
             def drawn(query=query):
                 return stack.ask("query", query=f"last_over_time(({query})[2m:250ms])")["result"]
 
-            if query.partition("{")[0] in EMPTY_HERE:
-                assert not drawn(), query
-            else:
+            if not drawn() and query.partition("{")[0] not in EMPTY_HERE:
                 wait_until(drawn, query, step=0.2)

@@ -161,16 +161,15 @@ def test_the_watchdog_is_fed_with_no_device_and_not_while_the_loop_is_stuck(tmp_
             manager.wait_for("WATCHDOG=1", manager.count("WATCHDOG=1") + 3)
 
             def stuck():
-                """For twice the watchdog's time, while the other threads answer."""
+                """Unfed for twice the watchdog's time, while the other threads answer."""
                 before = daemon.state()["seq"], manager.count("WATCHDOG=1")
                 time.sleep(0.8)
-                return before if daemon.state()["seq"] == before[0] else None
+                return before == (daemon.state()["seq"], manager.count("WATCHDOG=1"))
 
             stall.touch()
             daemon.process.send_signal(signal.SIGUSR1)
-            time.sleep(0.1)
-            _, fed = wait_until(stuck, "the loop to stall")
-            assert manager.count("WATCHDOG=1") == fed
+            wait_until(stuck, "the watchdog to go unfed")
+            fed = manager.count("WATCHDOG=1")
             stall.unlink()
             manager.wait_for("WATCHDOG=1", fed + 1)
             daemon.stop()
