@@ -54,7 +54,7 @@ function draw() {
 
   drawLoudness(x, lane + 2, top(3) - 2);
   drawLane(x, 0, lane, ({ alert }) => alert && [alert, "bad"], { spill: true });
-  drawLane(x, top(3), lane, activity);
+  drawLane(x, top(3), lane, activity, { spill: true });
   drawLane(x, top(2), lane, (second) => OWNERS[second.takeover ? "human" : second.owner]);
   drawAxis(x, span, top(0.45));
 }
