@@ -1,6 +1,7 @@
 """Where a live run listens and publishes, and who may reach it."""
 
 import re
+import string
 from ipaddress import ip_network
 from typing import Annotated
 
@@ -9,7 +10,9 @@ from msgspec import Meta
 from monitor.schema import Name, Section
 
 TOKEN = re.compile(r"[A-Za-z0-9._~+/=-]{16,}")
-CURVE_KEY = re.compile(r"[0-9a-zA-Z.\-:+=^!/*?&<>()\[\]{}@%$#]{40}")
+CURVE_KEY_DIGITS = 40
+Z85_DIGITS = "0123456789" + string.ascii_letters + ".-:+=^!/*?&<>()[]{}@%$#"
+Z85_LARGEST = [82, 23, 54, 12, 0]  # 2**32 - 1
 
 Names = Annotated[tuple[Name, ...], Meta(max_length=256)]
 
@@ -60,14 +63,8 @@ class Access(Section, frozen=True):
 
 
 def _is_curve_key(key: str) -> bool:
-    if not CURVE_KEY.fullmatch(key):
+    """In Z85, each five digits stand for 32 bits."""
+    if len(key) != CURVE_KEY_DIGITS or not set(key) <= set(Z85_DIGITS):
         return False
-    import struct
-
-    from zmq.utils import z85
-
-    try:
-        z85.decode(key.encode())
-    except struct.error:
-        return False
-    return True
+    digits = [Z85_DIGITS.index(digit) for digit in key]
+    return all(digits[at : at + 5] <= Z85_LARGEST for at in range(0, len(digits), 5))
