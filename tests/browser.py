@@ -1,7 +1,4 @@
-"""A real browser. Import both fixtures into a test module or a conftest:
-
-from tests.browser import browser, page  # noqa: F401
-"""
+"""A real browser, as the fixtures `browser` and `page`."""
 
 import contextlib
 import functools
@@ -35,7 +32,7 @@ def _launch():
     return _running.enter_context(playwright.chromium.launch(executable_path=path, args=FLAGS))
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")  # while Playwright runs, no other test can start an event loop
 def browser():
     with _running:
         yield _launch()

@@ -5,6 +5,7 @@ import soundfile
 from msgspec.structs import replace
 
 from monitor.config.runs import Storage
+from monitor.experiment.samples import event_line
 from monitor.simulate.scenario import Scenario
 from monitor.simulate.set import SimulatedSet
 
@@ -33,10 +34,6 @@ def write_set(folder, seconds, **scenario):
     events.write_bytes(b"".join(event_line(event) for event in simulated.events(0, seconds)))
     config = replace(simulated.config, storage=Storage(dir=str(folder / "runs")))
     return audio, events, config, simulated.truth(seconds)
-
-
-def event_line(event):
-    return msgspec.json.encode(msgspec.to_builtins(event) | {"t": event.t}) + b"\n"
 
 
 def scored(result):

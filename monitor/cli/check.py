@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from monitor.cli.options import AsJson, ConfigFile, print_json
+from monitor.cli.options import AsJson, ConfigFile, load_live_config, print_json
 from monitor.errors import InputError
 
 if TYPE_CHECKING:
@@ -40,13 +40,12 @@ def check(
     from msgspec.structs import replace
 
     from monitor.config.audio import MasterTap, Taps
-    from monitor.config.load import load_config
     from monitor.serve.addresses import check_exposure
     from monitor.setup.checkup import check_up, describe_checkup
     from monitor.wiring.audition import audition
     from monitor.wiring.references import open_catalogue, read_mappings
 
-    config = load_config(config_file)
+    config = load_live_config(config_file)
     if not config.taps.wired:
         config = replace(config, taps=Taps(MasterTap((1, 2))))
     mappings = {mapped.port: mapped.controls for mapped in read_mappings(config)}

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from monitor.cli.options import ConfigFile, stop_on_signals
+from monitor.cli.options import ConfigFile, load_live_config, stop_on_signals
 
 
 def demo(
@@ -22,7 +22,6 @@ def demo(
     from msgspec.structs import replace
 
     from monitor.config import Config
-    from monitor.config.load import load_config
     from monitor.evaluate.cache import load_result
     from monitor.evaluate.terminal import print_result
     from monitor.serve.log import configure_log
@@ -36,7 +35,7 @@ def demo(
 
     def read_config() -> Config:
         booth = simulated.config
-        given = load_config(config_file)
+        given = load_live_config(config_file)
         return replace(given, audio=booth.audio, taps=booth.taps, midi=booth.midi)
 
     config = read_config()

@@ -28,4 +28,4 @@ def link(config_file: ConfigFile = None) -> None:
     from monitor.config.load import load_config
     from monitor.serve.gate import page_links
 
-    print(*page_links(load_config(config_file, notifies=False).http), sep="\n")
+    print(*page_links(load_config(config_file).http), sep="\n")

@@ -82,3 +82,8 @@ def main() -> None:
     except (InputError, RunError) as error:
         print(f"setwatch: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)
+    except RuntimeError as error:
+        if not str(error).startswith("cannot cache function"):  # numba's words
+            raise
+        print("setwatch: set NUMBA_CACHE_DIR to a folder that you can write to", file=sys.stderr)
+        sys.exit(2)

@@ -4,9 +4,14 @@ import signal
 import sys
 import threading
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
+
+from monitor.errors import InputError
+
+if TYPE_CHECKING:
+    from monitor.config import Config
 
 ConfigFile = Annotated[Path | None, typer.Option("-c", "--config", help="A TOML config file.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else.")]
@@ -18,6 +23,19 @@ def find_run_folder(name: str, config_file: Path | None) -> Path:
     from monitor.store.folders import find_run
 
     return find_run(name, runs_folder(load_config(config_file)))
+
+
+def load_live_config(config_file: Path | None) -> "Config":
+    """Also checks the notification receivers, which is too slow for commands that need none."""
+    from monitor.config.load import load_config
+    from monitor.notify.trial import check_receivers
+
+    config = load_config(config_file)
+    try:
+        check_receivers(config.notify)
+    except ValueError as error:
+        raise InputError(f"{config_file}: {error}") from error
+    return config
 
 
 def print_json(value: object) -> None:

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from monitor.cli.options import ConfigFile, stop_on_signals
+from monitor.cli.options import ConfigFile, load_live_config, stop_on_signals
 from monitor.errors import InputError
 
 
@@ -22,11 +22,10 @@ def run(
 
     from monitor.config import Config
     from monitor.config.audio import MasterTap, Taps
-    from monitor.config.load import load_config
     from monitor.serve.log import configure_log
 
     def read_config() -> Config:
-        config = load_config(config_file)
+        config = load_live_config(config_file)
         if device:
             config = replace(config, audio=replace(config.audio, device=device))
         if not config.audio.device:

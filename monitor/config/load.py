@@ -12,8 +12,7 @@ from monitor.documents import convert, read_toml
 from monitor.errors import InputError
 
 
-def load_config(path: Path | None, *, notifies: bool = True) -> Config:
-    """A caller that `notifies` nobody is spared the check of the receivers, which is slow."""
+def load_config(path: Path | None) -> Config:
     if path is None:
         return Config()
     config = read_toml(path, Config)
@@ -27,14 +26,6 @@ def load_config(path: Path | None, *, notifies: bool = True) -> Config:
     notify = config.notify
     if notify.command or notify.recovery_command:
         notify = replace(notify, command_dir=beside(notify.command_dir or "."))
-    if notifies and (notify.urls or notify.command_dir):
-        from monitor.notify.trial import check_receivers
-
-        try:
-            check_receivers(notify)
-        except ValueError as error:
-            raise InputError(f"{path}: {error}") from error
-
     return replace(
         config,
         notify=notify,

@@ -100,6 +100,7 @@ class Daemon:
 
     def _loop(self, stop: threading.Event, until: float) -> None:
         state_due = 0.0
+        self._take_arrivals()  # the opening hours apply from the first frame
         while not stop.is_set() and time.monotonic() < until:
             for delivery in self._source.poll():
                 self._deliver(delivery)

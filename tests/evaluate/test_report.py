@@ -16,7 +16,6 @@ from monitor.simulate.scenario import Scenario
 from monitor.simulate.set import SimulatedSet
 from monitor.store.format import Anchor, Mode, Origin
 from monitor.wiring.session import Session
-from tests.browser import browser, page  # noqa: F401
 from tests.daemon import result_of, setwatch
 
 RATE = 16_000
@@ -93,7 +92,7 @@ def test_local_time_follows_a_jump_of_the_clock_and_the_end_of_summer_time():
     assert [when(clock, t) for t in (61, 121, 181)] == ["23:01:01", "23:12:01", "22:13:01"]
 
 
-def test_the_page_works_offline_and_plays_its_clips(night, tmp_path, page):  # noqa: F811
+def test_the_page_works_offline_and_plays_its_clips(night, tmp_path, page):
     setwatch("report", night, "--html", tmp_path / "night.html")
     page.goto((tmp_path / "night.html").as_uri())
     assert "The music stopped once." in page.locator(".findings li").first.inner_text()

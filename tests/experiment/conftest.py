@@ -3,7 +3,6 @@ import shutil
 
 import pytest
 
-from tests.browser import browser, page  # noqa: F401
 from tests.experiment.lab import SEEDS, Lab
 
 

@@ -9,8 +9,8 @@ import pytest
 import tomli_w
 
 from monitor.alerts.facts import Alert, AlertKind, PlannedWindow
+from monitor.cli.options import load_live_config
 from monitor.config import Config
-from monitor.config.load import load_config
 from monitor.config.notify import Notify
 from monitor.errors import InputError
 from monitor.notify import command, courier
@@ -167,5 +167,5 @@ def test_a_bad_receiver_is_named_by_its_place_alone(tmp_path, notify, names, cap
     file = tmp_path / "booth.toml"
     file.write_text(tomli_w.dumps({"notify": notify}))
     with pytest.raises(InputError, match=names) as refusal:
-        load_config(file)
+        load_live_config(file)
     assert SECRET not in str(refusal.value) + caplog.text

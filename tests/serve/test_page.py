@@ -8,12 +8,11 @@ from playwright.sync_api import expect
 from monitor.events import Port
 from monitor.mix.facts import Status, Transition
 from monitor.taps import Tap
-from tests.browser import browser, page, watched_page  # noqa: F401
+from tests.browser import watched_page
 from tests.daemon import Daemon, free_port
 from tests.notify.receiver import Webhook
 from tests.serve.stage import Stage
 
-# ruff: noqa: F811
 pytestmark = pytest.mark.live
 expect.set_options(timeout=20_000)
 
