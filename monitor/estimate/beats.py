@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from monitor.estimate.grid import Times, lock_grid, peak
+from monitor.estimate.grid import Times, beat_lengths, lock_grid, peak
 from monitor.estimate.history import Floats, History
 from monitor.estimate.onsets import cut, find_onsets
 from monitor.estimate.phase import SIXTEENTHS, WEIGHTS, beat_chances, beat_cues
@@ -42,7 +42,7 @@ def find_beats(history: History, start_ms: int, end_ms: int, guesses: list[Times
         return None
     rises, amplitudes = find_onsets(history.power(start_ms, end_ms))
     ticks = lock_grid(rises[0::2] + rises[1::2], guesses)
-    lengths = np.gradient(ticks)
+    lengths = beat_lengths(ticks)
     profile = _profile(rises, ticks)
     strongest = int(profile.argmax())
     cues = beat_cues(history, start_ms, amplitudes, ticks + strongest / _CELLS * lengths)
@@ -70,11 +70,11 @@ def _profile(rises: Floats, ticks: Times) -> Floats:
 
 def beat_offsets(outgoing: Beats, incoming: Beats, start_ms: float, end_ms: float) -> Offsets:
     """The likeliest reading. No offset is favoured for being small: that would flatter the DJ."""
-    readings = [outgoing.chances @ np.roll(incoming.chances, -late) for late in range(SIXTEENTHS)]
+    readings = np.correlate(np.tile(incoming.chances, 2)[:-1], outgoing.chances)
     late = int(np.argmax(readings))
     first, last = max(start_ms, incoming.ticks_ms[0]), min(end_ms, incoming.ticks_ms[-1])
     anchors = outgoing.ticks_ms[(outgoing.ticks_ms >= first) & (outgoing.ticks_ms <= last)]
-    beats = np.interp(anchors, incoming.ticks_ms, range(len(incoming.ticks_ms)))
+    beats = np.interp(anchors, incoming.ticks_ms, np.arange(len(incoming.ticks_ms)))
     behind = (late / SIXTEENTHS - beats + 0.5) % 1 - 0.5
-    length = np.interp(anchors, incoming.ticks_ms, np.gradient(incoming.ticks_ms))
+    length = np.interp(anchors, incoming.ticks_ms, beat_lengths(incoming.ticks_ms))
     return Offsets(behind * length, min(1.0, float(readings[late])))

@@ -38,47 +38,53 @@ def lock_grid(onsets: Floats, guesses: list[Times]) -> Times:
     return best
 
 
+def beat_lengths(ticks: Times) -> Times:
+    lengths = ticks[1:] - ticks[:-1]
+    return np.append(lengths, lengths[-1])
+
+
 def _spectra(onsets: Floats, ticks: Times) -> Spectra:
     """The pattern of each step of the grid, shaped (steps, curves, harmonics)."""
     beats = cut(onsets, ticks, _CELLS)
-    steps = len(beats) // _STEP_BEATS
-    patterns = beats[: steps * _STEP_BEATS].reshape(steps, _STEP_BEATS, -1, _CELLS).sum(axis=1)
+    patterns = beats[:-1:_STEP_BEATS] + beats[1::_STEP_BEATS]
     return np.asarray(np.fft.rfft(patterns)[..., 1 : len(_HARMONICS) + 1] * _CRISP, np.complex64)
 
 
 def _straighten(spectra: Spectra, ticks: Times) -> tuple[Times, float]:
     """Correct the tempo, keeping it steady."""
     place = (np.arange(len(spectra)) + 0.5) / len(spectra) - 0.5
-    sharpness = np.array([_sharpness(_pile(spectra, drift * place)) for drift in _DRIFTS])
+    sharpness = _sharpness(
+        np.array([_pile(spectra, shifts) for shifts in np.outer(_DRIFTS, place)])
+    )
     drift = np.interp(peak(sharpness), np.arange(len(_DRIFTS)), _DRIFTS)
     bend = drift * (np.arange(len(ticks)) / (_STEP_BEATS * len(spectra)) - 0.5)
-    return ticks + bend * np.gradient(ticks), _tightness(spectra, drift * place)
+    return ticks + bend * beat_lengths(ticks), _tightness(spectra, drift * place)
 
 
 def _follow(spectra: Spectra, ticks: Times) -> tuple[Times, float]:
     """Let the grid slide and jump after the music, as a nudge, a seek or a ramp needs."""
     sums = np.cumsum(spectra, axis=0)
     seeds = sums[_SEED_STEPS:] - sums[:-_SEED_STEPS] if len(sums) > _SEED_STEPS else sums
-    pattern = seeds[np.square(np.abs(seeds)).sum(axis=(1, 2)).argmax()]
+    pattern = seeds[_sharpness(seeds).argmax()]
     for _ in range(2):
         match = np.zeros((len(spectra), _CELLS // 2 + 1), np.complex64)
         match[:, 1 : len(_HARMONICS) + 1] = np.einsum("sch,ch->sh", spectra, pattern.conj())
         agreement = np.fft.irfft(match)
         agreement /= agreement.max(axis=1).mean() + np.float32(1e-12)
-        shifts = np.unwrap(_best_path(agreement) / _CELLS, period=1)
+        shifts = _best_path(agreement) / _CELLS
         pattern = _pile(spectra, shifts)
     centres = (np.arange(len(shifts)) + 0.5) * _STEP_BEATS
     bend = np.interp(np.arange(len(ticks)), centres, shifts)
-    return ticks + bend * np.gradient(ticks), _tightness(spectra, shifts)
+    return ticks + bend * beat_lengths(ticks), _tightness(spectra, shifts)
 
 
-def _sharpness(pattern: Spectra) -> float:
-    return float(np.vdot(pattern, pattern).real)
+def _sharpness(patterns: Spectra) -> Floats:
+    return np.asarray(np.square(np.abs(patterns)).sum(axis=(-2, -1)))
 
 
 def _tightness(spectra: Spectra, shifts: Times) -> float:
     """How well the sixteenth notes line up, whichever of them the pattern stresses."""
-    return _sharpness(_pile(spectra, shifts)[:, 3::4]) / len(spectra) ** 2
+    return float(_sharpness(_pile(spectra, shifts)[:, 3::4])) / len(spectra) ** 2
 
 
 def peak(values: NDArray[np.floating]) -> float:
@@ -131,7 +137,8 @@ def _best_path(agreement: Floats) -> NDArray[np.int64]:
             if now[cell] > now[leader]:
                 leader = cell
     path = np.zeros(steps, np.int64)
-    for step in range(steps - 1, -1, -1):
-        path[step] = leader
-        leader = came_from[step, leader]
+    path[-1] = leader
+    for step in range(steps - 1, 0, -1):
+        back = came_from[step, path[step] % _CELLS] - path[step]
+        path[step - 1] = path[step] + (back + _CELLS // 2) % _CELLS - _CELLS // 2
     return path

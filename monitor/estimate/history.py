@@ -62,11 +62,12 @@ class History:
         """Shaped (bands, milliseconds)."""
         return unwrap(self._power, start_ms, end_ms)
 
-    def frames(self, starts_ms: NDArray[np.float64], window: Floats) -> Floats:
-        """Windowed stretches of the audio at PITCH_RATE, shaped (starts, window)."""
+    def spectra(self, starts_ms: NDArray[np.float64], window: Floats) -> Floats:
+        """Magnitudes of windowed stretches of the audio at PITCH_RATE, shaped (starts, bins)."""
         frames = np.empty((len(starts_ms), len(window)), np.float32)
         _gather(self._audio, (starts_ms * (AUDIO_RATE / 1000)).astype(np.int64), window, frames)
-        return frames
+        # With no `norm`, numpy works in double precision and takes several times as long.
+        return np.asarray(np.abs(np.fft.rfft(frames, norm="forward")), np.float32)
 
 
 def unwrap(ring: Floats, start: int, end: int) -> Floats:

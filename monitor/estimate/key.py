@@ -90,9 +90,9 @@ def estimate_key(history: History, start_s: float, end_s: float) -> KeyEstimate 
 
 def _mean_spectrum(history: History, starts_ms: Values) -> Values:
     """Every frame counts alike, so that a fader does not choose the chord."""
-    spectra = np.abs(np.fft.rfft(history.frames(starts_ms, _WINDOW)))
+    spectra = history.spectra(starts_ms, _WINDOW)
     levels = spectra.mean(axis=1)
-    return np.asarray(1 / (levels + _QUIET * levels.max() + 1e-9) @ spectra, np.float64)
+    return np.asarray(1 / (levels + _QUIET * levels.max() + 1e-12) @ spectra, np.float64)
 
 
 def _peaks(spectrum: Values) -> tuple[Values, Values]:

@@ -25,8 +25,8 @@ def note_repetition(history: History, start_s: int, end_s: int) -> Floats:
     """How alike the changes of note are to those before them, at every lag."""
     start_ms = 1000.0 * max(start_s, end_s - _LONGEST_S)
     starts_ms = np.arange(start_ms, 1000 * end_s - _FRAME_MS - _HOP_MS, _HOP_MS)
-    spectra = np.abs(np.fft.rfft(history.frames(starts_ms, _WINDOW)))
-    level = smooth(spectra.mean(axis=1), _LEVEL_HOPS) + np.float32(1e-6)
+    spectra = history.spectra(starts_ms, _WINDOW)
+    level = smooth(spectra.mean(axis=1), _LEVEL_HOPS) + np.float32(1e-8)
     loudness = np.log1p(spectra * (_COMPRESSION / level)[:, None])
     notes = np.add.reduceat(loudness, range(0, len(loudness), _NOTE_HOPS))[:-1]
     if np.abs(np.diff(notes, axis=0)).mean() <= _MIN_MOVEMENT * notes.mean():

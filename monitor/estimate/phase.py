@@ -43,12 +43,13 @@ def beat_cues(
 ) -> NDArray[np.float64]:
     """Shaped (sixteenths, cues). The ticks count from `start_ms`, and each is on a sixteenth."""
     beats = (len(ticks) - 3) // 2 * 2  # in pairs, and ending inside the window
-    sixteenths = np.interp(np.arange(beats * SIXTEENTHS + 1) / SIXTEENTHS, range(len(ticks)), ticks)
+    sixteenths = np.interp(
+        np.arange(beats * SIXTEENTHS + 1) / SIXTEENTHS, np.arange(len(ticks)), ticks
+    )
     shape = cut(amplitudes, sixteenths, _CELLS).reshape(-1, 2, SIXTEENTHS, BANDS, _CELLS).mean(0)
     body = shape[..., :-1].mean(axis=-1)
-    frames = history.frames(start_ms + sixteenths[:-1], _WINDOW)
-    spectra = np.abs(np.fft.rfft(frames))
-    spectra /= smooth(spectra.mean(axis=1), _BAR)[:, None] + np.float32(1e-9)  # undoes fades
+    spectra = history.spectra(start_ms + sixteenths[:-1], _WINDOW)
+    spectra /= smooth(spectra.mean(axis=1), _BAR)[:, None] + np.float32(1e-12)  # undoes fades
     return np.hstack([
         shape[..., :3].mean(axis=(0, -1)),
         np.roll(body.mean(axis=0), -1, axis=0),
