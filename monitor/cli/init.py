@@ -64,6 +64,8 @@ def init(
     """Write a config. It asks, with live levels, unless flags give the device and the taps."""
     decks = [_channels("--deck", text) for text in deck or []]
     faders = _faders(fader or [], len(decks))
+    if limiter.lower() not in ("pre", "post", "unknown"):
+        raise InputError(f"--limiter is {limiter!r}; give pre or post")
     master_channels = _channels("--master", master) if master else None
     answers = Answers(device, master_channels, decks, faders, limiter, controller, mapping, ai)
     lacking = answers.lacking()

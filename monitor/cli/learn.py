@@ -57,15 +57,29 @@ def learn(
 def _controller(config_file: Path | None, port: str | None) -> tuple[str, Path | None]:
     """Its port, and the Mixxx mapping that the config gives it."""
     from monitor.cli.ask_midi import ask_controller, show_ports
-    from monitor.config.control import Role
+    from monitor.config.control import MidiPort, Role
     from monitor.config.load import load_config
+    from monitor.control.ports import match_port
 
-    humans = [one for one in load_config(config_file).midi if one.role is Role.HUMAN]
+    config = load_config(config_file)
+    humans = [one for one in config.midi if one.role is Role.HUMAN]
     if not port and len(humans) == 1:
         port = humans[0].port
     if not port and has_terminal():
         port, _ = ask_controller(show_ports(), ai=None)
     if not port:
         raise InputError("name the controller with --port; `setwatch devices` lists the names")
-    mappings = [one.mapping or "" for one in humans if one.port.casefold() in port.casefold()]
-    return port, next((Path(name) for name in mappings if name.lower().endswith(".xml")), None)
+    wiring = match_port(config, port)
+    mapping = wiring.mapping if isinstance(wiring, MidiPort) else None
+    return port, _mixxx_behind(Path(mapping)) if mapping else None
+
+
+def _mixxx_behind(mapping: Path) -> Path | None:
+    """A profile may be the very one that is about to be written."""
+    from monitor.documents import read_toml
+    from monitor.mappings.profile import Profile
+
+    if mapping.suffix.lower() != ".toml":
+        return mapping
+    base = read_toml(mapping, Profile).mixxx if mapping.exists() else None
+    return mapping.parent / base if base else None

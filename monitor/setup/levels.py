@@ -11,19 +11,15 @@ from monitor.alerts.facts import Alert, AlertKind
 from monitor.alerts.table import ALERTS, describe
 from monitor.config import Config
 from monitor.config.alerts import DeadChannel
-from monitor.dsp.levels import to_db, to_lufs, to_lufs_array
+from monitor.dsp.levels import to_db, to_lufs
 from monitor.dsp.meter import Meter
 from monitor.setup.findings import Finding, Status, TapLevels, Topic
-from monitor.taps import FLOOR_DB, READINGS_PER_S, Block, Layout, Readings, Tap
+from monitor.setup.likeness import Series
+from monitor.setup.noise import STEADY_DB, is_tone, noise_floor, power_spectra
+from monitor.taps import FLOOR_DB, Block, Layout, Readings, Tap
 
-REST_READINGS = 15
-STEADY_DB = 2.0
-"""Noise stays within this from one reading to the next few. Music moves more."""
-FAINT_LUFS = -70.0
 MAX_NOISE_LUFS = -20.0
 MARGIN_DB = 3
-HUM_HZ = 200
-TONE_SHARE = 0.1
 DEAD_SHARE = 0.8
 """Of the time listened, in place of the dead channel alert's longer hold."""
 
@@ -45,15 +41,21 @@ def judge_levels(
     alerts = AudioAlerts(layout, replace(config, dead_channel=DeadChannel(hold_s)))
     raised = {fact.subject: fact for fact in alerts.hear(metered) if isinstance(fact, Alert)}
     wired = config.taps.wired
+    spectra = {
+        tap: power_spectra(audio[:, columns[0]], layout.rate)
+        for tap, columns in layout.columns.items()
+    }
     levels = {
-        tap: _levels(metered.readings[:, index], wired[tap].channels if tap in wired else ())
+        tap: _levels(
+            metered.readings[:, index], spectra[tap], wired[tap].channels if tap in wired else ()
+        )
         for index, tap in enumerate(layout.taps)
     }
     master, threshold = levels[Tap.MASTER], config.silence.below_lufs
-    first_channel = audio[:, layout.columns[Tap.MASTER][0]]
     findings = [
         *_judge_master(master, threshold),
-        _judge_floor(master, threshold, _is_tone(first_channel, layout.rate)),
+        _judge_floor(master, threshold, is_tone(spectra[Tap.MASTER])),
+        *_judge_deck_floors(levels, config),
     ]
     for alert in raised.values():
         if alert.kind in ALERT_FINDINGS:
@@ -63,44 +65,23 @@ def judge_levels(
     return levels, findings
 
 
-def _levels(readings: Readings, channels: tuple[int, ...]) -> TapLevels:
-    powers = readings["power"][readings["frames"] > 0].astype(float)
-    if not len(powers):
+def _levels(readings: Readings, spectra: Series, channels: tuple[int, ...]) -> TapLevels:
+    heard = readings["frames"] > 0
+    if not heard.any():
         return TapLevels(
             channels=channels, peak_dbfs=None, loudness_lufs=None, noise_floor_lufs=None
         )
+    powers = readings["power"].astype(float)
     return TapLevels(
         channels=channels,
         peak_dbfs=_rounded(to_db(float(np.nanmax(readings["peak"])))),
-        loudness_lufs=_rounded(to_lufs(powers.mean())),
-        noise_floor_lufs=_rounded(_noise_floor(powers[1:])),  # the filters settle in the first
+        loudness_lufs=_rounded(to_lufs(powers[heard].mean())),
+        noise_floor_lufs=_rounded(noise_floor(powers, spectra)) if heard.all() else None,
     )
 
 
 def _rounded(level: float | None) -> float | None:
     return None if level is None else round(level, 1)
-
-
-def _noise_floor(powers: Readings) -> float | None:
-    """The quietest stretch, if it is at rest. Music hides the floor."""
-    if len(powers) < REST_READINGS:
-        return None
-    stretches = np.lib.stride_tricks.sliding_window_view(powers, REST_READINGS)
-    quietest = stretches[np.median(stretches, axis=1).argmin()]
-    low, middle, high = np.percentile(to_lufs_array(quietest), [10, 50, 90])
-    at_rest = high < FAINT_LUFS or high - low < STEADY_DB
-    # A held note in the middle of louder music is steady too.
-    alone = np.percentile(to_lufs_array(powers), 90) - middle < STEADY_DB
-    return float(middle) if at_rest and (alone or middle < 2 * MAX_NOISE_LUFS) else None
-
-
-def _is_tone(signal: Block, rate: int) -> bool:
-    """A note or a test tone, as against hiss or the mains."""
-    size = rate // READINGS_PER_S
-    frames = signal[: len(signal) // size * size].reshape(-1, size)
-    frames = np.nan_to_num(frames, posinf=0, neginf=0).astype(float)
-    powers = (np.abs(np.fft.rfft(frames * np.hanning(size))) ** 2).sum(axis=0)
-    return bool(powers[HUM_HZ // READINGS_PER_S :].max() > TONE_SHARE * powers.sum())
 
 
 def _judge_master(master: TapLevels, threshold: float) -> Iterator[Finding]:
@@ -112,6 +93,26 @@ def _judge_master(master: TapLevels, threshold: float) -> Iterator[Finding]:
         advice += " If it stays exactly zero, check the routing, and on macOS the microphone"
         advice += " permission."
     yield Finding(Status.CANNOT_TELL, Topic.LEVEL, Tap.MASTER, text, advice)
+
+
+def _judge_deck_floors(levels: dict[Tap, TapLevels], config: Config) -> Iterator[Finding]:
+    audible = config.mix.audible_lufs
+    for deck in config.taps.decks:
+        floor = levels[deck].noise_floor_lufs
+        if floor is None or deck in config.taps.pre_fader or not _always_at_rest(levels[deck]):
+            continue
+        if audible <= floor < MAX_NOISE_LUFS:
+            text = (
+                f"The noise floor of {deck}, {floor:.1f} LUFS, is over the {audible:g} LUFS at "
+                "which a deck counts as audible, so its transitions would never end."
+            )
+            advice = "Find the hum or hiss, or raise `audible_lufs` in [mix]."
+            yield Finding(Status.WARNING, Topic.NOISE_FLOOR, deck, text, advice)
+
+
+def _always_at_rest(levels: TapLevels) -> bool:
+    floor, loudness = levels.noise_floor_lufs, levels.loudness_lufs
+    return floor is not None and loudness is not None and loudness < floor + STEADY_DB
 
 
 def _judge_floor(master: TapLevels, threshold: float, tone: bool) -> Finding:
@@ -132,7 +133,7 @@ def _judge_floor(master: TapLevels, threshold: float, tone: bool) -> Finding:
     if floor < threshold:
         text = f"{noise} is barely under {limit}, so the silence alert may fail to fire."
         return finding(Status.WARNING, text, f"{advice}.")
-    if tone or floor >= MAX_NOISE_LUFS or (master.loudness_lufs or floor) > floor + STEADY_DB:
+    if tone or floor >= MAX_NOISE_LUFS or not _always_at_rest(master):
         text = (
             f"The master held steady at {floor:.1f} LUFS. If nothing was playing then, that is "
             f"its noise floor: it is over {limit}, so the silence alert would never fire."

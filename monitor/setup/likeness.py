@@ -23,7 +23,7 @@ TOP_HZ = 6200
 MAX_LAG_S = 1.0
 LAG_PROMINENCE = 12.0
 SOUNDING_DBFS = -60.0
-SHARED, APART = 0.16, 0.06
+SHARED, APART = 0.08, 0.045
 """Phase locking over the first means the same music, and under the second different music."""
 NOTICEABLE = 10.0
 """A deck counts in a band only if it would stand this far above what the fit leaves over."""
@@ -39,7 +39,8 @@ class Likeness:
         audio = np.where(np.abs(audio) < MAX_SAMPLE, audio, 0)
         mono = {tap: audio[:, columns].mean(axis=1) for tap, columns in layout.columns.items()}
         mono = {tap: signal - signal.mean() for tap, signal in mono.items()}
-        lags = _line_up(mono, layout.rate)
+        lags, self.traced = _line_up(mono, layout.rate)
+        """The decks of which the whole recording shows some trace in the master."""
         self.lag_s = {tap: lag / layout.rate for tap, lag in lags.items()}
         """How far the master is behind each tap."""
         latest, length = max(lags.values()), len(audio) - int(np.ptp([*lags.values()]))
@@ -101,8 +102,9 @@ class Likeness:
         return np.asarray((np.abs(bands) ** 2).mean(axis=1), np.float64)
 
 
-def _line_up(mono: dict[Tap, Block], rate: int) -> dict[Tap, int]:
-    """Each tap's lead over the master in frames, by way of the pairs that are most alike."""
+def _line_up(mono: dict[Tap, Block], rate: int) -> tuple[dict[Tap, int], set[Tap]]:
+    """Each tap's lead over the master in frames, by way of the pairs that are most alike, and the
+    decks for which there was such a way."""
     length = len(mono[Tap.MASTER])
     reach, size = min(round(MAX_LAG_S * rate), length // 5), 1 << (length * 5 // 4).bit_length()
     # Faded at both ends, or the edges that all taps share would line them up.
@@ -125,6 +127,7 @@ def _line_up(mono: dict[Tap, Block], rate: int) -> dict[Tap, int]:
             lags |= {tap: lags[tap] + shift for tap in groups[other]}
             groups |= dict.fromkeys(joined, joined)
     # A deck that is not in the master is likely to be as early as those that are.
-    heard = [lags[tap] for tap in groups[Tap.MASTER] if tap is not Tap.MASTER]
-    lags |= {tap: heard[0] for tap in mono if heard and len(groups[tap]) == 1}
-    return {tap: max(-reach, min(reach, lag - lags[Tap.MASTER])) for tap, lag in lags.items()}
+    traced = groups[Tap.MASTER] - {Tap.MASTER}
+    lags |= {tap: lags[min(traced)] for tap in mono if traced and len(groups[tap]) == 1}
+    leads = {tap: max(-reach, min(reach, lag - lags[Tap.MASTER])) for tap, lag in lags.items()}
+    return leads, traced

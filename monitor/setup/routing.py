@@ -15,7 +15,8 @@ MASTER = Tap.MASTER
 MIN_S = 2.0
 ENOUGH = 3
 """Windows that must agree before anything is concluded."""
-PLAYING_DBFS = -40.0
+PLAYING_DBFS, STEADY_PLAYING_DBFS = -45.0, -30.0
+STEADY_DB = 1.0
 MUTED_DB = 50.0
 BURIED_DB = 6.0
 FADED_DB = 9.0
@@ -52,9 +53,15 @@ def _enough(windows: Flags) -> bool:
     return int(windows.sum()) >= ENOUGH
 
 
+def _playing(level_db: Series) -> Flags:
+    """An idle input's hum or hiss is in no master, and must not pass for a cued track."""
+    steady = np.ptp(level_db) < STEADY_DB
+    return level_db > (STEADY_PLAYING_DBFS if steady else PLAYING_DBFS)
+
+
 def _only_master_plays(likeness: Likeness, taps: Taps) -> bool:
     silent = not any(likeness.sounding[deck].any() for deck in taps.decks)
-    return silent and _enough(likeness.level_db[MASTER] > PLAYING_DBFS)
+    return silent and _enough(_playing(likeness.level_db[MASTER]))
 
 
 def _judge_swap(likeness: Likeness, taps: Taps) -> Finding:
@@ -122,14 +129,14 @@ def _judge_fader(likeness: Likeness, deck: Tap, taps: Taps) -> Finding:
 def _sign_of_pre(likeness: Likeness, deck: Tap, taps: Taps) -> str | None:
     """After the faders, every deck reaches the master, and all by the same gain."""
     level, master = likeness.level_db[deck], likeness.level_db[MASTER]
-    playing = level > PLAYING_DBFS
+    playing = _playing(level)
     if _enough(playing & (master < level - MUTED_DB)):
         return "it played while the master was silent"
     for other in taps.decks:
         if other is deck:
             continue
         gains = likeness.gain_db(deck, other)
-        gains = np.sort(gains[~np.isnan(gains)])
+        gains = np.sort(gains[playing & ~np.isnan(gains)])
         if len(gains) < ENOUGH:
             continue
         lowest, highest = gains[ENOUGH - 1], gains[-ENOUGH]
@@ -138,7 +145,7 @@ def _sign_of_pre(likeness: Likeness, deck: Tap, taps: Taps) -> str | None:
         if lowest < -FADED_DB or (lowest < -MOVED_DB and highest - lowest > MOVED_DB):
             return f"it reached the master {-lowest:.0f} dB lower than {other} did"
     strangers = all(likeness.apart(MASTER, other).all() for other in taps.decks)
-    if strangers and _enough(playing & (level > master - BURIED_DB)):
+    if strangers and not likeness.traced and _enough(playing & (level > master - BURIED_DB)):
         return "it played, and nothing of it was in the master"
     return None
 

@@ -12,7 +12,7 @@ from monitor.mix.definitions import DEFINITIONS
 from monitor.mix.facts import MixMetric
 from monitor.setup.findings import Support
 
-DECLARE = "Exact with `track` and `transport` events, or with Mixxx's telemetry mapping."
+DECLARE = "Declared by `track` and `transport` events, or by Mixxx's telemetry mapping."
 
 
 def can_speak_for(role: ControlRole, port: MidiPort | OscPort, controls: ControlMap) -> bool:

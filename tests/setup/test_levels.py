@@ -63,3 +63,8 @@ def test_decks_stand_in_for_a_master_that_is_not_tapped():
     checkup = checked(music, taps={"deck1": taps()["deck1"] | {"channels": [1, 2]}})
     assert checkup.taps["master"].channels == ()
     assert checkup.taps["master"].peak_dbfs == checkup.taps["deck1"].peak_dbfs
+
+
+def test_music_of_even_loudness_is_not_taken_for_noise():
+    checkup = checked(track("aba_a7xpg_bgm1", 36) / 4)
+    assert (checkup.taps["master"].noise_floor_lufs, alarms(checkup)) == (None, [])

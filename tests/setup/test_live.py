@@ -44,7 +44,7 @@ def rig():
 
 @pytest.fixture
 def desk(rig):
-    player = rig.player("desk", midi=["ai", "DDJ-400"])
+    player = rig.player("desk", midi=["ai", "lights", "DDJ-400"])
     yield player
     player.quit()
 
@@ -79,7 +79,10 @@ def test_init_finds_the_controller_while_the_ai_moves_faders_too(desk, tmp_path)
         ]:
             user.answer(question, answer)
         user.expect("Move a fader")
-        desk.send("DDJ-400", *control(19, SWEEP), per_second=30)
+        desk.send("lights", *control(1, SWEEP), per_second=200)
+        user.answer('moved on "desk:lights"', "n")
+        user.expect("Move a fader")
+        desk.send("DDJ-400", *control(19, SWEEP), per_second=100)
         user.answer('moved on "desk:DDJ-400"')
         user.answer("Use it?")
         user.answer('"desk:ai" plays by itself')
@@ -92,23 +95,31 @@ def test_init_finds_the_controller_while_the_ai_moves_faders_too(desk, tmp_path)
         ("desk:DDJ-400", "human", str(mapping)),
         ("desk:ai", "ai", None),
     ]
-    checkup, found = check(tmp_path / "booth.toml", 3, status=0)
+    checkup, found = check(tmp_path / "booth.toml", 2.5, status=0)
     assert found["fader", "deck2"] == found["port", "desk:ai"] == "ok"
     assert checkup["taps"]["deck1"]["peak_dbfs"] == pytest.approx(-9.1, abs=2)
 
 
-@pytest.mark.parametrize("key", ["Ctrl-C", "Ctrl-D"])
-def test_init_leaves_nothing_behind_when_it_is_stopped(rig, tmp_path, key):
+def test_init_leaves_nothing_behind_at_ctrl_c(rig, tmp_path):
     with Terminal(tmp_path, "init", "--device", CARD) as user:
         user.expect("[####")
-        if key == "Ctrl-C":
-            user.process.send_signal(signal.SIGINT)
-        else:
-            user.type("\x04")
+        user.process.send_signal(signal.SIGINT)
         assert user.ends() == 1
         assert "nothing was written" in user.screen
     assert not list(tmp_path.iterdir())
     wait_until(lambda: not any("setwatch" in port for port in rig.ports()), "its client to go")
+
+
+def test_init_goes_on_without_portaudio_and_stops_at_the_end_of_input(rig, tmp_path):
+    (tmp_path / "sounddevice.py").write_text("raise OSError('PortAudio library not found')")
+    with Terminal(tmp_path, "init", env={"PYTHONPATH": str(tmp_path)}) as user:
+        user.expect("libportaudio2")
+        user.answer("hears the set?", "Scarlett")
+        user.answer("all the same?", "y")
+        user.expect("the master?")
+        user.type("\x04")
+        assert user.ends() == 1
+    assert not (tmp_path / "setwatch.toml").exists()
 
 
 def test_check_names_a_missing_device_and_port(rig, tmp_path):
@@ -144,7 +155,7 @@ def test_a_learnt_profile_ends_the_false_takeovers_and_names_the_real_one(desk, 
     with Daemon(tmp_path, booth | {"midi": [port | {"mapping": "profile.toml"}]}) as daemon:
         desk.send("DDJ-400", *cue, per_second=10)
         daemon.configure({"midi": [port]})  # for the check alone: the daemon has read its own
-        _, found = check(daemon.config_file, 3, status=1)
+        _, found = check(daemon.config_file, 2.5, status=1)
         assert found["chatter", "DDJ-400"] == found["fader", "deck2"] == "fault"
         assert found["mapping", "DDJ-400"] == "warning"
         assert daemon.wait_for("state", after=time.monotonic())["takeovers"] == 0
@@ -159,7 +170,10 @@ def test_a_learnt_profile_ends_the_false_takeovers_and_names_the_real_one(desk, 
 def test_learn_with_no_answers_adds_only_the_chatter_to_a_mixxx_mapping(desk, tmp_path):
     mapping = needs.shared("mappings/Pioneer-DDJ-400.midi.xml")
     keep_sending(desk, "DDJ-400", 7, WANDER)
-    flags = ["--port", "DDJ", "--seconds", 1, "--mixxx", mapping]
+    (tmp_path / "old.toml").write_text(f'mixxx = "{mapping}"')
+    port = '[[midi]]\nport = "DDJ"\nrole = "human"\nmapping = "old.toml"'
+    (tmp_path / "booth.toml").write_text(port)
+    flags = ["-c", "booth.toml", "--seconds", 1]
     setwatch("learn", *flags, cwd=tmp_path, stdin=subprocess.DEVNULL)
     learnt, base = load_mapping(tmp_path / "profile.toml").controls, load_mapping(mapping).controls
     assert {address for address in learnt if learnt[address] != base.get(address)} == {"ch1 cc 7"}

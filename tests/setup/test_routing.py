@@ -63,6 +63,11 @@ def test_an_untapped_source_in_the_master_is_no_fault(decks):
     assert alarms(checked(one / 4 + two, one / 4)) == []
 
 
+def test_a_noisy_idle_input_is_reported_as_noise_and_not_as_a_cued_deck(decks):
+    one = decks[0]
+    assert alarms(checked(one, one, hiss(-45, 4))) == [("noise_floor", "deck2", "warning")]
+
+
 def test_a_silent_master_under_a_post_fader_deck_is_a_fault(decks):
     assert alarms(checked(hiss(-90, 4), decks[0])) == [("fader", "deck1", "fault")]
 
