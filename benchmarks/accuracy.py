@@ -9,6 +9,7 @@ import argparse
 import json
 import tempfile
 from collections.abc import Iterable, Iterator
+from itertools import cycle, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -29,6 +30,7 @@ from monitor.mix.keys import parse_key
 from monitor.wiring.replay import replay_files
 
 Line = tuple[str, ...]
+MIN_RAMPS = 12
 SHIFTS = (-2, -1, 1, 2)
 
 
@@ -139,7 +141,8 @@ def ramp_lines(booth: Booth, tracks: list[Track], seed: int) -> Iterator[Line]:
     random = np.random.default_rng(seed)
     for name, lengths_s in (("A step", (0.01,)), ("A ramp of 4 to 16 s", (4, 8, 16))):
         found = []
-        for track, length_s in ((track, each) for track in tracks for each in lengths_s):
+        for track in islice(cycle(tracks), max(MIN_RAMPS, len(tracks))):
+            length_s = random.choice(lengths_s)
             bpms = random.choice([-1, 1]) * random.uniform(2, 6)
             steady = sets.play(track, 1, 30 + length_s, random)
             deck = sets.bend(steady, 15, 15 + length_s, 1 + bpms / track.bpm)
@@ -191,7 +194,8 @@ def recording_lines(booth: Booth, path: Path) -> Iterator[Line]:
     truth = json.loads(path.with_suffix(".truth.json").read_text())["transitions"]
     for true, found in zip(truth, booth.replay(path).transitions, strict=True):
         yield (
-            f"{found.start_s:.1f} to {found.end_s:.1f} ({true['start_s']:.1f} to {true['end_s']:.1f})",
+            f"{found.start_s:.1f} to {found.end_s:.1f} "
+            f"({true['start_s']:.1f} to {true['end_s']:.1f})",
             f"{found.beat_error_ms} ({true['beat_error_ms']})",
             f"{found.bpm_from}, {found.bpm_to} ({true['bpm']})",
             f"{found.bass_overlap_s} ({'swap' if true['bass_swap'] else 'no swap'})",

@@ -6,6 +6,7 @@ The table needs the columns `file`, `bpm`, `first_beat_s` and `onset_vs_grid_ms`
 import csv
 import subprocess
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -25,7 +26,6 @@ class Track:
     bpm: float
     beat_s: float
     """When its first beat is heard."""
-    duration_s: float
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,6 @@ def read_tracks(folder: Path) -> list[Track]:
                 folder / row["file"],
                 float(row["bpm"]),
                 float(row["first_beat_s"]) + float(row["onset_vs_grid_ms"]) / 1000,
-                soundfile.info(folder / row["file"]).duration,
             )
             for row in csv.DictReader(table)
         ]
@@ -134,21 +133,28 @@ def play(
     track: Track, speed: float, seconds: float, random: np.random.Generator, key_lock: bool = False
 ) -> np.ndarray:
     """A passage with no pause in it, starting on a beat. A short track loops on a bar line."""
-    source, rate = soundfile.read(track.path, dtype="float32", always_2d=True)
+    loop, power, rate = _whole_bars(track)
     beat = 60 / track.bpm * rate
-    bars = int((len(source) - track.beat_s * rate) / beat + 0.1) // 4
-    loop = source[:, [0, -1]].take(
-        round(track.beat_s * rate) + np.arange(round(4 * bars * beat)), axis=0, mode="wrap"
-    )
     frames = round(seconds * speed * rate)
-    power = np.square(loop).sum(axis=1)
-    starts = [round(beat * index) for index in random.permutation(4 * bars)]
+    starts = [round(beat * index) for index in random.permutation(round(len(loop) / beat))]
     starts.sort(key=lambda start: start + frames > len(loop))  # loop only if it must
     start = next((s for s in starts if _unbroken(power, s, frames, rate)), starts[0])
     passage = loop.take(start + np.arange(frames), axis=0, mode="wrap")
     passage *= DECK_RMS / np.sqrt(np.mean(np.square(passage)))
     resampled = soxr.resample(passage, rate * speed, RATE)
     return _stretch(soxr.resample(passage, rate, RATE), speed, resampled) if key_lock else resampled
+
+
+@lru_cache(maxsize=12)
+def _whole_bars(track: Track) -> tuple[np.ndarray, np.ndarray, int]:
+    """Stereo audio from the first beat to the last bar line, its power, and its rate."""
+    source, rate = soundfile.read(track.path, dtype="float32", always_2d=True)
+    beat = 60 / track.bpm * rate
+    bars = int((len(source) - track.beat_s * rate) / beat + 0.1) // 4
+    loop = source[:, [0, -1]].take(
+        round(track.beat_s * rate) + np.arange(round(4 * bars * beat)), axis=0, mode="wrap"
+    )
+    return loop, np.square(loop).sum(axis=1), rate
 
 
 def _unbroken(power: np.ndarray, start: int, frames: int, rate: int) -> bool:

@@ -72,9 +72,17 @@ def beat_offsets(outgoing: Beats, incoming: Beats, start_ms: float, end_ms: floa
     """The likeliest reading. No offset is favoured for being small: that would flatter the DJ."""
     readings = np.correlate(np.tile(incoming.chances, 2)[:-1], outgoing.chances)
     late = int(np.argmax(readings))
-    first, last = max(start_ms, incoming.ticks_ms[0]), min(end_ms, incoming.ticks_ms[-1])
-    anchors = outgoing.ticks_ms[(outgoing.ticks_ms >= first) & (outgoing.ticks_ms <= last)]
-    beats = np.interp(anchors, incoming.ticks_ms, np.arange(len(incoming.ticks_ms)))
+    ours, theirs = _extended(outgoing.ticks_ms), _extended(incoming.ticks_ms)
+    anchors = ours[(ours >= max(start_ms, theirs[0])) & (ours <= min(end_ms, theirs[-1]))]
+    beats = np.interp(anchors, theirs, np.arange(len(theirs)))
     behind = (late / SIXTEENTHS - beats + 0.5) % 1 - 0.5
-    length = np.interp(anchors, incoming.ticks_ms, beat_lengths(incoming.ticks_ms))
+    length = np.interp(anchors, theirs, beat_lengths(theirs))
     return Offsets(behind * length, min(1.0, float(readings[late])))
+
+
+def _extended(ticks: Times) -> Times:
+    """A bar more at each end, for the first and last moments of a fade."""
+    bar = np.arange(1, 5)
+    before = ticks[0] - bar[::-1] * (ticks[4] - ticks[0]) / 4
+    after = ticks[-1] + bar * (ticks[-1] - ticks[-5]) / 4
+    return np.concatenate([before, ticks, after])

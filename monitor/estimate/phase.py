@@ -29,6 +29,7 @@ _WINDOW = np.hanning(_FRAME).astype(np.float32)
 _LOWEST_BIN, _MELODY_BIN = 4, 32
 _BASS_BINS = (4, 8, 12, 18)
 _CELLS = 8
+_LEAST_CHANGE, _LEAST_BREAK = 0.005, 1.0  # so that a share of next to nothing decides nothing
 _BAR = 4 * SIXTEENTHS + 1
 
 
@@ -72,7 +73,7 @@ def _pitch_cues(spectra: Floats) -> NDArray[np.float64]:
     cues = np.column_stack([
         bass.reshape(-1, SIXTEENTHS, bass.shape[1]).mean(axis=0),
         *change,
-        np.sqrt(np.square(breaks).reshape(-1, SIXTEENTHS).mean(axis=0)),
+        np.sqrt(np.square(breaks).reshape(-1, SIXTEENTHS).mean(axis=0) + _LEAST_BREAK**2),
     ])  # fmt: skip
     shares: NDArray[np.float64] = cues / (cues.mean(axis=0) + 1e-9)
     return shares
@@ -81,7 +82,7 @@ def _pitch_cues(spectra: Floats) -> NDArray[np.float64]:
 @njit(cache=True, nogil=True, fastmath=True)  # type: ignore[untyped-decorator]
 def _change(spectra: Floats, first_bin: int, end_bin: int) -> NDArray[np.float64]:
     """The cosine distance between the half beats on either side of each sixteenth, summed."""
-    total = np.zeros(SIXTEENTHS)
+    total = np.full(SIXTEENTHS, _LEAST_CHANGE * len(spectra) / SIXTEENTHS)
     for at in range(2, len(spectra) - 1):
         both = old = new = np.float32(1e-12)
         for offset in range(end_bin - first_bin):

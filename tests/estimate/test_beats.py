@@ -1,0 +1,84 @@
+import json
+
+import numpy as np
+import pytest
+import soundfile
+from pytest import approx
+
+from monitor.config import Config
+from monitor.config.estimate import Estimate
+from tests.estimate.music import IN, OUT, blend, chords, clock, drums, hear, offset_of
+from tests.needs import shared
+
+TIME = clock(26)
+
+
+@pytest.mark.parametrize("late_ms", [0, 7.5, -42, 118, -190])
+def test_the_offset_is_measured_with_its_sign(late_ms):
+    offset = offset_of(hear(*blend(late_ms / 1000))[0])
+    assert offset.offset_ms == approx(late_ms, abs=1)
+    assert offset.error_ms == abs(offset.offset_ms)
+    assert 22 <= offset.anchors <= 26
+
+
+def test_half_a_beat_out_is_not_taken_for_a_match():
+    assert offset_of(hear(*blend(30 / 128))[0]).error_ms == approx(234.4, abs=1)
+
+
+def test_loud_off_beat_hats_do_not_move_the_beat():
+    assert offset_of(hear(*blend(0.02, hats=0.5))[0]).offset_ms == approx(20, abs=1)
+
+
+@pytest.mark.parametrize("rate", [11_025, 44_100, 96_000])
+def test_the_sample_rate_makes_no_difference(rate):
+    assert offset_of(hear(*blend(0.03, rate), rate=rate)[0]).offset_ms == approx(30, abs=1)
+
+
+def test_half_tempo_counts_as_matched():
+    offset = offset_of(hear(*blend(0.015, bpm=160, incoming_bpm=80, hats=0))[0])
+    assert offset.offset_ms == approx(15, abs=2)
+
+
+def test_decks_at_different_tempos_show_their_drift():
+    # In step at the start of the overlap, and 47 ms apart in its middle.
+    assert offset_of(hear(*blend((TIME - 10) / 128))[0]).offset_ms == approx(47, abs=5)
+
+
+def test_a_nudge_counts_from_when_it_was_made():
+    estimator, _ = hear(*blend(np.interp(TIME, [18.5, 19], [0.07, 0])))
+    assert offset_of(estimator).offset_ms == approx(70, abs=3)
+
+
+def test_the_live_offset_follows_a_correction():
+    estimator, _ = hear(*blend(np.interp(TIME, [17, 17.5], [0.04, 0])))
+    assert estimator.live_offset(OUT, IN, 10.5) is None
+    assert estimator.live_offset(OUT, IN, 17) == approx(40, abs=3)
+    assert estimator.live_offset(OUT, IN, 21) == approx(0, abs=3)
+
+
+def test_a_deck_with_no_beat_gives_no_offset():
+    outgoing, _ = blend(0)
+    noise = np.random.default_rng(0).normal(0, 0.1, len(TIME))
+    for incoming in (0 * TIME, noise, chords(TIME, TIME * 128 / 240)):
+        assert offset_of(hear(outgoing, incoming)[0]) is None
+
+
+def test_a_close_call_between_beat_and_off_beat_gives_no_offset():
+    kicks = drums(TIME * 128 / 30 % 1, hats=0)  # the same on every eighth note
+    estimator, _ = hear(blend(0)[0], kicks)
+    assert offset_of(estimator) is None
+    estimator.configure(Config(estimate=Estimate(min_beat_confidence=0)))
+    assert offset_of(estimator).confidence == approx(0.5, abs=0.1)
+
+
+def test_a_recording_of_mixxx_matches_its_truth():
+    audio, rate = soundfile.read(shared("sets/mixxx.flac"), dtype="float32")
+    truth = json.loads(shared("sets/mixxx.truth.json").read_text())["transitions"]
+    estimator, changes = hear(audio[:, 2], audio[:, 4], rate)
+    assert changes == []
+    for each in truth:
+        start_s, end_s = each["start_s"], each["end_s"]
+        context_s = start_s - 12, end_s + 6
+        offset = estimator.beat_offset(each["from"], each["to"], start_s, end_s, context_s)
+        assert offset.error_ms == approx(each["beat_error_ms"], abs=2)
+        assert estimator.tempo(each["to"], start_s, end_s) == approx(each["bpm"], abs=0.1)

@@ -1,0 +1,37 @@
+import numpy as np
+import pytest
+
+from tests.estimate.music import A_MINOR, C_MAJOR, OUT, chords, clock, drums, hear
+
+TIME = clock(16)
+DRUMS = drums(TIME * 2)
+
+
+def key_of(sound):
+    return hear(sound)[0].key(OUT, 0, 16)
+
+
+@pytest.mark.parametrize(
+    ("progression", "tonic", "minor"), [(A_MINOR, 9, True), (C_MAJOR, 0, False)]
+)
+@pytest.mark.parametrize("semitones", [0, -3, 1, 0.35, -1.3])
+def test_the_key_follows_the_pitch_to_the_nearest_semitone(progression, tonic, minor, semitones):
+    key = key_of(DRUMS + chords(TIME, TIME / 2, progression, semitones))
+    assert (key.tonic, key.minor) == ((tonic + round(semitones)) % 12, minor)
+    assert 0.5 <= key.confidence <= 1
+
+
+@pytest.mark.parametrize(
+    "sound",
+    [
+        0 * TIME,
+        np.random.default_rng(0).normal(0, 0.1, len(TIME)),
+        DRUMS,
+        0.1 * np.sin(2 * np.pi * 440 * TIME),
+        chords(TIME, TIME / 2, semitones=0.5),
+    ],
+    ids=["silence", "noise", "drums", "one note", "a quarter tone out"],
+)
+def test_these_have_no_confident_key(sound):
+    key = key_of(sound)
+    assert key is None or 0 <= key.confidence < 0.5

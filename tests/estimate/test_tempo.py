@@ -1,0 +1,84 @@
+import numpy as np
+import pytest
+from pytest import approx
+
+from tests.estimate.music import OUT, beats_at, chords, clock, drums, hear
+
+TIME = clock(40)
+NOISE = np.random.default_rng(0).normal(0, 0.1, len(TIME))
+
+
+def changes_of(times_s, bpms, time=TIME):
+    return hear(drums(beats_at(time, np.interp(time, times_s, bpms))))[1]
+
+
+@pytest.mark.parametrize(("played", "reported"), [(95, 95), (127.3, 127.3), (174, 174), (70, 140)])
+def test_a_steady_tempo_is_measured_and_never_changes(played, reported):
+    estimator, changes = hear(drums(TIME * played / 60))
+    assert estimator.tempo(OUT, 5, 20) == approx(reported, abs=0.05)
+    assert estimator.current_tempo(OUT) == approx(reported, abs=0.1)
+    assert 35 <= estimator.tracked_s(OUT) <= 40
+    assert changes == []
+
+
+@pytest.mark.parametrize(
+    "sound",
+    [0 * TIME, NOISE, 0.1 * np.sin(2 * np.pi * 50 * TIME), 0.1 * (TIME * 49.9 % 1), 0 * TIME + 0.1],
+    ids=["silence", "noise", "hum", "buzz", "dc"],
+)
+def test_what_is_not_music_has_no_tempo(sound):
+    estimator, _ = hear(sound)
+    assert [estimator.tempo(OUT, start, start + 12) for start in (0, 12, 24)] == [None] * 3
+    assert estimator.tracked_s(OUT) == 0
+
+
+def test_changes_of_note_alone_give_a_tempo():
+    estimator, _ = hear(chords(TIME, TIME * 120 / 60))
+    assert estimator.tempo(OUT, 5, 25) == approx(120, abs=0.1)
+
+
+@pytest.mark.parametrize(("end_s", "bpm"), [(15.01, 134), (15.01, 127), (23, 124), (27, 131)])
+def test_a_step_or_a_ramp_is_one_change(end_s, bpm):
+    [change] = changes_of([15, end_s], [128, bpm])
+    assert (change.bpm_from, change.bpm_to) == approx((128, bpm), abs=0.1)
+    assert (change.start_s, change.end_s) == approx((15, end_s), abs=2.5)
+    assert change.start_s < change.end_s < change.decided_s
+
+
+def test_a_slow_ramp_is_still_one_change():
+    [change] = changes_of([12, 62], [128, 130], clock(80))
+    assert change.bpm_to - change.bpm_from == approx(2, abs=0.2)
+
+
+def test_two_moves_with_a_rest_between_are_two_changes():
+    changes = changes_of([12, 13, 26, 27], [128, 132, 132, 128])
+    assert [round(change.bpm_to) for change in changes] == [132, 128]
+
+
+def test_a_ramp_that_the_run_ends_in_counts_so_far():
+    [change] = changes_of([20, 40], [128, 134])
+    assert 132 < change.bpm_to < 134
+
+
+def test_a_ramp_across_the_edge_of_the_octave_keeps_its_size():
+    [change] = changes_of([15, 20], [94, 90])
+    assert (change.bpm_from, change.bpm_to) == approx((94, 90), abs=0.1)
+
+
+BEATS = TIME * 128 / 60
+
+
+@pytest.mark.parametrize(
+    "sound",
+    [
+        drums(BEATS + np.interp(TIME, [20, 21.5], [0, 0.1])),
+        drums(BEATS + 0.37 * (TIME > 20)),
+        np.where(TIME < 20, drums(BEATS), drums(BEATS / 2)),
+        np.where(TIME < 20, drums(BEATS), drums(BEATS * 4 / 3)),
+        np.where(abs(TIME - 20) < 6, NOISE, drums(BEATS)),
+        np.where(TIME < 20, drums(BEATS), drums(TIME * 132 / 60) * (TIME > 21)),
+    ],
+    ids=["nudge", "seek", "half time", "dotted figure", "breakdown", "next track"],
+)
+def test_these_are_not_tempo_changes(sound):
+    assert hear(sound)[1] == []
