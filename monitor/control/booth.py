@@ -1,13 +1,7 @@
-"""The engine's view of control: port messages and declarations in, ownership facts out.
+"""The engine's view of control: port messages and declarations in, ownership facts out."""
 
-A human's message is judged a moment after it arrives, when its neighbours can show it to be an echo
-or part of a dump. Whatever comes in meanwhile waits behind it, so the rules see things in order.
-"""
-
-from collections import deque
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from math import inf
-from typing import Any
 
 from monitor.alerts.facts import Alert, AlertKind
 from monitor.config import Config
@@ -15,13 +9,15 @@ from monitor.config.control import ControlRole, Role
 from monitor.control import midi, osc
 from monitor.control.address import Address
 from monitor.control.controls import ControlMap, Kind
+from monitor.control.doubts import Doubts
 from monitor.control.echo import Echoes
 from monitor.control.facts import ControlCarry, ControlState, Statements, Touch
 from monitor.control.liveness import Liveness
-from monitor.control.ownership import INSTANT_S, OwnershipRules
+from monitor.control.ownership import OwnershipRules
 from monitor.control.ports import ControlPort, match_port
 from monitor.control.surface import WAIT_S, Heard, Surface
 from monitor.control.tally import Tally
+from monitor.control.timeline import Timeline, Timer
 from monitor.events import Autopilot, Heartbeat, Midi, Osc, OwnerDeclared, Port
 from monitor.taps import Tap
 
@@ -30,11 +26,7 @@ __all__ = ["Control", "ControlEvent", "match_port"]
 PortEvent = Midi | Osc | Port
 ControlEvent = OwnerDeclared | Autopilot | Heartbeat | PortEvent
 
-MAX_WAITING = 4096
 MAX_PORT_NAMES = 256
-
-Step = tuple[float, float, Callable[..., None], tuple[Any, ...]]
-"""When it may be taken, its stamp, and the call that takes it."""
 
 
 class Control:
@@ -47,15 +39,15 @@ class Control:
         self._rules = OwnershipRules(config.ownership, self._tally, self._out)
         self._liveness = Liveness(self._rules, self._out)
         self._echoes = Echoes()
-        self._waiting: deque[Step] = deque()
-        self._timer_s = inf  # never later than the first timer, but it may be earlier
-        self._present = self._ai_seconds = 0.0
-        self._unknown_port_events = self._hurried = 0
+        self._doubts = Doubts(self._rules.gesture)
+        self._timeline = Timeline(self._timers, self._rules.reach)
+        self._ai_seconds = 0.0
+        self._unknown_port_events = 0
 
     @property
     def due(self) -> float:
         """`advance` decides nothing before this time."""
-        return self._waiting[0][0] if self._waiting else self._timer_s + INSTANT_S
+        return self._timeline.due
 
     def start(self) -> Statements:
         self._look(0.0)
@@ -70,47 +62,47 @@ class Control:
         self._look(0.0)
         self._rules.resume(carry.ownership, ai_missing=bool(carry.liveness.losses))
         self._liveness.resume(carry.liveness)
-        self._set_timer()
+        self._timeline.set_timer()
         return self._flush()
 
     def use_mapping(self, port: str, controls: ControlMap) -> None:
         if found := self._port(port):
             found.use(controls)
             if found.connected:  # a profile can make it a human's port
-                self._enter(self._present, self._look, self._present)
+                self._look_again()
 
     def configure(self, config: Config) -> None:
         """Takes the new `[ownership]` settings. Facts that follow come with the next call."""
         self._rules.settings = config.ownership
-        self._enter(self._present, self._look, self._present)
+        self._look_again()
 
     def apply(self, event: ControlEvent) -> Statements:
         t = max(event.t, 0.0)
-        self._advance(t)
+        self._timeline.advance(t)
         if isinstance(event, PortEvent):
             self._from_port(t, event)
         elif isinstance(event, OwnerDeclared):
-            self._enter(t, self._rules.declare, t, event.owner, event.planned, event.reason)
+            self._timeline.enter(
+                t, self._rules.declare, t, event.owner, event.planned, event.reason
+            )
         elif isinstance(event, Autopilot):
-            self._enter(t, self._rules.switch_autopilot, t, event.on)
+            self._timeline.enter(t, self._rules.switch_autopilot, t, event.on)
         else:
-            self._enter(t, self._liveness.heartbeat, t)
+            self._timeline.enter(t, self._liveness.heartbeat, t)
         return self._flush()
 
     def hear(self, alert: Alert) -> Statements:
         silence = alert.kind is AlertKind.SILENCE and alert.tap in (Tap.MASTER, None)
         if silence or alert.kind is AlertKind.AUDIO_LOST:
-            self._enter(alert.t, self._liveness.hear, alert)
+            self._timeline.enter(alert.t, self._liveness.hear, alert)
         return self._flush()
 
     def advance(self, t: float) -> Statements:
-        self._advance(t)
+        self._timeline.advance(t)
         return self._flush()
 
     def finish(self, t: float) -> Statements:
-        while self._waiting:
-            self._take(self._waiting.popleft())
-        self._advance(t)
+        self._timeline.finish(t)
         self._rules.report_contest()
         return self._flush()
 
@@ -140,7 +132,7 @@ class Control:
             ports={name: port.state() for name, port in self._ports.items()},
             malformed=sum(port.malformed for port in self._ports.values()),
             unknown_port_events=self._unknown_port_events,
-            hurried=self._hurried,
+            hurried=self._timeline.hurried,
         )
 
     def _flush(self) -> Statements:
@@ -169,11 +161,11 @@ class Control:
             if event.connected != port.speaking:
                 port.speaking = event.connected
                 port.forget_positions(t)
-            self._enter(t, self._plug, t, port, event.connected, event.reason)
+            self._timeline.enter(t, self._plug, t, port, event.connected, event.reason)
             return
         if not port.speaking:
             port.speaking = True
-            self._enter(t, self._plug, t, port, True, None)
+            self._timeline.enter(t, self._plug, t, port, True, None)
         port.messages += 1
         if isinstance(event, Midi):
             messages, sound = midi.decode(event.data)
@@ -193,24 +185,29 @@ class Control:
         control: tuple[Address | str, int],
     ) -> None:
         if role is ControlRole.AI:
-            self._echoes.sent(t, message)
-            self._enter(t, self._rules.action, t)
-        elif role is ControlRole.HUMAN and not self._echoes.explain(t, message):
-            heard = port.surface.hear(t, *control)
-            if heard:
-                arguments = port.name, port.surface, heard, message
-                self._wait((t + WAIT_S + INSTANT_S, t, self._judge, arguments))
+            self._echoes.sent(t, message, midi.is_press(*control))
+            self._timeline.enter(t, self._rules.action, t)
+        elif role is not ControlRole.HUMAN:
+            return
+        elif self._echoes.explain(t, message):
+            port.surface.hear_echo(*control)
+        elif heard := port.surface.hear(t, *control, self._echoes.cued(t)):
+            self._timeline.defer(t, WAIT_S, self._judge, port.name, port.surface, heard, message)
 
     def _judge(self, port: str, surface: Surface, heard: Heard, message: Hashable) -> None:
+        self._doubts.hear(heard.tracker, heard.t)
+        # Two ports are read in turn, so an echo can be stamped before its original.
         if self._echoes.explain(heard.t, message) or not (gesture := surface.judge(heard)):
             return
         start, tracker = gesture
         spec = tracker.spec
         known = spec.name is not None
         touch = Touch(t=start, port=port, control=tracker.label, deck=spec.deck, known=known)
-        self._rules.now = max(self._rules.now, heard.t + WAIT_S)
+        self._rules.reach(heard.t + WAIT_S)
         if spec.kind is Kind.HANDBACK:
             self._rules.hand_back(touch)
+        elif heard.tracker.pause_s:
+            self._doubts.hold(heard.tracker, touch, heard.t, heard.tracker.pause_s)
         else:
             self._rules.gesture(touch, heard.t)
 
@@ -219,6 +216,7 @@ class Control:
             self._out += port.connect(t)
         else:
             port.disconnect(t, reason)
+            self._doubts.forget(port.name)
             if port.alarm_s <= t:
                 self._out.append(port.raise_alarm())
         self._look(t)
@@ -235,41 +233,12 @@ class Control:
         watched = by_ports or self._rules.settings.self_reported
         self._out += self._tally.set_watch(t, watched, by_ports)
 
-    def _enter(self, t: float, call: Callable[..., None], *arguments: Any) -> None:
-        (self._wait if self._waiting else self._take)((t, t, call, arguments))
+    def _look_again(self) -> None:
+        self._timeline.enter(self._timeline.present, self._look, self._timeline.present)
 
-    def _wait(self, step: Step) -> None:
-        self._waiting.append(step)
-        if len(self._waiting) > MAX_WAITING:
-            self._hurried += 1
-            self._take(self._waiting.popleft())
-
-    def _advance(self, t: float) -> None:
-        if t > self._present:
-            self._present = t
-        waiting = self._waiting
-        while waiting and waiting[0][0] <= t:
-            self._take(waiting.popleft())
-        if self._timer_s < t:
-            self._fire(min(t, waiting[0][1]) if waiting else t)
-
-    def _take(self, step: Step) -> None:
-        _, t, call, arguments = step
-        rules = self._rules
-        if self._timer_s < t:
-            self._fire(t)
-        if t > rules.now:
-            rules.now = t
-        span = rules.span
-        call(*arguments)
-        if rules.span is not span or (call != self._judge and call != rules.action):
-            self._set_timer()
-        elif rules.contest_report_s < self._timer_s:
-            # Port messages come by the thousand, and this is the only timer they bring forward.
-            self._timer_s = rules.contest_report_s
-
-    def _timers(self) -> list[tuple[float, Callable[[], None]]]:
+    def _timers(self) -> list[Timer]:
         return [
+            (self._doubts.due_s, self._doubts.settle),
             (self._liveness.lapse_s, self._liveness.lapse),
             (self._liveness.dead_air_s, self._liveness.dead_air),
             (self._rules.handback_s, self._rules.hand_back_idle),
@@ -279,14 +248,3 @@ class Control:
 
     def _miss_port(self) -> None:
         self._out.append(min(self._ports.values(), key=lambda port: port.alarm_s).raise_alarm())
-
-    def _set_timer(self) -> None:
-        self._timer_s = min(when for when, _ in self._timers())
-
-    def _fire(self, t: float) -> None:
-        while self._timer_s + INSTANT_S <= t:
-            when, call = min(self._timers(), key=lambda timer: timer[0])
-            if when + INSTANT_S <= t:
-                self._rules.now = max(self._rules.now, when)
-                call()
-            self._set_timer()

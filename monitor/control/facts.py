@@ -126,6 +126,7 @@ class ControlMemory(Record, frozen=True, array_like=True):
     absolute: bool
     pairing: int
     reversals: int
+    forward: int | None = None
 
 
 class PortCarry(Record, frozen=True, kw_only=True):

@@ -1,41 +1,29 @@
-"""The logic of `setwatch learn`: what to ask for, what was moved, and what chatters by itself."""
+"""The logic of `setwatch learn`: what was moved, and what chatters by itself."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from itertools import groupby, pairwise
 
 from msgspec.structs import replace
 
 from monitor.control.address import (
     AFTERTOUCH,
-    BEND,
-    CC,
     NOTE,
     PRESSURE,
     PROGRAM,
-    SYSEX,
-    kind_of,
 )
 from monitor.control.controls import UNKNOWN, ControlMap, ControlSpec, Kind
-from monitor.control.midi import TOP, decode
-from monitor.control.motion import AT_REST, CHATTER_STEPS, JITTER_STEPS, ONE_TICK, TICKS
-from monitor.control.surface import WAIT_S, Heard, Surface
+from monitor.control.midi import TOP
+from monitor.control.motion import CHATTER_STEPS, JITTER_STEPS
+from monitor.control.prompts import WHEEL, WHEEL_TOUCH, Prompt, prompts
+from monitor.control.traces import Trace, read_traces
 from monitor.events import Midi
 from monitor.schema import Record
-from monitor.taps import Tap
+
+__all__ = ["Chatter", "Prompt", "allow_for", "identify", "measure_chatter", "prompts"]
 
 MOTOR_MESSAGES_PER_S = 10
 MAX_JITTER = 24
 """A pot that wanders further than this cannot vouch for a hand."""
 MIN_TURN_MESSAGES = 4
-REPEAT_SHARE = 0.25
-WHEEL, WHEEL_TOUCH = "jog wheel", "jog touch"
-
-
-class Prompt(Record, frozen=True):
-    instruction: str
-    spec: ControlSpec
-    """What the control will be called. Its kind says only whether to expect a button."""
 
 
 class Chatter(Record, frozen=True, kw_only=True):
@@ -52,83 +40,12 @@ class Chatter(Record, frozen=True, kw_only=True):
     """What a profile should say of it. None if the defaults leave room enough."""
 
 
-_DECK_CONTROLS = [
-    ("play", "Press play", Kind.BUTTON, True),
-    ("cue", "Press the transport's cue button", Kind.BUTTON, True),
-    ("sync", "Press sync", Kind.BUTTON, True),
-    ("load", "Press load", Kind.BUTTON, True),
-    ("volume", "Move the volume fader from end to end", None, True),
-    ("tempo", "Move the tempo fader from end to end", None, True),
-    ("gain", "Turn the gain knob", None, True),
-    ("high EQ", "Turn the high EQ", None, True),
-    ("mid EQ", "Turn the mid EQ", None, True),
-    ("low EQ", "Turn the low EQ", None, True),
-    ("filter", "Turn the filter knob", None, True),
-    (WHEEL, "Turn the jog wheel", None, True),
-    (WHEEL_TOUCH, "Tap the top of the jog wheel", Kind.BUTTON, True),
-    ("headphones", "Press the headphone cue button", Kind.BUTTON, False),
-    ("shift", "Press shift", Kind.BUTTON, False),
-]
-_MIXER_CONTROLS = [
-    ("crossfader", "Move the crossfader from end to end", None, True),
-    ("master volume", "Turn the master volume", None, True),
-    ("headphone volume", "Turn the headphone volume", None, False),
-    ("headphone mix", "Turn the headphone mix knob", None, False),
-    ("library browse", "Turn the browse knob", None, False),
-    ("library select", "Press the browse knob", Kind.BUTTON, False),
-    ("hand-back", "Press a spare button, to give the set back to the AI", Kind.HANDBACK, True),
-]
-
-
-def prompts(decks: int = 2) -> list[Prompt]:
-    on_decks = [
-        Prompt(
-            f"{text} on deck {deck}",
-            ControlSpec(f"deck {deck} {name}", Tap(f"deck{deck}"), mix, kind),
-        )
-        for deck in range(1, decks + 1)
-        for name, text, kind, mix in _DECK_CONTROLS
-    ]
-    return on_decks + [
-        Prompt(text, ControlSpec(name, None, mix, kind))
-        for name, text, kind, mix in _MIXER_CONTROLS
-    ]
-
-
-@dataclass
-class _Trace:
-    """All that one control sent."""
-
-    message_kind: int | None
-    values: list[int] = field(default_factory=list)
-    gestures: int = 0
-    low_byte_of: str | None = None
-
-    @property
-    def spread(self) -> int:
-        return max(self.values) - min(self.values)
-
-    @property
-    def is_button(self) -> bool:
-        return self.message_kind in (NOTE, PROGRAM) or (
-            self.message_kind == CC and len({*self.values}) == 2 and 0 in self.values
-        )
-
-    @property
-    def is_encoder(self) -> bool:
-        repeats = sum(before == after for before, after in pairwise(self.values))
-        ticks = sum(value in TICKS for value in self.values)
-        if self.message_kind != CC or AT_REST & {*self.values} or 2 * ticks < len(self.values):
-            return False
-        return {*self.values} <= ONE_TICK or repeats >= REPEAT_SHARE * len(self.values)
-
-
 def identify(
     burst: Iterable[Midi], prompt: Prompt, chatter: Sequence[Chatter] = ()
 ) -> dict[str, ControlSpec]:
     """The control that was worked, by address, with its low byte if it has one. Empty if nothing
     of the kind that was asked for has moved yet, so it can be called as a burst grows."""
-    traces = _traces(burst, ControlMap())
+    traces = read_traces(burst, ControlMap())
     idle = {one.control: one for one in chatter}
     wants_button = prompt.spec.kind is not None
     moved = {
@@ -152,7 +69,7 @@ def measure_chatter(
     idle: Iterable[Midi], duration_s: float, controls: ControlMap | None = None
 ) -> list[Chatter]:
     """Each control that spoke while the controller was left alone, the busiest first."""
-    traces = _traces(idle, controls or ControlMap())
+    traces = read_traces(idle, controls or ControlMap())
     wide = {trace.low_byte_of for trace in traces.values()}
     found = [
         Chatter(
@@ -187,36 +104,7 @@ def allow_for(
     return specs
 
 
-def _traces(events: Iterable[Midi], controls: ControlMap) -> dict[str, _Trace]:
-    """Puts the messages through the real gesture detector."""
-    surface = Surface(controls)
-    judged: list[tuple[Heard, bool]] = []
-    heard: list[Heard] = []
-
-    def judge_before(t: float) -> None:
-        while len(judged) < len(heard) and (next_one := heard[len(judged)]).t + WAIT_S < t:
-            judged.append((next_one, surface.judge(next_one) is not None))
-
-    for event in events:
-        judge_before(event.t)
-        for address, value in decode(event.data)[0]:
-            if kind_of(address) != SYSEX and (one := surface.hear(event.t, address, value)):
-                heard.append(one)
-    judge_before(float("inf"))
-    traces: dict[str, _Trace] = {}
-    for one, gesture in judged:
-        tracker = one.tracker
-        if one.selects or (tracker.partner and tracker.low and "nrpn" in tracker.place):
-            continue
-        trace = traces.setdefault(tracker.place, _Trace(tracker.message_kind))
-        trace.values.append(one.value >> 7 if tracker.message_kind == BEND else one.value)
-        trace.gestures += gesture
-        if tracker.low and tracker.partner and tracker.pairing > 0:
-            trace.low_byte_of = tracker.partner.place
-    return traces
-
-
-def _was_worked(trace: _Trace, wants_button: bool) -> bool:
+def _was_worked(trace: Trace, wants_button: bool) -> bool:
     if trace.low_byte_of or trace.message_kind in (AFTERTOUCH, PRESSURE):
         return False
     if wants_button:
@@ -225,7 +113,7 @@ def _was_worked(trace: _Trace, wants_button: bool) -> bool:
     return turned and not trace.is_button and len(trace.values) >= MIN_TURN_MESSAGES
 
 
-def _stands_out(trace: _Trace, idle: Chatter | None) -> bool:
+def _stands_out(trace: Trace, idle: Chatter | None) -> bool:
     if idle is None:
         return True
     if trace.is_button:
@@ -233,7 +121,7 @@ def _stands_out(trace: _Trace, idle: Chatter | None) -> bool:
     if trace.is_encoder and idle.remedy is None:
         return trace.gestures > 0
     if trace.is_encoder and idle.remedy and idle.remedy.kind is Kind.ENCODER:
-        return _longest_turn(trace) > (idle.remedy.jitter or 0)
+        return trace.longest_turn > (idle.remedy.jitter or 0)
     return trace.spread > idle.spread + JITTER_STEPS
 
 
@@ -241,17 +129,12 @@ def _is_motor(chatter: Chatter) -> bool:
     return chatter.remedy is not None and chatter.remedy.kind is Kind.MOTORISED
 
 
-def _longest_turn(trace: _Trace) -> int:
-    sides = (value // 32 for value in trace.values if value not in AT_REST)
-    return max((len(list(run)) for _, run in groupby(sides)), default=0)
-
-
-def _remedy(trace: _Trace, duration_s: float, wide: bool) -> ControlSpec | None:
+def _remedy(trace: Trace, duration_s: float, wide: bool) -> ControlSpec | None:
     if trace.low_byte_of:
         return ControlSpec(kind=Kind.FINE)
     busy = len(trace.values) >= MOTOR_MESSAGES_PER_S * duration_s
     if trace.is_encoder and not wide:
-        turn = _longest_turn(trace)
+        turn = trace.longest_turn
         if turn <= MAX_JITTER and trace.spread > 1:
             return ControlSpec(kind=Kind.ENCODER, jitter=2 * turn)
         # Motors run forwards, so a stream of 126 and 127 is a pot at the top of its travel.

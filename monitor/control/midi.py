@@ -11,6 +11,7 @@ from monitor.control.address import (
     SYSEX,
     Address,
     address_of,
+    kind_of,
 )
 
 END_OF_SYSEX = 0xF7
@@ -57,6 +58,10 @@ def decode(data: Sequence[int]) -> tuple[list[Message], bool]:
                 body = []
                 status = status if status < SYSEX else 0
     return messages, bool(data) and not unfinished
+
+
+def is_press(address: Address | str, value: int) -> bool:
+    return value == TOP or (value > 0 and isinstance(address, int) and kind_of(address) == NOTE)
 
 
 def _length(status: int) -> int:

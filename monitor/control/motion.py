@@ -1,4 +1,4 @@
-"""The ways in which a hand moves one control, each told from the noise that resembles it.
+"""Faders and pots, which report where they are: a hand told from the wobble that resembles it.
 
 Every detector takes a stamped value. It returns when the gesture began, or None if there is none.
 """
@@ -49,7 +49,7 @@ class Fader:
             return None
         self.position = position
         self._step(t, 1 if position > before else -1, abs(position - before) > self._jitter)
-        if self._moving:
+        if self._moving:  # a move that keeps its pace need not prove itself again
             return t
         self._left = {at: left for at, left in self._left.items() if t - left <= TRAVEL_WINDOW_S}
         self._left[before] = t
@@ -66,7 +66,7 @@ class Fader:
             self.reversals += 1
             self._moving = False
             steps.clear()
-        elif jumped and t - steps[-1] > 2 * SHORTEST_PAUSE_S:
+        elif jumped and t - steps[-1] > 2 * SHORTEST_PAUSE_S:  # it leapt from rest
             steps.clear()
         elif self._moving:
             pace = steps[-1] - steps[-2] if len(steps) > 1 else 0.0
@@ -88,10 +88,18 @@ def _pause(pace: float) -> float:
     return min(LONGEST_PAUSE_S, max(SHORTEST_PAUSE_S, PAUSE_GAPS * pace))
 
 
-GLIDE_STEPS, LONG_GLIDE_STEPS, QUIET_GLIDE_STEPS = 12, 30, 5
-"""Steps one way: that carry it right round, that need not, and from a control with no wobble."""
+GLIDE_STEPS = 12
+"""Noise next to never takes this many steps one way."""
+LONG_GLIDE_STEPS = 30
+"""Asked of a glide that stays within one step of the high byte, as drift may."""
+QUIET_GLIDE_STEPS = 5
+"""Enough from a control that has never turned back, and so is not noisy."""
 GLIDE_STRIDE = 24
-CUT_STEPS, CUT_TRAVEL, CUT_STRIDE, CUT_S = 2, 48, 112, 0.25
+"""A longer step of a low byte is noise, or a fast move that the high byte will show."""
+CUT_STEPS, CUT_TRAVEL, CUT_S = 2, 48, 0.25
+"""A fast cut is over in three messages, but goes further than noise does."""
+CUT_STRIDE = 112
+"""A longer step is a low byte that wraps round."""
 
 
 class LowByte:
@@ -114,7 +122,7 @@ class LowByte:
         gap, self._t, self._value = t - self._t, t, value
         step = value - (value if before is None else before)
         if certain:
-            step = (step + 64) % 128 - 64
+            step = (step + 64) % 128 - 64  # the short way round
         direction = (step > 0) - (step < 0)
         turned = direction * self._direction < 0
         self._turned |= turned and gap <= TRAVEL_WINDOW_S
@@ -126,135 +134,12 @@ class LowByte:
         self._direction = direction
         self._steps += 1
         self._travel += abs(step)
+        return self._start if self._steps >= self._steps_needed(t, certain) else None
+
+    def _steps_needed(self, t: float, certain: bool) -> int:
         if certain:
-            needed = GLIDE_STEPS if self._travel > TOP else LONG_GLIDE_STEPS
-        elif self._turned:
-            needed = GLIDE_STEPS
-        else:
-            cut = self._travel >= CUT_TRAVEL and t - self._start <= CUT_S
-            needed = CUT_STEPS if cut else QUIET_GLIDE_STEPS
-        return self._start if self._steps >= needed else None
-
-
-ONE_TICK = frozenset({1, 63, 65, 127})
-"""A single tick either way: two's complement (1, 127), offset (65, 63) or sign bit (1, 65)."""
-AT_REST = frozenset({0, 64})
-TICKS = frozenset([*range(1, 16), *range(49, 80), *range(113, 128)]) - AT_REST
-SPIN_GAP_S, BRISK_GAP_S, CLICK_GAP_S = 0.04, 0.45, 2.0
-SPIN_REPEATS, CLICK_REPEATS, SURE_REPEATS = 3, 4, 20
-UNEVEN = 0.2
-MACHINE_S = 15.0
-"""No hand spins a wheel, or sends one value, for this long without a break."""
-
-
-class Ticks:
-    """A control that may be a relative encoder. Those repeat a value; a pot that reports only
-    changes cannot, and a keep-alive does so slowly and evenly."""
-
-    __slots__ = (
-        "_click_start", "_clicks", "_gap", "_proven", "_same", "_same_since", "_spin_start",
-        "_spins", "_t", "_uneven", "_value", "_wobbles", "absolute",
-    )  # fmt: skip
-
-    def __init__(self) -> None:
-        self._t = self._spin_start = self._click_start = self._same_since = -inf
-        self._gap = inf
-        self._value = -TOP
-        self._spins = self._clicks = self._same = self._uneven = 0
-        self._wobbles = self._proven = False
-        self.absolute = False
-
-    def turn(self, t: float, value: int) -> float | None:
-        gap, before = t - self._t, self._value
-        self._t, self._value = t, value
-        repeat = value == before and gap <= CLICK_GAP_S
-        if not repeat:
-            self._same, self._same_since = 0, t
-        if value not in TICKS:
-            self.absolute = not self._proven
-            self._t = -inf
-            return None
-        clicks = value in ONE_TICK and before in ONE_TICK
-        if gap > SPIN_GAP_S:
-            self._spin_start, self._spins, self._same = t, 0, 0
-            self._wobbles |= 0 < abs(value - before) <= JITTER_STEPS and not clicks
-        elif repeat:
-            self._spins += 1
-            self._same += 1
-        if gap > CLICK_GAP_S or not clicks:
-            self._click_start, self._clicks, self._uneven, self._gap = t, 0, 0, inf
-        else:
-            # Between 63 and 65 it may be a pot that skipped 64, so the count starts again.
-            self._clicks = 0 if abs(value - before) == 2 else self._clicks + repeat
-            even = self._gap == inf or abs(gap - self._gap) <= UNEVEN * gap
-            self._uneven += gap < BRISK_GAP_S or not even
-            self._gap = gap
-        machine = t - min(self._same_since, self._spin_start) > MACHINE_S
-        return None if machine else self._verdict()
-
-    def _verdict(self) -> float | None:
-        if self._same >= SURE_REPEATS:
-            self._proven, self.absolute = True, False
-        if self.absolute:
-            return None
-        if self._spins >= SPIN_REPEATS:
-            self._wobbles = False
-            return self._spin_start
-        clicked = self._clicks >= CLICK_REPEATS and self._uneven > 1
-        return self._click_start if clicked and not self._wobbles else None
-
-
-JITTER_TICKS = 2
-
-
-class Encoder:
-    """A control that is known to be relative. Bass shakes a jog wheel to and fro; a hand turns it
-    one way."""
-
-    __slots__ = ("_jitter", "_side", "_start", "_t", "ticks")
-
-    def __init__(self, jitter: int | None) -> None:
-        self._jitter = JITTER_TICKS if jitter is None else jitter
-        self._t = self._start = -inf
-        self._side = self.ticks = 0
-
-    def turn(self, t: float, value: int) -> float | None:
-        if value in AT_REST:
-            return None
-        side = value // 32  # in every encoding, the two directions fall in different quarters
-        if side != self._side or t - self._t > CLICK_GAP_S:
-            self._side, self._start, self.ticks = side, t, 0
-        self._t = t
-        self.ticks += 1
-        return self._start if self.ticks > self._jitter else None
-
-
-TAP_S, HOLD_S = 0.4, 10.0
-STEADY = 0.1
-
-
-class Button:
-    """A press counts and a release does not. A press in doubt is settled by a prompt release."""
-
-    __slots__ = ("_gap", "_release_by", "_t", "down")
-
-    def __init__(self) -> None:
-        self._t = self._release_by = -inf
-        self._gap = inf
-        self.down = False
-
-    def press(self, t: float) -> float | None:
-        gap = t - self._t if self.down else inf
-        keep_alive = gap <= HOLD_S and abs(gap - self._gap) <= STEADY * gap
-        self._t, self._gap, self._release_by, self.down = t, gap, -inf, True
-        return None if keep_alive else t
-
-    def suspect(self, t: float, wait_s: float) -> None:
-        """It reads as down, which may be a report of its state and no press."""
-        if not self.down:
-            self._t, self._release_by, self.down = t, t + wait_s, True
-
-    def release(self, t: float) -> float | None:
-        tapped = t <= self._release_by
-        self._release_by, self.down = -inf, False
-        return self._t if tapped else None
+            return GLIDE_STEPS if self._travel > TOP else LONG_GLIDE_STEPS
+        if self._turned:
+            return GLIDE_STEPS
+        cut = self._travel >= CUT_TRAVEL and t - self._start <= CUT_S
+        return CUT_STEPS if cut else QUIET_GLIDE_STEPS

@@ -40,6 +40,9 @@ class OwnershipRules:
     def owner(self) -> Owner:
         return self.span.owner
 
+    def reach(self, t: float) -> None:
+        self.now = max(self.now, t)
+
     def open(self) -> None:
         self._change(0.0, self.owner, Cause.START)
 
@@ -79,7 +82,8 @@ class OwnershipRules:
             self._claim_only = self.autopilot
 
     def switch_autopilot(self, t: float, on: bool) -> None:
-        if on == self.autopilot:
+        says_it_is_back = on and self._lost_s is not None
+        if on == self.autopilot and not says_it_is_back:
             return
         self.autopilot, self._claimed_s = on, t
         if on and self.owner is Owner.NONE:

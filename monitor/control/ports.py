@@ -47,7 +47,7 @@ class ControlPort:
         self._missing_s: float | None = None
         self._reason: str | None = None
         self._alert: Alert | None = None
-        self.surface = Surface(ControlMap())
+        self.surface = Surface(ControlMap(), opened_s=0.0)
         self.use(ControlMap())
 
     def use(self, controls: ControlMap) -> None:

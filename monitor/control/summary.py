@@ -2,23 +2,18 @@
 
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
 
-from msgspec import field as renamed
-
-from monitor.alerts.facts import Alert
 from monitor.config import Config
-from monitor.control.facts import Cause, Contest, Note, OwnerChange, Touch, Watch
+from monitor.control.facts import Cause, Note, Watch
 from monitor.control.motion import JITTER_STEPS
 from monitor.control.poisson import poisson_interval
+from monitor.control.spans import DIGITS, Span, Takeover, ownership_spans, read_tenures, takeovers
 from monitor.control.surface import WAIT_S
 from monitor.events import Owner
 from monitor.metric import Evidence, Metric
-from monitor.schema import Record
-from monitor.taps import Tap
 
-CONTEXT_S = 30.0
-DIGITS = 6
+__all__ = ["Span", "Takeover", "ownership_spans", "takeover_metric", "takeovers"]
+
 VERSION = 1
 DEFINITION = (
     "Times that a human took the set from the AI unplanned, per minute of AI control during which "
@@ -26,94 +21,11 @@ DEFINITION = (
 )
 
 
-class Span(Record, frozen=True, kw_only=True):
-    owner: Owner
-    cause: Cause
-    start_s: float
-    end_s: float
-
-
-class TransitionBefore(Record, frozen=True):
-    outgoing: str = renamed(name="from")
-    incoming: str = renamed(name="to")
-    start_s: float
-    end_s: float | None
-
-
-class Takeover(Record, frozen=True, kw_only=True):
-    number: int
-    start_s: float
-    end_s: float | None
-    """None if the human still had the set when the journal ended."""
-    held_s: float
-    contested_s: float
-    contested_actions: int
-    declared: bool
-    rescue: bool
-    """The AI had been lost just before."""
-    reason: str | None
-    port: str | None
-    controls: tuple[str, ...]
-    """In the order in which they were first touched."""
-    decks: tuple[Tap, ...]
-    unknown_controls: bool
-    """No mapping says that anything it touched affects the mix."""
-    watched: bool
-    planned: bool
-    alerts: tuple[Alert, ...]
-    transition: TransitionBefore | None
-    notes: tuple[Note, ...]
-
-
-@dataclass
-class _Tenure:
-    """One owner's time with the set, however short."""
-
-    change: OwnerChange
-    start_s: float
-    end_s: float
-    rescue: bool
-    ended: bool = False
-    touches: list[Touch] = field(default_factory=list)
-    contests: list[Contest] = field(default_factory=list)
-
-
-def ownership_spans(facts: Iterable[object], duration_s: float) -> list[Span]:
-    return [
-        Span(
-            owner=tenure.change.owner,
-            cause=tenure.change.cause,
-            start_s=round(tenure.start_s, DIGITS),
-            end_s=round(tenure.end_s, DIGITS),
-        )
-        for tenure in _tenures(facts, duration_s)
-        if round(tenure.end_s, DIGITS) > round(tenure.start_s, DIGITS)
-        or tenure.change.cause is Cause.TAKEOVER
-    ]
-
-
-def takeovers(
-    facts: Iterable[object],
-    duration_s: float,
-    alerts: Sequence[Alert] = (),
-    transitions: Sequence[tuple[str, str, float, float | None]] = (),
-    notes: Sequence[Note] = (),
-) -> list[Takeover]:
-    """`alerts` may hold both statements of an alert; the later one is used."""
-    latest = list({(alert.subject, alert.start_s): alert for alert in alerts}.values())
-    blends = sorted((TransitionBefore(*row) for row in transitions), key=lambda row: row.start_s)
-    taken = (one for one in _tenures(facts, duration_s) if one.change.cause is Cause.TAKEOVER)
-    return [
-        _takeover(number, tenure, latest, blends, [n for n in notes if n.takeover == number])
-        for number, tenure in enumerate(taken, 1)
-    ]
-
-
 def takeover_metric(
     facts: Iterable[object], duration_s: float, config: Config, notes: Sequence[Note] = ()
 ) -> Metric:
     facts = list(facts)
-    tenures = _tenures(facts, duration_s)
+    tenures = read_tenures(facts, duration_s)
     watches = [fact for fact in facts if isinstance(fact, Watch)]
     entries = takeovers(facts, duration_s, notes=notes)
     unplanned = [entry for entry in entries if not entry.planned]
@@ -155,59 +67,6 @@ def takeover_metric(
         definition=DEFINITION,
         version=VERSION,
         reason=None if available else _reason(config),
-    )
-
-
-def _tenures(facts: Iterable[object], duration_s: float) -> list[_Tenure]:
-    tenures: list[_Tenure] = []
-    for fact in facts:
-        if isinstance(fact, OwnerChange):
-            start_s = min(fact.t, duration_s)
-            rescue = bool(tenures) and tenures[-1].change.owner is Owner.NONE
-            if tenures:
-                tenures[-1].end_s, tenures[-1].ended = start_s, True
-            tenures.append(_Tenure(fact, start_s, duration_s, rescue))
-        elif isinstance(fact, Touch) and tenures:
-            tenures[-1].touches.append(fact)
-        elif isinstance(fact, Contest) and tenures:
-            tenures[-1].contests.append(fact)
-    return tenures
-
-
-def _takeover(
-    number: int,
-    tenure: _Tenure,
-    alerts: list[Alert],
-    transitions: list[TransitionBefore],
-    notes: list[Note],
-) -> Takeover:
-    def just_before(event: Alert | TransitionBefore) -> bool:
-        recent = event.end_s is None or event.end_s >= tenure.start_s - CONTEXT_S
-        return recent and event.start_s <= tenure.start_s
-
-    change, touches = tenure.change, tenure.touches
-    declared = change.port is None
-    contested_s = sum(max(0.0, min(one.end_s, tenure.end_s) - one.t) for one in tenure.contests)
-    verdicts = [note.planned for note in notes if note.planned is not None]
-    return Takeover(
-        number=number,
-        start_s=round(tenure.start_s, DIGITS),
-        end_s=round(tenure.end_s, DIGITS) if tenure.ended else None,
-        held_s=round(tenure.end_s - tenure.start_s, DIGITS),
-        contested_s=round(float(contested_s), DIGITS),
-        contested_actions=sum(one.actions for one in tenure.contests),
-        declared=declared,
-        rescue=tenure.rescue,
-        reason=change.reason,
-        port=change.port,
-        controls=tuple(dict.fromkeys(touch.control for touch in touches)),
-        decks=tuple(sorted({touch.deck for touch in touches if touch.deck})),
-        unknown_controls=not declared and not any(touch.known for touch in touches),
-        watched=change.watched,
-        planned=bool(verdicts) and verdicts[-1],
-        alerts=tuple(filter(just_before, alerts)),
-        transition=next(filter(just_before, reversed(transitions)), None),
-        notes=tuple(notes),
     )
 
 

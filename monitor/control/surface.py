@@ -29,12 +29,15 @@ from monitor.control.tracker import Tracker
 
 WAIT_S = 0.02
 LOOK_BACK_S = 0.03
+"""The last messages of a dump have neighbours only behind them."""
 RESTED_S = 0.25
 """A dump speaks of controls that were quiet; a hand sends one control again and again."""
 POLLED_S = 0.06
 """Some controllers dump their state many times a second, so less will do for an unchanged value."""
-UNBROKEN_S = 0.1
-DUMP_CONTROLS = 3
+DUMP_CONTROLS = 2
+"""Two hands may start together too, but their next messages show them up."""
+DUMP_BESIDE_PRESS = 3
+"""A press has no next message but its release, so it takes more to put it in doubt."""
 CHORD_PADS = 4
 """More buttons than this at once may be a dump, so their release has to confirm them."""
 NEIGHBOURS = 4
@@ -52,7 +55,8 @@ class Heard:
     t: float
     tracker: Tracker
     value: int
-    rested: bool = False
+    rested: bool
+    cued: bool
     paired: bool = False
     selects: bool = False
     """It only chose the NRPN that the next message sets."""
@@ -77,7 +81,9 @@ class Surface:
     def remember(self) -> tuple[ControlMemory, ...]:
         return tuple(filter(None, (tracker.remember() for tracker in self._trackers.values())))
 
-    def hear(self, t: float, address: Address | str, value: int) -> Heard | None:
+    def hear(
+        self, t: float, address: Address | str, value: int, cued: bool = False
+    ) -> Heard | None:
         """Note a message as it arrives. Returns it to be judged, unless that is needless."""
         if isinstance(address, int) and address & 0x7F in NRPN_PARTS and kind_of(address) == CC:
             if (resolved := self._resolve_nrpn(t, address, value)) is None:
@@ -85,9 +91,8 @@ class Surface:
             address = resolved
         tracker = self._trackers.get(address) or self._track(address)
         gap = t - tracker.heard_s
-        heard = Heard(t, tracker, value, gap > (POLLED_S if value == tracker.heard else RESTED_S))
-        if gap > UNBROKEN_S:
-            tracker.free_running = t - self.opened_s <= UNBROKEN_S
+        rested = gap > (POLLED_S if value == tracker.heard else RESTED_S)
+        heard = Heard(t, tracker, value, rested, cued)
         tracker.heard_step = 0 if tracker.heard is None else value - tracker.heard
         tracker.heard_s, tracker.heard = t, value
         if tracker.partner:
@@ -96,6 +101,10 @@ class Surface:
             self._join_crowd(heard)
         self._recent.append(heard)
         return heard
+
+    def hear_echo(self, address: Address | str, value: int) -> None:
+        if tracker := self._trackers.get(address):
+            tracker.echoed = value >> 7 if tracker.message_kind == BEND else value
 
     def judge(self, heard: Heard) -> tuple[float, Tracker] | None:
         """When the gesture began and on what, if the message is part of one."""
@@ -109,11 +118,11 @@ class Surface:
             start = heard.t if sensor and sensor.button.down else None
         else:
             dumped = heard.rested and self._in_dump(heard)
-            start = tracker.judge(heard.t, heard.value, heard.paired, dumped)
+            start = tracker.judge(heard.t, heard.value, heard.paired, dumped, heard.cued)
         if start is None:
             return None
         if tracker.low and tracker.pairing > 0 and tracker.partner and tracker.spec is UNKNOWN:
-            tracker = tracker.partner
+            tracker = tracker.partner  # mappings often name only the high byte
         return (start, tracker) if tracker.spec.mix else None
 
     def _track(self, address: Address | str) -> Tracker:
@@ -122,11 +131,12 @@ class Surface:
             if forgotten.partner:
                 forgotten.partner.partner = None
         label = address if isinstance(address, str) else describe(address)
-        tracker = self._trackers[address] = Tracker(address, label, self._spec(address, label))
+        tracker = Tracker(address, label, self._spec(address, label), self.opened_s)
+        self._trackers[address] = tracker
         if label in self._touch_sensors:
             self._sensors[label] = tracker
         if isinstance(address, int) and tracker.pairable:
-            if tracker.low and address >> 16:
+            if tracker.low and address >> 16:  # an NRPN's low byte can be nothing else
                 tracker.kind = Kind.FINE
             if partner := self._trackers.get(address ^ FINE_OFFSET):
                 tracker.pairing = partner.pairing
@@ -135,6 +145,7 @@ class Surface:
         return tracker
 
     def _spec(self, address: Address | str, label: str) -> ControlSpec:
+        """Pressure on a pad matters to the mix only if the pad does."""
         if label not in self._specs and isinstance(address, int) and kind_of(address) == AFTERTOUCH:
             pad = self._specs.get(describe(address - (AFTERTOUCH - NOTE << 8)), UNKNOWN)
             return ControlSpec(pad.name, pad.deck, pad.mix and pad.kind is not Kind.HANDBACK)
@@ -188,7 +199,7 @@ class Surface:
         reports = len(self._reports) - bisect_left(self._reports, since)
         crowd = reports + len(self._presses) - bisect_left(self._presses, since)
         if _is_press(heard):
-            return reports + 1 >= DUMP_CONTROLS or crowd > CHORD_PADS
+            return (reports > 0 and crowd >= DUMP_BESIDE_PRESS) or crowd > CHORD_PADS
         return crowd >= DUMP_CONTROLS
 
 

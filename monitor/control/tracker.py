@@ -3,28 +3,23 @@
 from math import inf
 
 from monitor.control.address import BEND, CC, FINE_OFFSET, NOTE, PROGRAM, Address, kind_of
+from monitor.control.button import Button
 from monitor.control.controls import ControlSpec, Kind
 from monitor.control.facts import ControlMemory
 from monitor.control.midi import TOP
-from monitor.control.motion import (
-    HOLD_S,
-    JITTER_STEPS,
-    ONE_TICK,
-    TAP_S,
-    Button,
-    Encoder,
-    Fader,
-    LowByte,
-    Ticks,
-)
+from monitor.control.motion import JITTER_STEPS, Fader, LowByte
+from monitor.control.wheels import ONE_TICK, UNBROKEN_S, Encoder, Motor, Ticks
 
 MAX_PAIRING = 3
+"""So that a few messages can still overturn what the earlier ones suggested."""
 OWN_STRIDE = 8
 """If both bytes of a supposed pair change, the low one by no more than this, it is two hands."""
 
 
 class Tracker:
-    def __init__(self, address: Address | str, place: str, spec: ControlSpec) -> None:
+    def __init__(
+        self, address: Address | str, place: str, spec: ControlSpec, opened_s: float
+    ) -> None:
         self.address = address
         self.place = place
         """The address in words."""
@@ -41,25 +36,32 @@ class Tracker:
         self.pairing = 0
         """Above 0, it is half of a 14-bit control. Below 0, it stands alone."""
         self.two_valued = True
-        self.free_running = False
-        """It has been sending without a break since its port opened, as a turning platter does."""
+        """It has sent only 0 and 127, as a button does."""
         self.heard_s = -inf
         self.heard: int | None = None
         self.heard_step = 0
         """The last value to arrive, and its change. Judging lags behind these."""
+        self.echoed: int | None = None
+        """Where the AI last put it. A motorised fader really goes there."""
+        self.pause_s = 0.0
+        """Above 0, the last gesture may be a machine's, and only such a pause confirms it."""
         self.button = Button()
+        self._motor = Motor(opened_s)
         self._fader = Fader(spec.jitter)
         self._ticks = Ticks()
         self._encoder = Encoder(spec.jitter)
         self._low_byte = LowByte()
         self._value: int | None = None
 
-    def judge(self, t: float, value: int, paired: bool, reported: bool) -> float | None:
-        """When the gesture began, if this is one. `reported`: it came as part of a dump."""
-        before, self._value = self._value, value
+    def judge(self, t: float, value: int, paired: bool, reported: bool, cued: bool) -> float | None:
+        """When the gesture began, if this is one.
+
+        `reported`: it came as part of a dump. `cued`: the AI has just pressed something.
+        """
+        before, self._value, self.pause_s = self._value, value, 0.0
         kind = self.kind
         if kind is None:
-            return self._guess(t, value, before, paired, reported)
+            return self._guess(t, value, before, paired, reported, cued)
         if kind is Kind.BUTTON or kind is Kind.HANDBACK:
             return self._push(t, value, reported)
         if kind is Kind.SWITCH:
@@ -68,7 +70,7 @@ class Tracker:
             return self._low_byte.move(t, value, certain=True)
         if kind is Kind.FADER:
             return self._slide(t, value, reported)
-        return None if reported or self.free_running else self._encoder.turn(t, value)
+        return None if reported else self._turn(t, value, cued)
 
     def weigh_pairing(self, low: "Tracker | None") -> None:
         """This high byte came with a low one, or without."""
@@ -88,6 +90,7 @@ class Tracker:
             self._ticks.absolute,
             self.pairing,
             self._fader.reversals,
+            self._motor.forward,
         )
 
     def recall(self, memory: ControlMemory) -> None:
@@ -96,10 +99,12 @@ class Tracker:
         self.button.down = memory.value > 0
         self.two_valued, self._ticks.absolute = memory.two_valued, memory.absolute
         self.pairing, self._fader.reversals = memory.pairing, memory.reversals
+        self._motor.forward = memory.forward
 
     def _guess(
-        self, t: float, value: int, before: int | None, paired: bool, reported: bool
+        self, t: float, value: int, before: int | None, paired: bool, reported: bool, cued: bool
     ) -> float | None:
+        """No mapping says what it is, so each kind that it could still be gets a look."""
         if self.message_kind is not None and self.message_kind != CC:
             return self._slide(t, value, reported)
         if paired:
@@ -108,31 +113,41 @@ class Tracker:
                 return self._slide(t, value, reported)
             self._fader.place(t, value)
             return self._low_byte.move(t, value, certain=True)
-        may_tick = self.message_kind == CC and self.pairing <= 1 and not self.free_running
-        ticked = self._ticks.turn(t, value) if may_tick and not reported else None
+        may_tick = self.message_kind == CC and self.pairing <= 1  # one pairing may be chance
+        ticked = self._turn(t, value, cued) if may_tick and not reported else None
         self.two_valued &= value in (0, TOP)
         if self.two_valued:
             moved = self._toggle(t, value, before, reported)
         elif self.low and self.pairing >= 0 and self.spec.jitter is None:
             moved = self._lone_low_byte(t, value)
         else:
+            # From 1 to 127 is an encoder that turns back, and no leap of a fader.
             moved = self._slide(t, value, reported or (value in ONE_TICK and before in ONE_TICK))
         return moved if ticked is None else ticked
+
+    def _turn(self, t: float, value: int, cued: bool) -> float | None:
+        wheel = self._encoder if self.kind is Kind.ENCODER else self._ticks
+        start = wheel.turn(t, value)
+        if self._motor.drives(t, value, cued) or start is None:
+            return None
+        self.pause_s = max(self._ticks.pause_s, UNBROKEN_S if self._motor.cued else 0.0)
+        return start
 
     def _toggle(self, t: float, value: int, before: int | None, reported: bool) -> float | None:
         """Only 0 and 127 so far: a button, a fader at one end, or an encoder going backwards."""
         self._fader.place(t, value)
         self._low_byte.move(t, value, certain=False)
         if self.message_kind == CC and value and before != 0:
-            self.button.suspect(t, TAP_S if reported else HOLD_S)
+            self.button.suspect(t, reported)
             return None
         return self._push(t, value, reported)
 
     def _push(self, t: float, value: int, reported: bool) -> float | None:
         if not value:
-            return self.button.release(t)
+            may_latch = self.kind is None and self.message_kind == CC and not reported
+            return self.button.release(t, may_latch)
         if reported:
-            self.button.suspect(t, TAP_S)
+            self.button.suspect(t, dumped=True)
             return None
         return self.button.press(t)
 
@@ -150,7 +165,11 @@ class Tracker:
             glide = self._low_byte.move(t, value & TOP, certain=True)
             value >>= 7
         position = self._fader.position
-        if reported and (position is None or abs(value - position) > JITTER_STEPS // 2):
+        leap = inf if position is None else abs(value - position)
+        followed = self.echoed is not None and abs(value - self.echoed) <= JITTER_STEPS < leap
+        self.echoed = None
+        # A single step in a dump may be a slow hand's, so only a leap starts its travel afresh.
+        if followed or (reported and leap > JITTER_STEPS // 2):
             self._fader.place(t, value)
             return None
         start = self._fader.move(t, value)

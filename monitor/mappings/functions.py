@@ -18,7 +18,8 @@ _FUNCTIONS = [
      r"|head ?(mix|gain|volume|vol|split|cue)|monitor|split|booth", "headphones", False),
     (r"preview(?! cue)(?<!cue preview)", "preview", False),
     (r"browser?|library|playlists?|tracklist|directory|folders?|crates?|sidebar|sort|trax|files"
-     r"|select (\w+ )?track|track (select|selector)|stars|track color|play list|navigation",
+     r"|select (\w+ )?track|track (select|selector)|stars|track color|play list|navigation"
+     r"|^select knob$|^(on |recv |shift )?(back|scroll) button$",
      "library", False),
     (r"show|skin|zoom|waveform|maximize|view|display|vu ?meter|elapsed|panel", "display", False),
     (r"record|recording", "recording", False),
@@ -28,9 +29,10 @@ _FUNCTIONS = [
     (r"slip", "slip", True),
     (r"(pad|vinyl|scratch|jog|wheel|key ?pad) ?mode|(change|set) mode|mode (button|buttons|select)"
      r"|deck (toggle|switch|select|change)|(toggle|switch|select|change) decks?|vinyl (button"
-     r"|toggle)|toggle (vinyl|scratch)|sensitivity|quantize|(hot ?cue|beatloop|roll|jump|sampler"
+     r"|toggle)|toggle (vinyl|scratch)|sensitivity|quant(ize)?|(hot ?cue|beatloop|roll|jump|sampler"
      r"|slicer|velocity) mode|^mode \w+$|^deck (\d )?(button|selector)$|pad (select|bank)",
      "mode", False),
+    (r"(beat ?)?grid", "beatgrid", True),
     (r"(tempo|rate|pitch) range", "tempo range", True),
     (r"mic|microphone|talkover", "microphone", True),
     (r"hot ?cues?", "hot cue", True),
@@ -52,7 +54,7 @@ _FUNCTIONS = [
     (r"e?fx|effects?|flanger?|dry|wet|lfo", "effects", True),
     (r"samplers?|sample", "sampler", True),
     (r"(pre)?gain|trim", "gain", True),
-    (r"volume|vol|(line|channel) ?fader", "volume", True),
+    (r"volume|vol|(line|channel|deck) ?fader", "volume", True),
     (r"reverse(roll)?|censor", "reverse", True),
     (r"brake|spinback|stop", "stop", True),
     (r"seek|needle|playposition", "seek", True),
@@ -61,10 +63,24 @@ _FUNCTIONS = [
     (r"pads?", "pad", True),
 ]  # fmt: skip
 _PATTERNS = [(re.compile(rf"\b(?:{words})\b"), name, mix) for words, name, mix in _FUNCTIONS]
+_CUEING = re.compile(r"\b(pfl|headphones?)\b", re.IGNORECASE)
+"""Descriptions are free prose, so they are trusted for these words alone."""
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
 _PRESSES = {"button", "btn", "key", "input", "pressed", "press", "toggle", "on", "set", "activate"}
 _PLACES = {"deck", "decks", "side", "top", "left", "right", "l", "r", "a", "b", "c", "d"}
 _TURNS = {"turn", "move", "tick", "rotate"}
+_KNOBS = {
+    "knob",
+    "dial",
+    "pot",
+    "fader",
+    "slider",
+    "encoder",
+    "select",
+    "bend",
+    "pitchbend",
+    "nudge",
+}
 _EQ_BANDS = {"1": "low EQ", "2": "mid EQ", "3": "high EQ"}
 _FADERS = {"crossfader", "volume", "gain", "tempo", "filter", *_EQ_BANDS.values()}
 _BUTTONS = {"play", "cue", "hot cue", "sync", "key lock", "load", "reverse", "slip", "pitch bend"}
@@ -79,13 +95,15 @@ class Binding(NamedTuple):
     kind: Kind | None
 
 
-def read_binding(group: str, key: str, options: set[str]) -> Binding:
+def read_binding(group: str, key: str, options: set[str], description: str = "") -> Binding:
     scripted = "script-binding" in options
     # A script's function starts with the controller's name, which may hold any word.
     path = key.partition(".")[2] or key if scripted else key
     words = [word.lower() for word in _WORD.findall(path)]
     group = group.lower()
     function, mix = _function(group, words, scripted)
+    if function is None and _CUEING.search(description):
+        function, mix = "headphones", False
     number = re.search(r"channel(\d)", group) or re.search(r"\[channel(\d)", key.lower())
     deck = Tap(f"deck{number[1]}") if number and number[1] in "1234" else None
     if function in ("crossfader", "library"):
@@ -138,7 +156,8 @@ def _kind(function: str | None, words: list[str], options: set[str], scripted: b
         return Kind.ENCODER
     if "switch" in options:
         return Kind.SWITCH
-    if "button" in options or "button" in words or (function in _BUTTONS and not scripted):
+    pressed = function in _BUTTONS and not (scripted and _KNOBS & set(words))
+    if pressed or "button" in options or "button" in words:
         return Kind.BUTTON
     stepped = {"up", "down", "kill", "default", "toggle"} & set(words)
     return Kind.FADER if function in _FADERS and not scripted and not stepped else None

@@ -24,6 +24,7 @@ from monitor.mappings.functions import MAX_NAME, Binding, read_binding
 MAX_MAPPING_BYTES = 8 << 20
 MAX_KEY = 200
 MAX_ENTITY = 40
+BINDING_TAGS = ("group", "key", "description")
 ROOTS = ("mixxxmidipreset", "mixxxcontrollerpreset")
 
 
@@ -37,9 +38,9 @@ def read_mixxx(path: Path) -> ControlMap:
     bindings: dict[Address, list[Binding]] = defaultdict(list)
     for control in controls:
         if (address := _address(control)) is not None:
-            group, key = (_text(control, tag)[:MAX_KEY] for tag in ("group", "key"))
+            group, key, description = (_text(control, tag)[:MAX_KEY] for tag in BINDING_TAGS)
             options = {option.tag for option in control.findall("options/*")}
-            bindings[address].append(read_binding(group, key, options))
+            bindings[address].append(read_binding(group, key, options, description))
     if controls and not any(_number(control, "status") is not None for control in controls):
         raise InputError(f"{path}: none of its controls has a <status> byte, such as 0xB0")
     specs = {describe(address): _merge(address, bindings) for address in sorted(bindings)}

@@ -4,6 +4,7 @@ import random
 
 import pytest
 
+from monitor.control.controls import ControlMap, ControlSpec, Kind
 from monitor.events import Port
 from tests.control.booth import AI, DJ, act, midi, play, stream, tap
 
@@ -52,6 +53,8 @@ def echoed(lag):
     )
 
 
+AI_PLAYS_EARLIER, AI_PLAYS = (midi(t, 0x90, 11, 127, port=AI) for t in (9.9, 29.9))
+
 GESTURES = {
     "a sweep": stream(30, 0.01, 19, range(20, 70)),
     "a slow ramp": stream(30, 0.5, 7, range(64, 90)),
@@ -97,6 +100,17 @@ GESTURES = {
     "a scratch": stream(30, 0.01, 34, [1, 1, 1, 127, 127, 127] * 3),
     "a jog after a dump": [midi(5, 0xB0, 34, 64), *stream(30, 0.01, 34, [65] * 30)],
     "uneven slow clicks": [midi(t, 0xB0, 22, 1) for t in (30, 30.7, 31.8, 32.3, 33.5)],
+    "even slow clicks that stop": stream(30, 0.5, 22, [1] * 8),
+    "a jog just after the AI pressed play": [AI_PLAYS, *stream(30, 0.01, 34, [65] * 40)],
+    "a motorised platter turned back": [
+        AI_PLAYS_EARLIER,
+        *stream(10, 0.05, 34, [65] * 400),
+        *stream(30, 0.01, 34, [63] * 9),
+    ],
+    "two cuts at once": stream(30, 0.004, 19, [100, 50, 0]) + stream(30, 0.004, 20, [9, 70, 127]),
+    "a known fader cut in one message": [midi(5, 0xB0, 19, 127), midi(30, 0xB0, 19, 0)],
+    "a long press during a dump": dump(29.9, 0.002, 100) + stream(30, 0.8, 11, [127, 0], 0x90),
+    "a jog during a dump": dump(29.9, 0.002, 100) + stream(30, 0.01, 34, [65] * 9),
     "running status": [midi(30, 0xB0, 19, 20, 19, 30, 0xF8, 19, 40)],
     "several messages in a packet": [midi(30, 0xFE, 0xF0, 1, 0xF7, 0x80, 3, 0, 0x90, 11, 127)],
 } | {
@@ -127,6 +141,25 @@ NOISES = {
         for i, report in enumerate([(0x90, 3, 127), *((0xB0, cc, 61 + cc) for cc in range(8))])
     ],
     "a platter that was already turning": stream(0.01, 0.01, 34, noise(67, 1, 500)),
+    "a platter that the AI starts, twice": [
+        AI_PLAYS,
+        *stream(30, 0.03, 34, [65] * 400),
+        *stream(80, 0.03, 34, [65] * 50),
+    ],
+    "a quick keep-alive from the start": stream(0.2, 0.2, 70, [65] * 200),
+    "a fader that repeats its top value": stream(5, 0.1, 7, [127] * 200),
+    "a keep-alive that is unplugged": [
+        *stream(30, 1, 70, [1] * 8),
+        Port(t=37.5, port=DJ, connected=False),
+    ],
+    "a motorised fader that wobbles where the AI left it": [
+        midi(2, 176, 80, 5),
+        *echoed(0.005),
+        *stream(50, 0.3, 80, noise(99, 1, 30)),
+    ],
+    "a CC button held in a dump, then let go": dump(1, 0.002, 16) + stream(1.001, 30, 70, [127, 0]),
+    "a slow dump that opens with held buttons": dump(1, 0.01, 30, held=[0, 1]),
+    "very slow dumps": dump(1, 0.018, 30, 1) + dump(60, 0.018, 30, 2),
     "a dump of 14-bit faders": [
         event
         for t in (1, 60)
@@ -195,9 +228,22 @@ def test_a_long_move_keeps_the_human_in_charge():
     assert play(events).spans[-1] == ("ai", "handback", 70)
 
 
-def test_a_platter_that_never_stops_does_not_hold_the_set_for_good():
-    night = play([*stream(30, 0.03, 34, [65] * 1500), act(60)])
-    assert night.spans[1:] == [("human", "takeover", 30), ("ai", "handback", 60)]
+@pytest.mark.parametrize("kind", [None, Kind.ENCODER])
+def test_a_platter_that_starts_unprompted_misleads_only_once(kind):
+    events = [*stream(10, 0.035, 34, [65] * 2100), act(81), *stream(90, 0.02, 34, [65] * 50)]
+    night = play(events, mappings={DJ: ControlMap(controls={"ch1 cc 34": ControlSpec(kind=kind)})})
+    assert night.spans[1:] == [("human", "takeover", 10), ("ai", "handback", 81)]
+
+
+def test_a_long_spin_keeps_the_human_in_charge():
+    events = [*stream(30, 0.03, 34, [65] * 700), act(60), act(62)]
+    assert play(events).spans[-1] == ("ai", "handback", 62)
+
+
+@pytest.mark.parametrize(("status", "starts"), [(0xB0, [30, 80]), (0x90, [30])])
+def test_a_cc_that_latches_counts_going_off_but_a_held_note_does_not(status, starts):
+    events = [midi(1, status, 70, 0), *stream(30, 50, 70, [127, 0], status), act(50)]
+    assert play(events).starts == starts
 
 
 def test_broken_packets_are_counted():

@@ -81,6 +81,32 @@ def test_a_rescue_within_a_minute_is_a_takeover(step_in, count):
     assert [takeover.rescue for takeover in night.takeovers] == [True] * count
 
 
+LOST_AT_45 = [act(0), *beats(0, 40)]
+AUTO = [Autopilot(t=0, on=True)]
+INTERPLAY = {  # the events, then the takeovers and the AI's seconds
+    "a rescue counts once": ([*LOST_AT_45, *tap(50), *tap(80)], 1, 45),
+    "a declared rescue": ([*LOST_AT_45, declare(60, "human")], 1, 45),
+    "a planned rescue": ([*LOST_AT_45, declare(60, "human", planned=True)], 0, 45),
+    "a rescue after heartbeats return": ([*LOST_AT_45, *beats(60, 120), *tap(70)], 1, 45),
+    "a slow rescue that starts in time": ([*LOST_AT_45, *stream(104, 0.5, 7, range(20))], 1, 45),
+    "a lost AI says it is back": ([*LOST_AT_45, *beats(60, 120), declare(80, "ai")], 0, 85),
+    "a lost autopilot says it is back": ([*AUTO, *beats(0, 40), Autopilot(t=80, on=True)], 0, 85),
+    "heartbeats alone claim nothing": (beats(0, 120), 0, 0),
+    "a second touch delays the autopilot": ([*AUTO, *tap(30), *tap(38)], 1, 102),
+    "the autopilot goes off under a human": ([*AUTO, *tap(30), Autopilot(t=35, on=False)], 1, 30),
+    "the autopilot waits for an idle human": ([*tap(10), Autopilot(t=12, on=True)], 0, 100),
+    "an early hand-back is taken again": ([act(0), *tap(30), declare(33, "ai"), *tap(36)], 2, 33),
+    "nobody is displaced from none": ([act(0), declare(30, "none"), *tap(40)], 0, 30),
+}
+
+
+@pytest.mark.parametrize("name", INTERPLAY)
+def test_the_rules_work_together(name):
+    events, count, ai_seconds = INTERPLAY[name]
+    value = play(events, opening=WATCHING).metric.value
+    assert (value["count"], round(value["ai_minutes"] * 60, 3)) == (count, ai_seconds)
+
+
 def test_the_autopilot_does_not_hand_the_set_to_an_ai_that_is_lost():
     night = play([Autopilot(t=0, on=True), *beats(0, 30), *tap(30), *beats(80, 120)])
     assert night.spans[-1] == ("ai", "handback", 80)

@@ -69,12 +69,27 @@ def test_a_real_mapping_names_what_was_touched_and_leaves_out_cueing():
         ("[Channel1]", "Box.onPitchShiftUpButton", "deck 1 pitch", True),
         ("[Channel1]", "Box.toggleSamplerMode", "deck 1 mode", False),
         ("[Channel1]", "Box.slipModeButton", "deck 1 slip", True),
+        ("[Channel2]", "Box.deckFaderMSB", "deck 2 volume", True),
+        ("[Library]", "Box.setBeatgrid", "beatgrid", True),
+        ("[Master]", "Box.selectKnob", "library", False),
+        ("[Channel1]", "Box.FXSelectKnob", "deck 1 effects", True),
         ("[Master]", "Box.knob7", None, True),
     ],
 )
 def test_a_binding_is_judged_by_its_group_and_its_words(group, key, name, mix):
     binding = read_binding(group, key, {"script-binding"} if "." in key else set())
     assert (binding.name, binding.mix) == (name, mix)
+
+
+def test_a_description_can_mark_cueing_but_never_overrules_the_key():
+    script = {"script-binding"}
+    assert not read_binding("", "Box.input", script, "Channel 1: PFL").mix
+    assert read_binding("", "Box.crossfader", script, "beside the headphones").mix
+
+
+@pytest.mark.parametrize(("key", "kind"), [("Box.play", "button"), ("Box.hotcueDial", None)])
+def test_a_scripted_button_is_known_for_one_unless_its_name_says_otherwise(key, kind):
+    assert read_binding("[Channel1]", key, {"script-binding"}).kind == kind
 
 
 def test_a_control_with_any_mix_function_is_a_mix_control(tmp_path):
