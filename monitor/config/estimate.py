@@ -15,3 +15,4 @@ class Estimate(Section, frozen=True):
     min_beat_confidence: Share = 0.6
     """How likely a beat offset must be, against the readings a part of a beat away."""
     min_tempo_change_bpm: Annotated[float, Meta(ge=0.2, le=20)] = 0.5
+    """Smaller moves cannot be told from the wander of a tempo read from audio."""

@@ -38,7 +38,7 @@ _OFF_QUARTER_TONE = 0.04  # semitones; a quarter tone out is as near to two keys
 
 
 def _note(bins: Values) -> Values:
-    return 69 + 12 * np.log2(bins * PITCH_RATE / _SIZE / 440)
+    return np.asarray(69 + 12 * np.log2(bins * PITCH_RATE / _SIZE / 440))
 
 
 def _standard(values: Values) -> Values:
@@ -51,10 +51,10 @@ def _sounding(degrees: tuple[float, ...], tonic: int) -> Values:
     partials = [
         np.roll(degrees, tonic + up) * _OVERTONE_DECAY**n for n, up in enumerate(_OVERTONES)
     ]
-    return np.array(partials).sum(axis=0, dtype=np.float64)  # type: ignore[no-any-return]
+    return np.asarray(np.sum(partials, axis=0))
 
 
-_BIN_WEIGHTS = np.interp(_note(np.arange(_SIZE // 2 + 1) + 0.5), _RANGE, _RANGE_WEIGHTS)
+_BIN_WEIGHTS = np.interp(_note(np.arange(0.5, _SIZE // 2 + 1, dtype=float)), _RANGE, _RANGE_WEIGHTS)
 _PROFILES = _standard(
     np.array([_sounding(mode, tonic) for mode in (_MAJOR, _MINOR) for tonic in range(12)])
 )
