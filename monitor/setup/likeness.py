@@ -23,7 +23,7 @@ TOP_HZ = 6200
 MAX_LAG_S = 1.0
 LAG_PROMINENCE = 12.0
 SOUNDING_DBFS = -60.0
-SHARED, APART = 0.08, 0.045
+SHARED, APART = 0.05, 0.025
 """Phase locking over the first means the same music, and under the second different music."""
 NOTICEABLE = 10.0
 """A deck counts in a band only if it would stand this far above what the fit leaves over."""

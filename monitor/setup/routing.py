@@ -163,9 +163,12 @@ def _fades(level_db: Series) -> bool:
 
 
 def _judge_latency(likeness: Likeness, taps: Taps) -> Iterator[Finding]:
-    for deck in taps.pre_fader:
+    heard = [deck for deck in taps.pre_fader if _enough(likeness.shared(MASTER, deck))]
+    for deck in heard:
         lag_s = likeness.lag_s[deck]
-        if _enough(likeness.shared(MASTER, deck)) and not -MAX_LEAD_S <= lag_s <= MAX_LAG_S:
+        # The playing track, cued again on another deck, looks like a late copy of the master.
+        copy = any(_enough(likeness.shared(deck, other)) for other in heard if other is not deck)
+        if not copy and not -MAX_LEAD_S <= lag_s <= MAX_LAG_S:
             text = (
                 f"The master is {abs(lag_s) * 1000:.0f} ms {'behind' if lag_s > 0 else 'ahead of'} "
                 f"{deck}, too far for setwatch to follow that deck's fader."

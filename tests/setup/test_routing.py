@@ -58,6 +58,11 @@ def test_one_track_on_both_decks_is_no_swap(decks):
         assert alarms(checked(one + two, one, two)) == []
 
 
+def test_the_playing_track_cued_on_another_deck_is_no_latency(decks):
+    one = decks[0]
+    assert alarms(checked(one, one, np.roll(one, RATE // 4, axis=0), taps=taps("pre"))) == []
+
+
 def test_an_untapped_source_in_the_master_is_no_fault(decks):
     one, two = decks
     assert alarms(checked(one / 4 + two, one / 4)) == []
