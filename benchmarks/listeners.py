@@ -31,10 +31,10 @@ def aubio(
 
 
 def _bpm(beats: np.ndarray) -> float:
-    """From the usual intervals, so that a missed beat or a change of phase does no harm."""
+    """The slope of a line through the beats, allowing for any that were missed."""
     intervals = np.diff(beats)
-    middle = np.quantile(intervals, 0.5, method="nearest")
-    return float(60 / intervals[np.abs(intervals / middle - 1) < 0.05].mean())
+    counts = np.cumsum(np.round(intervals / np.median(intervals)))
+    return float(60 / np.polyfit([0, *counts], beats, 1)[0])
 
 
 def essentia(python: Path, passages: list[np.ndarray], folder: Path) -> list[Key | None]:

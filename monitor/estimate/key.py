@@ -27,6 +27,7 @@ _MAJOR = (4, 0, 1.5, 0, 2, 1.5, 0, 3, 0, 1.5, 0, 1.2)
 _MINOR = (4, 0, 1.3, 2, 0, 1.5, 0, 3, 1.2, 0, 1.5, 0.2)
 _OVERTONES = (0, 0, 7, 0, 4)  # semitones above the note, within the octave
 _OVERTONE_DECAY = 0.6
+_MINOR_FAVOUR = np.repeat([0, 0.06], 12)  # a riff with no third is usually heard as minor
 
 # Each of these makes a confidence of 0.5, and the weakest decides.
 _FIT = 0.5  # correlation with the best key
@@ -75,7 +76,7 @@ def estimate_key(history: History, start_s: float, end_s: float) -> KeyEstimate 
     chroma = np.bincount(
         np.round(notes).astype(int) % 12, weights * np.cos(np.pi * notes) ** 2, minlength=12
     )
-    fits = _PROFILES @ _standard(chroma.astype(np.float64))
+    fits = _PROFILES @ _standard(chroma.astype(np.float64)) + _MINOR_FAVOUR
     second, best = np.argsort(fits)[-2:].tolist()
     evidence = min(
         (max(0.0, fits[best]) / _FIT) ** 4,
