@@ -34,6 +34,8 @@ class Mix(Section, frozen=True):
     """or has fallen this much further than the deck as a whole,"""
     bass_buried_db: Annotated[float, Meta(ge=0, le=90)] = 26.0
     """or is this far under the two decks' loudness."""
+    bass_swap_db: Annotated[float, Meta(ge=0, le=90)] = 2.0
+    """Basses are swapped where one falls by this much against its deck just as the other rises."""
     energy_window_s: Annotated[float, Meta(ge=1, le=60)] = 8.0
     """Loudness is compared over this long before and after a transition."""
     min_tempo_change_bpm: Annotated[float, Meta(ge=0.01, le=50)] = 0.2

@@ -1,6 +1,7 @@
 """The spectra of the master and the decks, with each deck's delay to the master taken out."""
 
 import numpy as np
+from numba import njit
 from numpy.typing import NDArray
 
 from monitor.taps import READINGS_PER_S, Block, Layout
@@ -9,7 +10,11 @@ Spectra = NDArray[np.complex128]
 
 MAX_LEAD_S, MAX_LAG_S = 0.01, 0.05
 """How far the master may be ahead of a deck, and behind it."""
+MIN_RATE = 22_050
+"""Audio is thinned towards this. What folds down does so alike on the master and the decks."""
 DECIDE_EVERY = 3
+CHECK_EVERY = 10
+"""Once every deck that plays has been found, one reading in this many is searched."""
 MEMORY = 0.8
 PROMINENCE = 10.0
 """How far a delay must stand out from the others. Unrelated sounds reach about 4."""
@@ -19,53 +24,85 @@ TINY = 1e-30
 
 class Aligner:
     def __init__(self, layout: Layout, bins: slice) -> None:
-        self._columns = list(layout.columns.values())
+        self._sides = np.array([(columns[0], columns[-1]) for columns in layout.columns.values()])
         self._bins = bins
         self._size = layout.rate // READINGS_PER_S
         self._max_lead, self._max_lag = (round(s * layout.rate) for s in (MAX_LEAD_S, MAX_LAG_S))
-        kept = self._max_lag + self._size + self._max_lead
-        self._mono = np.zeros((len(self._columns), kept), np.float32)
-        self._window = np.hanning(self._size).astype(np.float32)
-        self._lags = np.zeros(len(layout.decks), int)
-        self._known = np.zeros(len(layout.decks), bool)
-        self._cross = np.zeros((len(layout.decks), bins.stop), complex)
-        self._count = 0
+        taps, decks = len(layout.taps), len(layout.decks)
+        self._mono = np.zeros((taps, self._max_lag + self._size + self._max_lead), np.float32)
+        steps = range(1, max(1, layout.rate // MIN_RATE) + 1)
+        thinned = self._size // max(step for step in steps if self._size % step == 0)
+        self._window = np.hanning(thinned).astype(np.float32)
+        self._windowed = np.zeros((taps, thinned))
+        self._starts = np.full(taps, self._max_lag)
+        self._known = np.zeros(decks, bool)
+        self._cross = np.zeros((decks, bins.stop), complex)
+        self._readings = self._searched = 0
 
     def spectra(self, audio: Block) -> Spectra:
         """Take one reading's audio. Returns a row for each tap, in bins of 10 Hz."""
-        frames = len(audio)
-        self._mono[:, :-frames] = self._mono[:, frames:]
-        fresh = self._mono[:, -frames:]
-        with np.errstate(over="ignore", invalid="ignore"):
-            for mono, columns in zip(fresh, self._columns, strict=True):
-                np.add(audio[:, columns[0]], audio[:, columns[-1]], out=mono)
-        np.copyto(fresh, 0, where=~(np.abs(fresh) < MAX_SAMPLE))
-        starts = [self._max_lag, *(self._max_lag - self._lags)]
-        aligned = [
-            mono[start : start + self._size] for mono, start in zip(self._mono, starts, strict=True)
-        ]
-        return np.fft.rfft(aligned * self._window)[:, self._bins].astype(complex)
+        self._readings += 1
+        self._mono[:, : -len(audio)] = self._mono[:, len(audio) :]
+        _mix_down(read_only(audio), self._sides, self._mono)
+        step = self._size // len(self._window)
+        _cut_out(self._mono, self._starts, step, self._window, self._windowed)
+        return np.fft.rfft(self._windowed)
 
-    def follow(self, decks: Spectra, left_over: Spectra, in_the_mix: list[int]) -> bool:
+    def wants_search(self, playing: NDArray[np.bool_]) -> bool:
+        return self._readings % CHECK_EVERY == 0 or bool((playing > self._known).any())
+
+    def search(self, decks: Spectra, left_over: Spectra, in_the_mix: NDArray[np.bool_]) -> bool:
         """Look for each deck in what the other decks leave unexplained of the master, so that a
         drum sample which two tracks share does not mislead. True if a delay changed."""
         cross = left_over * decks.conj()
         self._cross *= MEMORY
         self._cross[:, self._bins] += cross / (np.abs(cross) + TINY)
-        self._count += 1
-        if self._count % DECIDE_EVERY:
+        self._searched += 1
+        if self._searched % DECIDE_EVERY:
             return False
         likeness = np.fft.irfft(self._cross, self._size) ** 2
-        half = self._size // 2
-        lags = self._lags + (likeness.argmax(axis=1) + half) % self._size - half
+        half, before = self._size // 2, self._max_lag - self._starts[1:]
+        lags = before + (likeness.argmax(axis=1) + half) % self._size - half
         clear = likeness.max(axis=1) > PROMINENCE**2 * likeness.mean(axis=1)
         clear &= (lags >= -self._max_lead) & (lags <= self._max_lag)
-        lags = np.where(clear, lags, self._lags)
-        if heard := [deck for deck in in_the_mix if clear[deck]]:
-            self._known[heard] = True
+        lags = np.where(clear, lags, before)
+        if (heard := in_the_mix & clear).any():
+            self._known |= heard
             # A deck not yet heard in the master is likely to be as late as the others.
-            lags[~self._known & ~clear] = lags[heard[0]]
-        moved = lags != self._lags
+            lags[~self._known & ~clear] = lags[heard][0]
+        moved = lags != before
         self._cross[moved] = 0
-        self._lags = lags
+        self._starts[1:] = self._max_lag - lags
         return bool(moved.any())
+
+
+def read_only(audio: Block) -> Block:
+    """So that a kernel has one signature, whatever the source."""
+    view = audio.view()
+    view.flags.writeable = False
+    return view
+
+
+@njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+def _mix_down(audio: Block, sides: NDArray[np.int64], mono: Block) -> None:
+    """Write each tap's sum of left and right to the end of its row."""
+    for tap in range(len(sides)):
+        left, right = audio[:, sides[tap, 0]], audio[:, sides[tap, 1]]
+        fresh = mono[tap, mono.shape[1] - len(audio) :]
+        for frame in range(len(audio)):
+            sample = left[frame] + right[frame]
+            fresh[frame] = sample if abs(sample) < MAX_SAMPLE else 0
+
+
+@njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+def _cut_out(
+    mono: Block, starts: NDArray[np.int64], step: int, window: Block, out: NDArray[np.float64]
+) -> None:
+    """Each row from its own start, thinned and windowed."""
+    for tap in range(len(starts)):
+        row = out[tap]
+        row[:] = 0
+        for skipped in range(step):
+            thinned = mono[tap, starts[tap] + skipped :: step]
+            for index in range(len(window)):
+                row[index] += thinned[index] * window[index]

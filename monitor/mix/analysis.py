@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 from msgspec.structs import replace
-from numpy.typing import NDArray
 
 from monitor.config import Config
 from monitor.events import Phase, Track, TransitionDeclared, Transport
@@ -12,6 +11,7 @@ from monitor.mix.booth import Booth
 from monitor.mix.facts import Flaw, MixFact, MixMetric, MixState, Part, Rejected, Status
 from monitor.mix.guard import Guard
 from monitor.mix.headroom import Headroom
+from monitor.mix.history import Levels
 from monitor.mix.live import Live
 from monitor.mix.measure import measure, statement
 from monitor.mix.shares import Shares
@@ -21,10 +21,8 @@ from monitor.schema import MAX_TEXT
 from monitor.taps import READINGS_PER_S, Block, Layout, Readings, Tap
 
 TALLY_READINGS = 10 * READINGS_PER_S
-TRANSITIONS = MixMetric.TRANSITION_DURATION
-"""Finding the transitions is that metric's work."""
-
-Levels = NDArray[np.float32]
+LISTENING = MixMetric.TRANSITION_DURATION
+"""Finding transitions in the audio is that metric's work."""
 
 
 class Mix:
@@ -36,6 +34,8 @@ class Mix:
         self._booth = Booth(layout, config, self._guard)
         self._tempo = TempoWatch(self._booth)
         self._live = Live(self._booth)
+        self._stray_end: TransitionDeclared | None = None
+        """An `end` with no `start`, which may yet come with the same stamp."""
         self._recovered = [layout.taps.index(deck) for deck in config.taps.pre_fader]
         self._shares = Shares(layout) if self._recovered else None
         self._headroom = Headroom(layout) if layout.decks and not self._recovered else None
@@ -43,7 +43,7 @@ class Mix:
     @property
     def busy(self) -> bool:
         """A transition is in progress, or not yet measured."""
-        return bool(self._booth.windows.pending) and TRANSITIONS not in self._guard.down
+        return bool(self._booth.windows.pending) and Part.WINDOWS not in self._guard.down
 
     def configure(self, config: Config) -> None:
         self._booth.configure(config)
@@ -75,7 +75,7 @@ class Mix:
             changes = self._guard.run(MixMetric.TEMPO_CHANGE, self._tempo.transport, event)
             self._facts += changes or ()
         else:
-            self._guard.run(TRANSITIONS, self._declare, event)
+            self._guard.run(Part.WINDOWS, self._declare, event)
             self._facts += self._guard.run(MixMetric.TEMPO_CHANGE, self._tempo.reconsider) or ()
         return self._take_facts()
 
@@ -88,8 +88,8 @@ class Mix:
     def finish(self, t: float) -> list[MixFact]:
         run = self._guard.run
         self._tempo.expect(self._booth.ear.finish())
-        run(TRANSITIONS, self._booth.blends.finish)
-        run(TRANSITIONS, self._conclude, math.inf)
+        run(LISTENING, self._booth.blends.finish)
+        run(Part.WINDOWS, self._conclude, math.inf)
         self._facts += run(MixMetric.TEMPO_CHANGE, self._tempo.decide, math.inf) or ()
         self._facts += run(MixMetric.TEMPO_CHANGE, self._tempo.tally) or ()
         return [replace(fact, t=t) for fact in self._take_facts()]
@@ -114,14 +114,16 @@ class Mix:
         booth.levels.add(power, low)
         if self._layout.decks and (estimates := booth.ear.feed(audio)):
             self._tempo.expect(estimates)
-        headroom = self._headroom
         rows = zip(power[:, 1:].tolist(), readings["peak"].tolist(), strict=True)
         for index, (powers, peaks) in enumerate(rows, first):
             self._readings = booth.readings = index + 1
-            run(TRANSITIONS, self._follow_transitions, index, powers)
-            if headroom and run(Part.SUM_PEAK, headroom.wants, index, peaks):
+            for blend in run(LISTENING, booth.blends.step, index, powers) or ():
+                run(Part.WINDOWS, self._announce, run(Part.WINDOWS, booth.windows.hear, blend))
+            if booth.windows.pending or self._stray_end:
+                run(Part.WINDOWS, self._conclude, booth.now_s)
+            if self._headroom:
                 sound = audio[frame(index) - origin : frame(index + 1) - origin]
-                self._facts += run(Part.SUM_PEAK, headroom.look, sound, peaks[0], booth.now_s) or ()
+                self._facts += run(Part.SUM_PEAK, self._headroom.step, index, sound, peaks) or ()
             if self._readings % READINGS_PER_S == 0:
                 self._facts += run(MixMetric.TEMPO_CHANGE, self._tempo.tick) or ()
         if self._readings % TALLY_READINGS == 0:
@@ -129,46 +131,44 @@ class Mix:
 
     def _levels(self, audio: Block, readings: Readings) -> tuple[Levels, Levels]:
         """Each tap's power and low-band power as it reaches the room; NaN in a gap."""
-        heard = readings["frames"] > self._layout.reading_frame(1) // 2
-        heard &= np.isfinite(readings["power"] + readings["low_power"])
-        power = np.where(heard, readings["power"], np.nan)
-        low = np.where(heard, readings["low_power"], np.nan)
-        if self._shares:
-            columns, frame = self._recovered, self._layout.reading_frame
-            edges = [frame(self._readings + row) for row in range(len(readings) + 1)]
-            for row, sound in enumerate(np.split(audio, np.subtract(edges[1:-1], edges[0]))):
-                shares = self._guard.run(Part.FADER_RECOVERY, self._shares.step, sound)
-                for levels, share in zip((power, low), shares or (None, None), strict=True):
-                    levels[row, columns] *= (
-                        np.nan if share is None else share[np.subtract(columns, 1)]
-                    )
-        return power, low
-
-    def _follow_transitions(self, index: int, powers: list[float]) -> None:
-        for blend in self._booth.blends.step(index, powers):
-            self._announce(self._booth.windows.hear(blend))
-        if self._booth.windows.pending:
-            self._conclude(self._booth.now_s)
+        power, low, frames = readings["power"], readings["low_power"], readings["frames"]
+        half = self._layout.reading_frame(1) // 2
+        if min(frames.ravel().tolist()) <= half:
+            power, low = (np.where(frames > half, levels, np.nan) for levels in (power, low))
+        if not self._shares:
+            return power, low
+        shares = self._guard.run(Part.FADER_RECOVERY, self._shares.of, audio, len(readings))
+        gains = np.ones((2, *power.shape), np.float32)
+        gains[..., self._recovered] = np.nan if shares is None else shares[..., self._recovered]
+        return power * gains[0], low * gains[1]
 
     def _declare(self, event: TransitionDeclared) -> None:
         windows = self._booth.windows
         if event.phase is Phase.END:
             if not windows.close(event):
-                self._reject(event.outgoing, Flaw.END_WITHOUT_START)
+                self._reject_stray_end()
+                self._stray_end = event
         elif windows.full:
             self._reject(event.outgoing, Flaw.TOO_MANY_WINDOWS)
         else:
             self._announce(windows.open(event))
+            if self._stray_end and windows.close(self._stray_end):
+                self._stray_end = None
+
+    def _reject_stray_end(self) -> None:
+        if self._stray_end:
+            self._reject(self._stray_end.outgoing, Flaw.END_WITHOUT_START)
+            self._stray_end = None
 
     def _announce(self, window: Window | None) -> None:
         if window:
             self._facts.append(statement(self._booth, window, Status.STARTED))
 
     def _conclude(self, now_s: float) -> None:
+        self._reject_stray_end()
         for window, status in self._booth.windows.take_due(now_s):
             if status is Status.MEASURED:
-                measured = measure(self._booth, window)
-                self._facts += measured
+                self._facts += self._guard.attempt(Part.WINDOWS, measure, self._booth, window) or ()
             else:
                 self._facts.append(statement(self._booth, window, status))
 

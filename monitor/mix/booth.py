@@ -5,8 +5,10 @@ from monitor.metric import Evidence
 from monitor.mix.blends import Blends
 from monitor.mix.deck import Deck
 from monitor.mix.ear import Ear
+from monitor.mix.facts import MixMetric
 from monitor.mix.guard import Guard
 from monitor.mix.history import LevelHistory
+from monitor.mix.presence import Presence
 from monitor.mix.windows import Windows
 from monitor.taps import READINGS_PER_S, Layout, Tap
 
@@ -33,6 +35,11 @@ class Booth:
         self.blends.configure(config.mix)
         self.ear.configure(config)
 
+    def presence(self, deck: Tap) -> Presence | None:
+        """None for a deck with no tap, and after a bug in listening."""
+        deaf = MixMetric.TRANSITION_DURATION in self.guard.down
+        return None if deaf else self.blends.presence.get(deck)
+
     def level_evidence(self, *decks: Tap) -> Evidence:
         recovered = any(deck in self.pre_fader for deck in decks)
         return Evidence.ESTIMATED if recovered else Evidence.MEASURED
@@ -40,6 +47,6 @@ class Booth:
     def audible(self, deck: Tap, start_s: float, end_s: float) -> bool:
         """Whether a playing deck could be heard in a span. With no tap, it could, unless declared
         windows have it out of the mix."""
-        if presence := self.blends.presence.get(deck):
+        if presence := self.presence(deck):
             return presence.heard_between(start_s, end_s)
         return any(self.windows.on_air(deck, t) for t in (start_s, end_s))

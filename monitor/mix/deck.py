@@ -13,6 +13,8 @@ from monitor.mix.tracks import Load, Tracks
 
 LATE_TRACK_S = 5.0
 """A track may be announced this long after the transport event that started it."""
+AHEAD_S = 1.0
+"""The latest events may be stamped a little ahead of the audio."""
 
 
 def semitones(transport: Transport | None) -> int:
@@ -71,7 +73,7 @@ class Deck:
             replace(track, t=0.0, at=None, same_track=index > 0)
             for index, track in enumerate(load.versions if load else ())
         ]
-        if event := self.transport(math.inf):
+        if event := self.transport(t + AHEAD_S):
             events.append(replace(event, t=0.0, at=None, position_s=_position_s(event, t)))
         return events
 

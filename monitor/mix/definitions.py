@@ -41,7 +41,7 @@ DEFINITIONS = {
         rules=("beat_error_ms", "max_uncertainty_ms", "arrival_jitter_ms", "latency_ms"),
         needs="Needs taps on two decks; or a blend declared by `transition` events, with a "
         "beatgrid (`track`) and positions (`transport`) for both decks.",
-        flaws=POSITION_FLAWS,
+        flaws=(*POSITION_FLAWS, Flaw.PHASE_DISAGREES_WITH_AUDIO),
         relies_on=(Part.ESTIMATOR,),
     ),
     MixMetric.PHRASE_ERROR: Definition(
@@ -56,10 +56,10 @@ DEFINITIONS = {
     ),
     MixMetric.BASS_OVERLAP: Definition(
         text="The time in a transition for which both decks' low bands, smoothed over a beat, are "
-        "neither faded, nor cut by EQ, nor buried under the mix. A heuristic, not a defect.",
+        "neither faded, cut by EQ, swapped nor buried under the mix. A heuristic, not a defect.",
         field="bass_overlap_s",
         units={"median": "s", "total_s": "s"},
-        rules=("bass_faded_db", "bass_cut_db", "bass_buried_db"),
+        rules=("bass_faded_db", "bass_cut_db", "bass_swap_db", "bass_buried_db"),
         needs="Needs taps on two decks.",
     ),
     MixMetric.ENERGY_CONTINUITY: Definition(
@@ -91,7 +91,8 @@ DEFINITIONS = {
             "max_bpm_per_s": "BPM/s",
         },
         rules=("min_tempo_change_bpm", "tempo_settle_s", "audible_lufs"),
-        needs="Needs a tap on a deck, or `transport` events from a deck that is playing.",
+        needs="Needs an audible deck with a steady beat on its tap, or `transport` events from a "
+        "deck that is playing.",
     ),
     MixMetric.TRANSITION_DURATION: Definition(
         text="A declared window; else from when the incoming deck becomes audible beside the "

@@ -25,6 +25,7 @@ class Part(Choice):
     ESTIMATOR = auto()
     FADER_RECOVERY = auto()
     DECLARATIONS = auto()
+    WINDOWS = auto()
     TEMPO = auto()
     SUM_PEAK = auto()
 
@@ -65,6 +66,7 @@ class Flaw(Choice):
     STOPPED_WHILE_AUDIBLE = auto()
     PLAYHEAD_DISAGREES_WITH_RATE = auto()
     TEMPO_DISAGREES_WITH_AUDIO = auto()
+    PHASE_DISAGREES_WITH_AUDIO = auto()
     END_WITHOUT_START = auto()
     TOO_MANY_WINDOWS = auto()
 

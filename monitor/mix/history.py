@@ -9,6 +9,8 @@ HISTORY_S = 1800
 CAPACITY = HISTORY_S * READINGS_PER_S
 
 Series = NDArray[np.float64]
+Levels = NDArray[np.float32]
+"""Shaped (readings, taps)."""
 
 
 class LevelHistory:
@@ -20,7 +22,7 @@ class LevelHistory:
         self._low = self._power.copy()
         self._count = 0
 
-    def add(self, power: NDArray[np.float32], low: NDArray[np.float32]) -> None:
+    def add(self, power: Levels, low: Levels) -> None:
         """Add rows that do not straddle a multiple of the capacity."""
         first = self._count % CAPACITY
         self._power[first : first + len(power)] = power
@@ -33,7 +35,7 @@ class LevelHistory:
     def low(self, tap: Tap, start_s: float, end_s: float) -> Series:
         return self._read(self._low, tap, start_s, end_s)
 
-    def _read(self, ring: NDArray[np.float32], tap: Tap, start_s: float, end_s: float) -> Series:
+    def _read(self, ring: Levels, tap: Tap, start_s: float, end_s: float) -> Series:
         index = np.arange(round(start_s * READINGS_PER_S), round(end_s * READINGS_PER_S))
         kept = (index >= max(0, self._count - CAPACITY)) & (index < self._count)
         return np.where(kept, ring[index % CAPACITY, self._column[tap]], np.nan).astype(float)

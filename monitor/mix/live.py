@@ -8,13 +8,14 @@ from msgspec.structs import replace
 
 from monitor.metric import Evidence
 from monitor.mix.booth import Booth
+from monitor.mix.deck import AHEAD_S
 from monitor.mix.facts import (
     DeckState,
     MetricFailed,
     MixFact,
-    MixMetric,
     MixState,
     MixTotals,
+    Part,
     Rejected,
     Status,
     TempoChanged,
@@ -91,12 +92,13 @@ class Live:
 
     def _decks(self) -> dict[Tap, DeckState]:
         booth, states = self._booth, {}
+        now_s = booth.now_s + AHEAD_S
         for tap, deck in booth.decks.items():
-            load, event = deck.tracks.at(booth.now_s + 1), deck.transport(booth.now_s + 1)
-            presence = booth.blends.presence.get(tap)
+            load, event = deck.tracks.at(now_s), deck.transport(now_s)
+            presence = booth.presence(tap)
             if not (load or event or presence):
                 continue
-            bpm, key = deck.bpm(booth.now_s + 1), deck.key(booth.now_s + 1)
+            bpm, key = deck.bpm(now_s), deck.key(now_s)
             if bpm is None and presence and booth.ear.estimator:
                 bpm = booth.ear.estimator.current_tempo(tap)
             bpm = bpm or (load.bpm if load else None)
@@ -112,7 +114,7 @@ class Live:
     def _add_transition(self) -> None:
         booth = self._booth
         window = booth.windows.in_progress(booth.now_s)
-        if window is None or MixMetric.TRANSITION_DURATION in booth.guard.down:
+        if window is None or Part.WINDOWS in booth.guard.down:
             return
         self._state = replace(self._state, transition=statement(booth, window, Status.STARTED))
         offset_ms, evidence = self._offset(window.decks)

@@ -6,11 +6,12 @@ from typing import Any
 from msgspec.structs import replace
 
 from monitor.metric import Evidence
+from monitor.mix.bass import bass_overlap
 from monitor.mix.booth import Booth
 from monitor.mix.doubts import doubt
 from monitor.mix.facts import MixFact, MixMetric, Part, Rejected, Status, Transition, Why
 from monitor.mix.harmony import harmonic_compatibility
-from monitor.mix.loudness import bass_overlap, energy_continuity
+from monitor.mix.loudness import energy_continuity
 from monitor.mix.scene import Finding, Scene, Side
 from monitor.mix.timing import beat_error, phrase_error, tempos
 from monitor.mix.windows import Window
@@ -56,7 +57,7 @@ def measure(booth: Booth, window: Window) -> list[MixFact]:
     fields: dict[str, Any] = attempt(Part.TEMPO, tempos, scene, doubted) or {}
     metrics: dict[MixMetric, Callable[[], Finding]] = {
         MixMetric.TRANSITION_DURATION: lambda: _duration(booth, window, scene),
-        MixMetric.BEAT_ERROR: lambda: beat_error(scene, doubted),
+        MixMetric.BEAT_ERROR: lambda: beat_error(scene, doubted, fields.get("bpm_from")),
         MixMetric.PHRASE_ERROR: lambda: phrase_error(scene, doubted),
         MixMetric.BASS_OVERLAP: lambda: bass_overlap(scene, fields.get("bpm_from")),
         MixMetric.ENERGY_CONTINUITY: lambda: energy_continuity(scene),
@@ -65,6 +66,8 @@ def measure(booth: Booth, window: Window) -> list[MixFact]:
     found = {name: attempt(name, work) or Finding(Why.FAILED) for name, work in metrics.items()}
     for finding in found.values():
         fields |= finding.fields
+        if finding.flaw:
+            rejected.append(Rejected(t=booth.now_s, deck=scene.incoming.tap, flaw=finding.flaw))
     fields["title_from"], fields["title_to"] = (s.load and s.load.title for s in scene.sides)
     transition = replace(
         statement(booth, window, Status.MEASURED),
@@ -101,7 +104,7 @@ def _scene(booth: Booth, window: Window) -> Scene:
     # A cut deck may be stopped, and loaded again, a moment before the cut is seen.
     outgoing_t = max(0.0, left_s - (HEARD_EDGE_ERROR_S if is_cut else 0.0))
     incoming_t = end_s + AFTER_CUT_S if is_cut else end_s - JUST_BEFORE_S
-    presence = booth.blends.presence.get(outgoing)
+    presence = booth.presence(outgoing)
     since_s = presence.audible_since(left_s) if presence else None
     outgoing_heard_s = start_s if since_s is None else since_s, end_s - pause_s
     incoming_heard_s = start_s, min(booth.now_s, end_s + booth.windows.settle_s)

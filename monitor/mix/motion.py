@@ -7,6 +7,7 @@ import numpy as np
 from monitor.events import Transport
 from monitor.mix.history import Series
 from monitor.mix.jitter import measured_jitter_s, steady_positions
+from monitor.mix.playhead import holds_s
 
 EXACT_S = 0.001
 """Senders' own stamps are filtered too, if they scatter by more than this."""
@@ -24,6 +25,7 @@ class Motion:
         self.times_s = np.array([event.t for event in events], float)
         self.speeds = np.array([event.rate * event.playing for event in events], float)
         self.reported_s = np.array([event.position_s for event in events], float)
+        self._holds_s = np.array([holds_s(event) for event in events])
         self.jitter_s = 0.0
         if assumed_jitter_s is not None:
             measured_s = measured_jitter_s(self.times_s, self.reported_s, self.speeds)
@@ -39,9 +41,10 @@ class Motion:
         self._accelerations, self._corrections = self._between_events()
 
     def at(self, times_s: Series) -> tuple[Series, Series]:
-        """Positions and speeds. NaN before the first event."""
+        """Positions and speeds. NaN while no event is in force."""
         index = self._in_force(times_s)
-        elapsed_s = np.where(index < 0, np.nan, times_s - self.times_s[index])
+        elapsed_s = times_s - self.times_s[index]
+        elapsed_s[(index < 0) | (elapsed_s > self._holds_s[index])] = np.nan
         speeds = self.speeds[index] + self._corrections[index]
         gained = self._accelerations[index] * elapsed_s
         return self._positions_s[index] + (speeds + gained / 2) * elapsed_s, speeds + gained

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from monitor.events import Transport
 from monitor.mix.history import HISTORY_S
+from monitor.mix.tracks import TELEMETRY
 
 EVENTS_KEPT = 16_384
 SAME_SNAPSHOT_S = 1.0
@@ -15,6 +16,13 @@ SAME_SNAPSHOT_S = 1.0
 TELEMETRY_LAPSE_S = 2.0
 
 _time = attrgetter("t")
+
+
+def holds_s(event: Transport) -> float:
+    """How long an event stays in force. Telemetry reports a playing deck several times a second,
+    so when it falls silent, the playhead is unknown."""
+    reported = event.playing and event.on_arrival and event.source == TELEMETRY
+    return TELEMETRY_LAPSE_S if reported else math.inf
 
 
 class Playhead:
@@ -34,7 +42,8 @@ class Playhead:
 
     def last(self, t: float) -> Transport | None:
         index = bisect_right(self._events, t, key=_time)
-        return self._events[index - 1] if index else None
+        event = self._events[index - 1] if index else None
+        return event if event and t - event.t <= holds_s(event) else None
 
     def leads(self, event: Transport) -> bool:
         """False for another sender's event while telemetry is reporting."""
@@ -43,7 +52,7 @@ class Playhead:
     def between(self, start_s: float, end_s: float) -> list[Transport]:
         """The events in force at any time in a span. Telemetry, where there is any, stands
         alone: it reports what was executed, and another sender's clock would only blur it."""
-        first = max(0, bisect_right(self._events, start_s, key=_time) - 1)
+        first = bisect_right(self._events, start_s, key=_time) - bool(self.last(start_s))
         events = self._events[first : bisect_right(self._events, end_s, key=_time)]
         reported = [event for event in events if event.snapshot is not None]
         return reported if reported and end_s - reported[-1].t <= TELEMETRY_LAPSE_S else events

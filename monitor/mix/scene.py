@@ -7,7 +7,7 @@ from monitor.config.mix import Mix
 from monitor.metric import Evidence
 from monitor.mix.deck import Deck
 from monitor.mix.ear import Ear
-from monitor.mix.facts import Why
+from monitor.mix.facts import Flaw, Why
 from monitor.mix.history import LevelHistory
 from monitor.mix.tracks import Load
 from monitor.taps import Tap
@@ -61,3 +61,5 @@ class Finding:
     outcome: Evidence | Why
     fields: dict[str, Any] = field(default_factory=dict)
     uncertainty: float | None = None
+    flaw: Flaw | None = None
+    """What it found wrong with the two decks' declarations, taken together."""

@@ -33,6 +33,8 @@ EXCLUDED = {
     Why.POSITIONS_DISAGREE,
 }
 """Left out by the definition. Every other reason is missing data."""
+FINDING = (MixMetric.TRANSITION_DURATION, Part.WINDOWS, Part.FADER_RECOVERY)
+"""All that it takes to find transitions."""
 
 
 def transitions(facts: Iterable[object]) -> list[Transition]:
@@ -94,11 +96,13 @@ class _Run:
         exclusions["unfinished"] = statuses[Status.UNFINISHED] + statuses[Status.STARTED]
         missing["edge_not_captured"] = statuses[Status.PARTIAL]
         evidence = _joint(each.evidence[name] for each in usable)
-        # Transitions that went unfound would leave every count here too low.
-        failure = self._failure(MixMetric.TRANSITION_DURATION, Part.FADER_RECOVERY)
+        # Transitions may have gone unfound. That is one metric's failure; the others' values hold.
+        if bugs := sum(fact.metric in FINDING for fact in self._failures):
+            missing["bugs_in_finding_transitions"] = bugs
+        failure = self._failure(*FINDING) if name is MixMetric.TRANSITION_DURATION else None
         if not usable:
             evidence = self._supported(name)
-            failure = failure or self._failure(name, *DEFINITIONS[name].relies_on)
+            failure = self._failure(name, *FINDING, *DEFINITIONS[name].relies_on)
         return self._metric(
             name,
             None if failure else evidence,
@@ -120,11 +124,9 @@ class _Run:
         evidence = _joint(each.evidence for each in changes or stated) or _joint(
             kind for kind, seconds in watched.items() if seconds
         )
-        failure = self._failure(name, MixMetric.TRANSITION_DURATION, Part.FADER_RECOVERY)
+        failure = self._failure(name, Part.FADER_RECOVERY)
         if evidence is not Evidence.DECLARED:
-            failure = failure or self._failure(Part.ESTIMATOR)
-        if evidence is None and self._layout.decks:
-            evidence = Evidence.ESTIMATED
+            failure = failure or self._failure(Part.ESTIMATOR, MixMetric.TRANSITION_DURATION)
         sizes = [abs(bpm) for bpm in _known(changes, "change_bpm")]
         value = distribution(sizes) | {
             "count": len(changes),

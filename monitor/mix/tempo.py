@@ -50,7 +50,7 @@ class TempoWatch:
         booth = self._booth
         for tap, deck in booth.decks.items():
             event = deck.transport(booth.now_s)
-            if presence := booth.blends.presence.get(tap):
+            if presence := booth.presence(tap):
                 audible = presence.audible and presence.until_s > booth.now_s - 1
             else:
                 audible = bool(event and event.playing and booth.windows.on_air(tap, booth.now_s))

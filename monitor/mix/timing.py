@@ -4,8 +4,9 @@ import math
 
 import numpy as np
 
+from monitor.estimate.results import BeatOffset
 from monitor.metric import Evidence
-from monitor.mix.facts import Why
+from monitor.mix.facts import Flaw, Why
 from monitor.mix.motion import Motion
 from monitor.mix.phase import Beats, events_over, pair_over
 from monitor.mix.scene import Finding, Scene, Side
@@ -13,13 +14,15 @@ from monitor.taps import Tap
 
 ESTIMATE_ERROR_MS = 3.0
 """What a confident estimate from audio is good to. Declared positions must be tighter to win."""
+MAX_DISAGREEMENT_MS = 50.0
+"""No grid sits this far from its track's onsets."""
 TEMPO_WINDOW_S = 8.0
 PHRASE_CONTEXT_S = 4.0
 LOOK_BACK_S = np.array([0.0, 0.001, 0.05, 0.1, 0.2, 0.3])
 """A deck that is cut has stopped by the time the transition starts."""
 
 
-def beat_error(scene: Scene, doubted: set[Tap]) -> Finding:
+def beat_error(scene: Scene, doubted: set[Tap], bpm: float | None) -> Finding:
     if scene.is_cut:
         return Finding(Why.CUT)
     declared = Finding(Why.POSITIONS_DISAGREE) if doubted else _declared_beat_error(scene)
@@ -35,10 +38,27 @@ def beat_error(scene: Scene, doubted: set[Tap]) -> Finding:
             return Finding(Why.NOT_CONFIDENT if scene.ear.estimator else Why.FAILED)
         return declared
     cross_check = {"beat_error_audio_ms": round(heard.error_ms, 2)}
+    flaw = None
     if declared.uncertainty is not None and declared.uncertainty <= ESTIMATE_ERROR_MS:
-        return Finding(declared.outcome, declared.fields | cross_check, declared.uncertainty)
+        if not (bpm and _contradicts(heard, declared, bpm)):
+            return Finding(declared.outcome, declared.fields | cross_check, declared.uncertainty)
+        flaw = Flaw.PHASE_DISAGREES_WITH_AUDIO
     fields = _beat_fields(heard.error_ms, heard.offset_ms, heard.anchors)
-    return Finding(Evidence.ESTIMATED, fields | cross_check, ESTIMATE_ERROR_MS)
+    return Finding(Evidence.ESTIMATED, fields | cross_check, ESTIMATE_ERROR_MS, flaw)
+
+
+def _contradicts(heard: BeatOffset, declared: Finding, bpm: float) -> bool:
+    """Off-beats can put an estimate half a beat out, so that much apart is no contradiction.
+    Decks that drift through each other have no one offset to compare."""
+    apart_ms = math.remainder(heard.offset_ms - declared.fields["beat_offset_ms"], 30_000 / bpm)
+    steady = all(
+        error_ms - abs(offset_ms) < MAX_DISAGREEMENT_MS / 2
+        for error_ms, offset_ms in (
+            (heard.error_ms, heard.offset_ms),
+            (declared.fields["beat_error_ms"], declared.fields["beat_offset_ms"]),
+        )
+    )
+    return steady and abs(apart_ms) > MAX_DISAGREEMENT_MS
 
 
 def _declared_beat_error(scene: Scene) -> Finding:

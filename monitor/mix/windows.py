@@ -30,7 +30,12 @@ class Window:
     heard: Blend | None = None
     opened: TransitionDeclared | None = None
     closed: TransitionDeclared | None = None
-    superseded: bool = False
+    superseded_s: float | None = None
+    """When another `start` for its decks came, with this one not ended."""
+
+    @property
+    def superseded(self) -> bool:
+        return self.superseded_s is not None
 
     @property
     def decks(self) -> tuple[Tap, Tap]:
@@ -109,7 +114,7 @@ class Windows:
             if window.awaits_end and set(window.decks) == set(decks):
                 if window.decks == decks and abs(event.t - window.start_s) <= REPEAT_S:
                     return None
-                window.superseded = True
+                window.superseded_s = event.t
                 if window.heard and window.heard.end_s is None:
                     still_heard = window.heard if window.decks == decks else None
                     window.heard = None
@@ -125,9 +130,11 @@ class Windows:
         """False if nothing had started that this could end."""
         for window in reversed((*self._done, *self.pending)):
             fits = window.decks == (event.outgoing, event.incoming) and window.start_s <= event.t
-            unended = window.awaits_end or not (window.opened or window.closed)
+            # The next transition's `start` may have been sent just ahead of this `end`.
+            in_time = window.superseded_s is None or event.t <= window.superseded_s + REPEAT_S
+            unended = in_time and not window.closed
             if fits and unended and (window.opened or self._heard_at(window, event.t)):
-                window.closed = event
+                window.closed, window.superseded_s = event, None
                 self._reopen(window)
                 return True
         return False

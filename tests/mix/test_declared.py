@@ -280,3 +280,40 @@ def test_the_next_run_knows_what_was_playing():
     carried = play(MASTER[: 4 * RATE], events, config).mix.carry(4.0)
     blend = play(MASTER, [*carried, *window(12.035, 20)], config).transition
     assert (blend.beat_offset_ms, blend.phrase_error_beats) == approx((15, 8), abs=0.01)
+
+
+def test_the_order_of_transition_events_with_one_stamp_does_not_matter():
+    events = [*window(5, 12), *window(12, 20, B, A), *window(25, 25)]
+    for order in (events, events[::-1]):
+        played = declared(blend=order)
+        assert played.edges == [(A, B, 5, 12), (B, A, 12, 20), (A, B, 25, 25)]
+        assert played.flaws == []
+
+
+@pytest.mark.parametrize(("last_s", "anchors"), [(10, None), (20, 12)])
+def test_positions_do_not_run_on_once_telemetry_falls_silent(last_s, anchors):
+    stamp = {"source": "mixxx", "on_arrival": True}
+    events = reports(A, lambda t: t, **stamp) + reports(B, lambda t: t - 0.01, **stamp)
+    played = play(
+        MASTER,
+        [track(A), track(B), *(event for event in events if event.t < last_s), *BLEND],
+        wiring(0),
+        watch=[30],
+    )
+    assert played.transition.beat_anchors == anchors
+    assert played.states[30].beat_offset_ms is None and played.states[30].decks[A].playing is None
+    assert played.metrics["tempo_change"].eligible["audible_deck_s"] <= 2 * (last_s + 2)
+    assert not any(isinstance(event, Transport) for event in played.mix.carry(40))
+
+
+@pytest.mark.parametrize(
+    ("claimed", "error_ms", "flaws"),
+    [(0.02, 20, []), (0.24, 240, []), (0.13, 10, [Flaw.PHASE_DISAGREES_WITH_AUDIO])],
+)
+def test_positions_far_from_the_beats_that_were_heard_are_excluded(claimed, error_ms, flaws):
+    played = play(drums(late=0.01), [track(A), track(B), runs(A), runs(B, -claimed), *BLEND])
+    assert played.transition.beat_error_ms == approx(error_ms, abs=1)
+    assert played.flaws == flaws
+    assert played.metrics["beat_error"].exclusions.get("phase_disagrees_with_audio", 0) == len(
+        flaws
+    )

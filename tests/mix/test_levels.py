@@ -26,8 +26,8 @@ def music(hz, seed):
     return 0.6 * kicks + without_bass(noise(SECONDS, seed, level=0.05))
 
 
-def without_bass(audio, order=4):
-    return signal.sosfilt(signal.butter(order, 200, "high", fs=RATE, output="sos"), audio)
+def without_bass(audio, order=4, hz=200):
+    return signal.sosfilt(signal.butter(order, hz, "high", fs=RATE, output="sos"), audio)
 
 
 def mixed(swap_order=None):
@@ -52,6 +52,14 @@ def test_bass_overlap_tells_a_swap_from_two_basses_in_loud_and_quiet_music(level
 
     assert overlap(None) > 12
     assert overlap(4) < 1 and overlap(2) < 1
+
+
+def test_a_gentle_filter_is_a_swap_only_where_both_decks_trade_their_bass():
+    first, second = (music(90, seed) + without_bass(noise(SECONDS, seed)) for seed in (0, 1))
+    leaving = first * (1 - SWAP) + without_bass(first, 2, 120) * SWAP
+    coming = second * SWAP + without_bass(second, 2, 120) * (1 - SWAP)
+    assert play(summed(leaving * OUT, coming * IN)).transition.bass_overlap_s < 1
+    assert play(summed(leaving * OUT, second * IN)).transition.bass_overlap_s > 10
 
 
 def test_energy_continuity_is_the_step_and_the_dip():
@@ -107,6 +115,16 @@ def test_the_peak_of_the_sum_is_seen_through_the_masters_gain_and_ceiling(hold, 
     audio = np.column_stack([hold(sum(decks) * gain), *decks]).astype(np.float32)
     expected = 20 * np.log10(np.abs(sum(decks)).max() * gain)
     assert sum_peak_dbfs(play(audio, finish=False).facts) == approx(expected, abs=0.02)
+
+
+@pytest.mark.parametrize("lag", [0, 1, 300, -40])
+def test_the_peak_of_the_sum_follows_a_hand_on_the_gain_of_a_delayed_master(lag):
+    decks = [noise(12, seed, level=0.05) for seed in (0, 1)]
+    unclamped = sum(decks) * fader(12, (8.03, 1), (8.2, 9), (8.35, 1))
+    audio = np.column_stack([np.roll(unclamped.clip(-1, 1), lag), *decks]).astype(np.float32)
+    played = play(audio, finish=False)
+    assert sum_peak_dbfs(played.facts) == approx(20 * np.log10(np.abs(unclamped).max()), abs=0.3)
+    assert played.facts == play(audio, finish=False, group=3).facts
 
 
 def test_there_is_no_peak_of_the_sum_where_the_master_is_something_else():

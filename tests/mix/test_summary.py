@@ -10,6 +10,7 @@ from monitor.estimate.estimator import Estimator
 from monitor.events import Phrase, Track, Transport
 from monitor.metric import Evidence
 from monitor.mix import measure
+from monitor.mix.blends import Blends
 from monitor.mix.facts import MetricFailed, MixFact, MixMetric, TempoChanged
 from monitor.mix.ramps import Ramps
 from monitor.mix.summary import transitions
@@ -45,7 +46,9 @@ def test_with_the_master_alone_every_metric_says_what_it_lacks():
 
 def test_two_decks_and_no_transition_is_a_count_of_nothing_and_no_number():
     played = play(set_of(5, [(0, 5)], []))
-    assert unavailable(played) == {"phrase_error"}
+    # Noise has no tempo, so nothing shows that it never changed.
+    assert unavailable(played) == {"phrase_error", "tempo_change"}
+    assert played.metrics["tempo_change"].missing["no_tempo_heard_s"] == 5
     for name in ("beat_error", "bass_overlap", "energy_continuity", "transition_duration"):
         value = played.metrics[name].value
         assert (value["count"], value["median"]) == (0, None)
@@ -86,6 +89,22 @@ def test_a_bug_in_one_metric_makes_only_that_one_missing(monkeypatch, owner, nam
     assert "ZeroDivisionError: a bug" in played.metrics[metric].reason
     assert [failure.metric for failure in played.all(MetricFailed)] == [metric]
     assert played.mix.snapshot().totals.failures == {metric: 1}
+
+
+def test_a_bug_in_hearing_transitions_spares_the_declared_ones(monkeypatch):
+    monkeypatch.setattr(Blends, "step", broken)
+    played = play(AUDIO, EVENTS, bugs=True)
+    assert unavailable(played) == {"transition_duration"}
+    assert played.metrics["beat_error"].missing["bugs_in_finding_transitions"] == 1
+    assert unavailable(play(AUDIO, bugs=True)) == set(MixMetric)
+
+
+def test_a_bug_in_measuring_one_transition_spares_the_next(monkeypatch):
+    scenes = iter([broken, measure._scene])
+    monkeypatch.setattr(measure, "_scene", lambda *args: next(scenes)(*args))
+    played = play(AUDIO[:, :1], [*EVENTS[:-2], *window(5, 10), *window(15, 20, B, A)], bugs=True)
+    assert played.edges == [(B, A, 15, 20)]
+    assert played.metrics["beat_error"].value["count"] == 1
 
 
 def test_a_bug_in_the_estimator_costs_only_what_needs_it(monkeypatch):
