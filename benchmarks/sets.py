@@ -16,6 +16,7 @@ from scipy import signal
 
 RATE = 48_000
 MAX_RATE_CHANGE = 0.085
+SILENT = 1e-3
 DECK_RMS = 0.07
 BASS_HZ = 200
 
@@ -147,8 +148,9 @@ def play(
 
 @lru_cache(maxsize=12)
 def _whole_bars(track: Track) -> tuple[np.ndarray, np.ndarray, int]:
-    """Stereo audio from the first beat to the last bar line, its power, and its rate."""
+    """Stereo audio from the first beat to the last sounding bar line, its power, and its rate."""
     source, rate = soundfile.read(track.path, dtype="float32", always_2d=True)
+    source = source[: np.flatnonzero(np.abs(source[:, 0]) > SILENT)[-1] + 1]
     beat = 60 / track.bpm * rate
     bars = int((len(source) - track.beat_s * rate) / beat + 0.1) // 4
     loop = source[:, [0, -1]].take(
