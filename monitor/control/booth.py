@@ -18,7 +18,7 @@ from monitor.control.ports import ControlPort, match_port
 from monitor.control.surface import WAIT_S, Heard, Surface
 from monitor.control.tally import Tally
 from monitor.control.timeline import Timeline, Timer
-from monitor.events import Autopilot, Heartbeat, Midi, Osc, OwnerDeclared, Port
+from monitor.events import Autopilot, Heartbeat, Midi, Osc, Owner, OwnerDeclared, Port
 from monitor.taps import Tap
 
 __all__ = ["Control", "ControlEvent", "match_port"]
@@ -206,7 +206,8 @@ class Control:
         self._rules.reach(heard.t + WAIT_S)
         if spec.kind is Kind.HANDBACK:
             self._rules.hand_back(touch)
-        elif heard.tracker.pause_s:
+        elif heard.tracker.pause_s and self._rules.owner is not Owner.HUMAN:
+            # A human who has the set gets the benefit of the doubt, or one spell could count twice.
             self._doubts.hold(heard.tracker, touch, heard.t, heard.tracker.pause_s)
         else:
             self._rules.gesture(touch, heard.t)

@@ -35,7 +35,7 @@ class Doubts:
     def hear(self, tracker: Tracker, t: float) -> None:
         if doubt := self._open.get(tracker):
             doubt.heard_s = t
-            if t - doubt.touch.t > NUDGE_S:
+            if t - doubt.touch.t > NUDGE_S or tracker.is_pot:
                 del self._open[tracker]
 
     def forget(self, port: str) -> None:

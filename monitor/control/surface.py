@@ -24,7 +24,7 @@ from monitor.control.address import (
 from monitor.control.controls import UNKNOWN, ControlMap, ControlSpec, Kind
 from monitor.control.facts import ControlMemory
 from monitor.control.midi import TOP
-from monitor.control.motion import JITTER_STEPS
+from monitor.control.motion import JITTER_STEPS, LONGEST_PAUSE_S
 from monitor.control.tracker import Tracker
 
 WAIT_S = 0.02
@@ -34,10 +34,8 @@ RESTED_S = 0.25
 """A dump speaks of controls that were quiet; a hand sends one control again and again."""
 POLLED_S = 0.06
 """Some controllers dump their state many times a second, so less will do for an unchanged value."""
-DUMP_CONTROLS = 2
-"""Two hands may start together too, but their next messages show them up."""
-DUMP_BESIDE_PRESS = 3
-"""A press has no next message but its release, so it takes more to put it in doubt."""
+DUMP_CONTROLS = 3
+"""One more than a person has hands."""
 CHORD_PADS = 4
 """More buttons than this at once may be a dump, so their release has to confirm them."""
 NEIGHBOURS = 4
@@ -57,6 +55,8 @@ class Heard:
     value: int
     rested: bool
     cued: bool
+    woke: bool
+    """It follows a longer pause than any within a move."""
     paired: bool = False
     selects: bool = False
     """It only chose the NRPN that the next message sets."""
@@ -92,7 +92,7 @@ class Surface:
         tracker = self._trackers.get(address) or self._track(address)
         gap = t - tracker.heard_s
         rested = gap > (POLLED_S if value == tracker.heard else RESTED_S)
-        heard = Heard(t, tracker, value, rested, cued)
+        heard = Heard(t, tracker, value, rested, cued, woke=gap > LONGEST_PAUSE_S)
         tracker.heard_step = 0 if tracker.heard is None else value - tracker.heard
         tracker.heard_s, tracker.heard = t, value
         if tracker.partner:
@@ -199,8 +199,9 @@ class Surface:
         reports = len(self._reports) - bisect_left(self._reports, since)
         crowd = reports + len(self._presses) - bisect_left(self._presses, since)
         if _is_press(heard):
-            return (reports > 0 and crowd >= DUMP_BESIDE_PRESS) or crowd > CHORD_PADS
-        return crowd >= DUMP_CONTROLS
+            return (reports > 0 and crowd >= DUMP_CONTROLS) or crowd > CHORD_PADS
+        # A slow dump opens with one neighbour in sight. Two hands show in their next messages.
+        return crowd >= DUMP_CONTROLS or (heard.woke and crowd > 1)
 
 
 def _is_press(heard: Heard) -> bool:

@@ -72,6 +72,11 @@ class Tracker:
             return self._slide(t, value, reported)
         return None if reported else self._turn(t, value, cued)
 
+    @property
+    def is_pot(self) -> bool:
+        """Its values have ruled out a knob that clicks. A platter that spins up wobbles too."""
+        return (self._ticks.absolute or self._ticks.wobbles) and not self._motor.cued
+
     def weigh_pairing(self, low: "Tracker | None") -> None:
         """This high byte came with a low one, or without."""
         two_hands = low is None or (self.heard_step and 0 < abs(low.heard_step) <= OWN_STRIDE)

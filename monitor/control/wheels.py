@@ -41,7 +41,7 @@ class Ticks:
         self._gap = inf
         self._value = -TOP
         self._spins = self._clicks = self._same = self._handlike = 0
-        self._wobbles = self._proven = False
+        self.wobbles = self._proven = False
         self.absolute = False
         self.pause_s = 0.0
         """Above 0, the last gesture may be a keep-alive, and only such a pause confirms it."""
@@ -57,7 +57,7 @@ class Ticks:
             return None
         single = value in ONE_TICK and before in ONE_TICK
         if gap > SPIN_GAP_S and not single and 0 < abs(value - before) <= JITTER_STEPS:
-            self._wobbles = True  # a wheel that turns this slowly sends single ticks
+            self.wobbles = True  # a wheel that turns this slowly sends single ticks
         self._count_spin(t, gap, value == before)
         self._count_click(t, gap if single else inf, abs(value - before))
         return None if self.absolute else self._verdict(t)
@@ -83,9 +83,9 @@ class Ticks:
 
     def _verdict(self, t: float) -> float | None:
         if self._spins >= SPIN_REPEATS:
-            self._wobbles, self.pause_s = False, 0.0
+            self.wobbles, self.pause_s = False, 0.0
             return self._spin_start
-        if self._clicks < CLICK_REPEATS or self._wobbles or t - self._same_since > MACHINE_S:
+        if self._clicks < CLICK_REPEATS or self.wobbles or t - self._same_since > MACHINE_S:
             return None
         # Faders rest at the top of their travel, and some repeat that value at any pace.
         sure = self._handlike > 1 and self._value != TOP

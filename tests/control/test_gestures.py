@@ -148,6 +148,7 @@ NOISES = {
     ],
     "a quick keep-alive from the start": stream(0.2, 0.2, 70, [65] * 200),
     "a fader that repeats its top value": stream(5, 0.1, 7, [127] * 200),
+    "a short wobble at the top": stream(5, 0.1, 7, [127] * 6 + [126, 127]),
     "a keep-alive that is unplugged": [
         *stream(30, 1, 70, [1] * 8),
         Port(t=37.5, port=DJ, connected=False),
@@ -233,6 +234,17 @@ def test_a_platter_that_starts_unprompted_misleads_only_once(kind):
     events = [*stream(10, 0.035, 34, [65] * 2100), act(81), *stream(90, 0.02, 34, [65] * 50)]
     night = play(events, mappings={DJ: ControlMap(controls={"ch1 cc 34": ControlSpec(kind=kind)})})
     assert night.spans[1:] == [("human", "takeover", 10), ("ai", "handback", 81)]
+
+
+def test_a_jog_that_answers_the_ai_is_part_of_the_same_takeover():
+    events = [*tap(20), AI_PLAYS, *stream(30, 0.02, 34, [65] * 100), act(31)]
+    assert play(events).starts == [20]
+
+
+@pytest.mark.parametrize(("gap", "values"), [(0.3, range(0, 90, 9)), (0.1, [1] * 9)])
+def test_two_slow_hands_in_step_are_no_dump(gap, values):
+    (start,) = play(stream(30, gap, 19, values) + stream(30, gap, 20, values)).starts
+    assert 30 <= start <= 30 + gap
 
 
 def test_a_long_spin_keeps_the_human_in_charge():
