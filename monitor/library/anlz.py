@@ -18,6 +18,9 @@ PATH_OFFSET = 16
 
 
 def analysis_files(folder: Path) -> list[Path]:
+    """The .DAT files under a folder. One of them may stand in for it."""
+    if folder.is_file():
+        return [folder]
     return sorted(folder.rglob("[Aa][Nn][Ll][Zz]*.[Dd][Aa][Tt]"))
 
 

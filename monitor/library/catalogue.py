@@ -90,6 +90,9 @@ class Catalogue:
 
     def _by_title(self, title: str) -> list[Listing]:
         found = [shelf.titled(title) for shelf in self._shelves] if title.strip() else []
+        # A real title counts before a file's name that stands in for one.
+        titled = [[listing for listing in on_shelf if listing.title] for on_shelf in found]
+        found = titled if any(titled) else found
         listings = [listing for on_shelf in found for listing in on_shelf]
         names = {file_name(listing.location) for listing in listings}
         if len(names) != 1 or any(len(on_shelf) > 1 for on_shelf in found):
@@ -98,7 +101,9 @@ class Catalogue:
         for shelf in self._shelves:
             shelf.refresh(listings[0].location)
         by_path = self._by_path(listings[0].location)
-        return listings + [listing for listing in by_path if not listing.title]
+        return listings + [
+            listing for listing in by_path if not (listing.title or listing in listings)
+        ]
 
     def _why_not(self, location: str, title: str) -> str:
         if not self._shelves:

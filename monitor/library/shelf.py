@@ -20,6 +20,7 @@ READERS: dict[str, Reader] = {
     ".db": read_mixxx,
     ".xml": read_rekordbox,
     ".nml": read_traktor,
+    ".dat": read_anlz,
 }
 
 
@@ -62,7 +63,7 @@ class Shelf:
             for listing in self._read(self._path):
                 if name := file_name(listing.location):
                     by_name[name].append(listing)
-                    for title in {listing.title, f"{listing.artist} - {listing.title}"}:
+                    for title in _titles(listing, name):
                         by_title[folded(title)].append(listing)
             self._by_name, self._by_title, self._version = by_name, by_title, version
         self.problem = None
@@ -83,6 +84,13 @@ def shared_depth(one: str, other: str) -> int:
     """How many steps two paths share, counted back from the file's name."""
     pairs = zip(reversed(_steps(one)), reversed(_steps(other)), strict=False)
     return len(list(takewhile(lambda pair: pair[0] == pair[1], pairs)))
+
+
+def _titles(listing: Listing, name: str) -> set[str]:
+    """A track with no title goes by its file's name, as DJ software shows it."""
+    if not listing.title:
+        return {name.rpartition(".")[0] or name}
+    return {listing.title, f"{listing.artist} - {listing.title}"}
 
 
 def _steps(location: str) -> list[str]:

@@ -25,7 +25,8 @@ STEP_RANGE_DB = (-12.0, 6.0)
 """About the usual share of bass. The limits keep one empty beat from passing for a step."""
 FADED_DB = 30.0
 """A deck this far under its loudest shows nothing of its EQ."""
-TOGETHER_READINGS = READINGS_PER_S
+SWAP_READINGS = 25
+"""How far from the middle of a swap each deck's own step may lie."""
 
 
 class _Levels(NamedTuple):
@@ -51,13 +52,9 @@ def bass_overlap(scene: Scene, bpm: float | None) -> Finding:
     outgoing, incoming = (_smoothed(scene, side, beat) for side in scene.sides)
     mix = float(outgoing.power.mean() + incoming.power.mean())
     both = _plays(outgoing, mix, scene.rules) & _plays(incoming, mix, scene.rules)
-    falls_db, rises_db = -_steps_db(outgoing), _steps_db(incoming)
-    if len(both) and min(falls_db.max(), rises_db.max()) > scene.rules.bass_swap_db:
-        # A gentle filter lowers the bass no more than an arrangement does. But two arrangements
-        # seldom trade their basses at one moment.
-        fall, rise = falls_db.argmax(), rises_db.argmax()
-        if abs(fall - rise) <= TOGETHER_READINGS:
-            both[:rise] = both[fall:] = False
+    if swap := _swap(outgoing, incoming, scene.rules):
+        rise, fall = swap
+        both[:rise] = both[fall:] = False
     seconds = min(int(both.sum()) / READINGS_PER_S, round(scene.end_s - scene.start_s, 3))
     return Finding(evidence, {"bass_overlap_s": seconds})
 
@@ -79,6 +76,21 @@ def _plays(deck: _Levels, mix: float, rules: Mix) -> NDArray[np.bool_]:
     not_cut = low * power[full].sum() > power * low[full].sum() * _ratio(rules.bass_cut_db)
     not_buried = low > mix * _ratio(rules.bass_buried_db)
     return np.asarray(not_faded & not_cut & not_buried)[CONTEXT:-CONTEXT]
+
+
+def _swap(outgoing: _Levels, incoming: _Levels, rules: Mix) -> tuple[int, int] | None:
+    """The readings at which the incoming bass rose and the outgoing one fell, if they were traded.
+
+    A gentle filter lowers the bass no more than an arrangement does. But two arrangements seldom
+    trade their basses at one moment.
+    """
+    rises_db, falls_db = _steps_db(incoming), -_steps_db(outgoing)
+    traded_db = np.minimum(rises_db, falls_db)
+    if not (traded_db > rules.bass_swap_db).any():
+        return None
+    middle = int(traded_db.argmax())
+    near = slice(max(0, middle - SWAP_READINGS), middle + SWAP_READINGS)
+    return near.start + int(rises_db[near].argmax()), near.start + int(falls_db[near].argmax())
 
 
 def _steps_db(deck: _Levels) -> Series:

@@ -35,6 +35,8 @@ EXCLUDED = {
 """Left out by the definition. Every other reason is missing data."""
 FINDING = (MixMetric.TRANSITION_DURATION, Part.WINDOWS, Part.FADER_RECOVERY)
 """All that it takes to find transitions."""
+NO_TIME = DeckTime(t=0, declared_s=0, estimated_s=0, unwatched_s=0)
+UNMATCHED = "No pre-fader deck was found in the master; `setwatch check` tests the wiring. "
 
 
 def transitions(facts: Iterable[object]) -> list[Transition]:
@@ -85,6 +87,9 @@ class _Run:
         self._flaws = Counter(fact.flaw for fact in facts if isinstance(fact, Rejected))
         self._failures = [fact for fact in facts if isinstance(fact, MetricFailed)]
         self._gap_s = digest.gap_s
+        self._times = [fact for fact in facts if isinstance(fact, DeckTime)]
+        self._unmatched = bool(config.taps.pre_fader) and not self._times
+        """No pre-fader deck was ever found in the master, so no transition could have been."""
 
     def of_transitions(self, name: MixMetric) -> Metric:
         usable = [each for each in self._measured if name in each.evidence]
@@ -118,8 +123,7 @@ class _Run:
         latest = {(f.deck, f.start_s): f for f in self._facts if isinstance(f, TempoChanged)}
         stated = list(latest.values())
         changes = sorted((each for each in stated if each.audible), key=lambda each: each.start_s)
-        times = [fact for fact in self._facts if isinstance(fact, DeckTime)]
-        time = times[-1] if times else DeckTime(t=0, declared_s=0, estimated_s=0, unwatched_s=0)
+        time = self._times[-1] if self._times else NO_TIME
         watched = {Evidence.DECLARED: time.declared_s, Evidence.ESTIMATED: time.estimated_s}
         evidence = _joint(each.evidence for each in changes or stated) or _joint(
             kind for kind, seconds in watched.items() if seconds
@@ -175,7 +179,7 @@ class _Run:
 
     def _supported(self, name: MixMetric) -> Evidence | None:
         """The evidence that a metric with no values would have had, going by the wiring."""
-        two_decks = len(self._layout.decks) >= 2
+        two_decks = len(self._layout.decks) >= 2 and not self._unmatched
         levels = Evidence.ESTIMATED if self._config.taps.pre_fader else Evidence.MEASURED
         declared = bool(self._statuses)
         match name:
@@ -205,7 +209,7 @@ class _Run:
         definition = DEFINITIONS[name]
         flaws = {flaw.value: self._flaws[flaw] for flaw in definition.flaws if self._flaws[flaw]}
         lookups = flaws.pop(Flaw.LOOKUP_FAILED.value, 0)
-        reason = definition.needs
+        reason = UNMATCHED * self._unmatched + definition.needs
         if failure:
             reason = f"A bug in {failure.metric} stopped it ({failure.error}); please report that."
         return Metric(

@@ -136,6 +136,11 @@ def test_anlz_files_serve_alone():
     assert "no analysis" in look_up(catalogue, path="SIREN.wav").reason
 
 
+def test_one_anlz_file_is_a_library_and_its_track_goes_by_its_files_name():
+    found = look_up([library("rekordbox/USBANLZ/P016/0000875E/ANLZ0000.DAT")], title="Demo Track 1")
+    assert (found.bpm, len(found.phrases)) == (128, 19)
+
+
 def test_phrases_are_numbered_on_the_senders_grid():
     own = {"bpm": 64, "first_beat_s": 0.025 + 4 * 60 / 128, "key": "Am"}
     found = look_up([library("rekordbox/USBANLZ")], path=DEMO, **own)

@@ -90,6 +90,12 @@ def test_a_deck_that_is_only_cued_is_not_audible(swap_order, lag, ceiling):
     assert played.metrics["bass_overlap"].evidence is Evidence.ESTIMATED
 
 
+def test_pre_fader_decks_that_never_reach_the_master_give_no_count_of_transitions():
+    audio = np.column_stack([noise(4, seed) for seed in range(3)])
+    metric = play(audio, config=wiring(2, Fader.PRE)).metrics["transition_duration"]
+    assert metric.value is None and "found in the master" in metric.reason
+
+
 def test_drums_that_both_tracks_share_do_not_hide_the_incoming_deck():
     hit = noise(0.5, level=0.3) * np.exp(-np.arange(RATE // 2) / RATE * 20)
     first = np.tile(hit, 2 * SECONDS) + noise(SECONDS, 1, level=0.003)
