@@ -41,6 +41,7 @@ from tests.rig import Rig
 
 LONGEST_LIFE_S = 2.5
 STALL_S = 10
+MAX_GROWTH_MB = 100
 WARM_UP_S = 30  # the clips' history takes this long to fill
 
 
@@ -155,6 +156,7 @@ def week(folder, days=7, day_s=DAY_S, rate=8000, record=0):
     ):
         daemon.Daemon(config, lambda: config, folder, Mode.DEMO, held).watch(lambda: source, stop)
 
+    assert source.days[-1]["memory_mb"] < source.days[0]["memory_mb"] + MAX_GROWTH_MB, source.days
     counted = {"runs": 0, "takeovers": 0, "transitions": 0}
     runs, played_s, owner = files.runs(), 0.0, None
     for run in runs:

@@ -77,8 +77,8 @@ class Daemon:
             return None
         self._source = open_source()
         self._held.callback(self._source.close)
-        self._begin(None, None)
         gc.freeze()  # all of start-up's objects would otherwise be scanned again and again
+        self._begin(None, None)
         sys.setswitchinterval(SWITCH_INTERVAL_S)
         self._outputs.open(self._state())
         self._systemd.ready()
@@ -183,6 +183,7 @@ class Daemon:
         self._earlier_clips += self._run.session.keeper.dropped_clips
         self._earlier_entries += self._run.session.run.backlog.lost.total()
         self._begin(self._run.engine.carry, self._run.id)
+        gc.collect()  # the old engine is large and has cycles, and a steady loop seldom collects
 
     def _begin(self, carry: Carry | None, previous_run: str | None) -> None:
         origin = Origin(self._mode, previous_run=previous_run)

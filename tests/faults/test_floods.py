@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+from functools import partial
 
 import pytest
 
@@ -21,8 +22,8 @@ os.set_blocking(full, True)
 os.dup2(full, 2)
 """
 BUGGY_METRIC = """
-from monitor.mix import measure
-measure.energy_continuity = lambda scene: 1 / 0
+from monitor.mix.tempo import TempoWatch
+TempoWatch.tick = lambda self: 1 / 0
 """
 
 
@@ -45,11 +46,8 @@ def test_floods_and_stalled_readers_lose_no_audio_no_midi_and_no_takeover(tmp_pa
             state = booth.await_state(
                 lambda state: state["control"]["ports"]["robot"]["messages"] == len(sweep)
             )
-            for reason in ("invalid", "overload"):
-                wait_until(
-                    lambda: booth.metric("setwatch_refused_events_total", reason=reason),  # noqa: B023
-                    f"a refusal for {reason}",
-                )
+            refused = partial(booth.metric, "setwatch_refused_events_total")
+            wait_until(lambda: refused(reason="invalid") and refused(reason="overload"), "refusals")
             assert booth.memory_mb() < memory_mb + 200
         assert state["health"]["dropped_midi"] == 0
         assert booth.metric("setwatch_queue_drops_total", queue="announcements") == 0
@@ -61,24 +59,18 @@ def test_floods_and_stalled_readers_lose_no_audio_no_midi_and_no_takeover(tmp_pa
 
 
 def test_a_bug_in_one_metric_makes_it_missing_and_stops_nothing_else(tmp_path, rig):
-    blend = {"type": "transition", "from": "deck1", "to": "deck2"}
-    config = {"mix": {"energy_window_s": 1}}
-    with Booth(tmp_path, rig, config, at_startup(tmp_path, BUGGY_METRIC)) as booth:
-        for phase in ("start", "end"):
-            booth.push(blend | {"phase": phase})
-        booth.wait_for("transition", status="measured")
+    with Booth(tmp_path, rig, env=at_startup(tmp_path, BUGGY_METRIC)) as booth:
+        booth.await_state(lambda state: state["mix"]["totals"]["failures"])
         booth.take_over()
         booth.raises(lambda: booth.player.load(8 * booth.music), "clipping")
         booth.raises(booth.player.pause, "silence")
         assert booth.metric("setwatch_metric_failures_total") == 1
         booth.stop()
-    assert [line["metric"] for line in booth.log() if line["level"] == "error"] == [
-        "energy_continuity"
-    ]
+    assert [line["metric"] for line in booth.log() if line["level"] == "error"] == ["tempo_change"]
     metrics = stored(booth.runs()[0]).metrics
-    assert metrics["energy_continuity"].value is None
-    assert "ZeroDivisionError" in metrics["energy_continuity"].reason
-    assert metrics["transition_duration"].evidence == "declared"
+    assert metrics["tempo_change"].value is None
+    assert "ZeroDivisionError" in metrics["tempo_change"].reason
+    assert metrics["human_takeover"].value["count"] == 1
 
 
 def test_it_runs_with_standard_error_closed(tmp_path):
