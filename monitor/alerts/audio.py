@@ -71,11 +71,6 @@ class AudioAlerts:
     def planned_until_s(self) -> float | None:
         return self._plans.until_s(self._now_s)
 
-    @property
-    def dropped_windows(self) -> int:
-        """Planned windows let go because too many sources had one open."""
-        return self._plans.dropped
-
     def hear(self, metered: Metered) -> list[AlertFact]:
         hops, first_hop, end_frame = metered.hops, metered.first_hop, metered.end_frame
         self._now_s = end_frame / self._rate

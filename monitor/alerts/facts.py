@@ -62,6 +62,8 @@ class PlannedWindow(Record, frozen=True, kw_only=True, tag="planned_window", tag
     start_s: float
     end_s: float
     source: str | None = None
+    dropped: bool = False
+    """Ended early, because too many windows were open."""
 
 
 AlertFact = Alert | Pause | PlannedWindow

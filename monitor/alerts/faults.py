@@ -11,6 +11,7 @@ RELEASE_S = 4.0  # overloads closer than this are one loud passage
 OVERLOAD_S = 0.00025  # so much overload in all is no stray
 MIN_OVERLOADS = 6  # samples, at low sample rates
 MIN_FLAT_TOPS = 8
+TURNED_DOWN_S = 1.0  # flat tops that outlast an overload by this are a fault of their own
 
 DEAD_RATIO = 10 ** (15 / 10)  # how far the working channel must be above the dead one
 DEAD_SHARE = 0.15  # of the hold: sparse music shows the fault only while a note sounds
@@ -27,9 +28,12 @@ def judge_peaks(watch: Any, hop: Any, clipping: Any, flat_tops: Any) -> None:
     if hop.overloads:
         note(watch, clipping, hop.overloads / max(OVERLOAD_S * watch.rate, MIN_OVERLOADS))
         raise_at(watch, clipping, 1.0)
-    elif hop.flat_tops and not clipping.raised:
+        if clipping.raised and not flat_tops.raised:
+            end(watch, flat_tops, watch.now_s)
+    elif hop.flat_tops:
         note(watch, flat_tops, float(hop.flat_tops))
-        raise_at(watch, flat_tops, float(MIN_FLAT_TOPS))
+        if not clipping.raised or watch.now_s - clipping.last_s >= TURNED_DOWN_S:
+            raise_at(watch, flat_tops, float(MIN_FLAT_TOPS))
     end_after(watch, clipping, RELEASE_S)
     end_after(watch, flat_tops, RELEASE_S)
 
@@ -37,7 +41,13 @@ def judge_peaks(watch: Any, hop: Any, clipping: Any, flat_tops: Any) -> None:
 @step
 def judge_balance(watch: Any, hop: Any, dead: Any, revival: Any) -> None:
     """Only sound on the dead channel is a recovery: silence and gaps say nothing about it."""
-    end_after(watch, revival, RHYTHM_S)
+    weak, strong = min(hop.left, hop.right), max(hop.left, hop.right)
+    side = LEFT if hop.left < hop.right else RIGHT
+    lopsided = weak < watch.threshold <= strong and strong > weak * DEAD_RATIO
+    shows_fault = lopsided and (dead.score == 0 or side == dead.variant)
+
+    # A bad cable crackles, but between the crackles the other side plays alone.
+    end_after(watch, revival, 0.0 if shows_fault else RHYTHM_S)
     if dead.score > 0:
         suspect = hop.left if dead.variant == LEFT else hop.right
         if suspect >= watch.threshold and not is_click(watch, hop):
@@ -49,10 +59,7 @@ def judge_balance(watch: Any, hop: Any, dead: Any, revival: Any) -> None:
         return
 
     end_after(watch, dead, DEAD_FORGET_S)
-    weak, strong = min(hop.left, hop.right), max(hop.left, hop.right)
-    side = LEFT if hop.left < hop.right else RIGHT
-    lopsided = weak < watch.threshold <= strong and strong > weak * DEAD_RATIO
-    if lopsided and (dead.score == 0 or side == dead.variant):
+    if shows_fault:
         dead.variant = side
         note(watch, dead, hop.frames / watch.rate)
         if watch.now_s - dead.first_s >= watch.dead_hold_s - EPSILON_S:

@@ -12,11 +12,10 @@ KEEP_S = 1.0  # past its end, so that the hop under way still sees a window
 
 
 class Plans:
-    """Holds MAX_WINDOWS; past that, the one that ends first stops holding back the alert."""
+    """Holds MAX_WINDOWS; past that, the one that would end first is ended at once."""
 
     def __init__(self, windows: Iterable[PlannedWindow] = ()) -> None:
         self.windows = list(windows)
-        self.dropped = 0
 
     def add(self, event: PlannedSilence, now_s: float) -> list[PlannedWindow]:
         """The windows that the event opens or changes."""
@@ -31,10 +30,7 @@ class Plans:
 
         window = PlannedWindow(t=now_s, start_s=start_s, end_s=end_s, source=event.source)
         self.windows.append(window)
-        if len(self.windows) > MAX_WINDOWS:
-            self.windows.remove(min(self.windows, key=lambda window: window.end_s))
-            self.dropped += 1
-        return [window]
+        return [window, self._drop(now_s)] if len(self.windows) > MAX_WINDOWS else [window]
 
     def until_s(self, now_s: float) -> float | None:
         """When the planned silence that is under way ends."""
@@ -50,6 +46,12 @@ class Plans:
             for window in self.windows
             if window.end_s > t
         )
+
+    def _drop(self, now_s: float) -> PlannedWindow:
+        window = min(self.windows, key=lambda window: window.end_s)
+        self.windows.remove(window)
+        end_s = min(max(now_s, window.start_s), window.end_s)
+        return replace(window, t=now_s, end_s=end_s, dropped=end_s < window.end_s)
 
     def _move_end(self, window: PlannedWindow, end_s: float, now_s: float) -> PlannedWindow:
         moved = replace(window, t=now_s, end_s=end_s)

@@ -2,7 +2,7 @@
 
 A pause starts at the first hop under the threshold. Hops over it form bursts, and a burst ends the
 pause, from its own start, only if it lifts the momentary loudness to the threshold and either
-lasts or is one of a rhythm of ticks. So edges are true to a hop, yet clicks and steps are silence.
+lasts or is one of a rhythm of ticks. So edges are true to a hop, yet clicks and pops are silence.
 """
 
 import math
@@ -14,7 +14,13 @@ from monitor.dsp.hops import MOMENTARY_HOPS
 from monitor.dsp.jit import step
 
 CLICK_S = 0.0002  # a click's energy fits in this time at its peak
-MIN_SOUND_HOPS = 5  # the K-weighting rings for up to four after a pop or a step of DC
+MAX_GAIN = 5.0  # of K-weighted power over a stereo peak's square; any more is the filter ringing
+MIN_SOUND_HOPS = 5  # the K-weighting rings for up to four after a step of DC
+DRUM_HOPS = 3  # a burst this long is a drum, which counts as two ticks and may wait twice as long
+POP_LOW_SHARE = 0.02  # a pop has more of its power in the low band than this, and a hi-hat less
+POP_POWER = 10.0  # times the threshold; weaker bursts may be the crests of a quiet bass note
+PULSE_GAP_S = 0.035  # the longest wait between the pulses of a note: about 25 Hz
+MIN_NOTE_S = 0.2
 RHYTHM_S = 0.8  # the longest wait between ticks of a rhythm: 75 BPM
 RHYTHM_TICKS = 3
 
@@ -74,37 +80,66 @@ def _excuse(watch: Any, silence: Any) -> bool:
 def _follow_sound(watch: Any, hop: Any, silence: Any) -> None:
     quiet = watch.quiet
     loud = hop.power >= watch.threshold
+    ringing = hop.power > MAX_GAIN * hop.peak * hop.peak
+    if hop.power > POP_POWER * watch.threshold and not ringing:
+        _pulse(watch, silence)
     if not quiet.paused:
         if not loud:
-            quiet.ticks = 0
+            quiet.rhythm = 0
             _begin_pause(watch)
         return
 
-    click = is_click(watch, hop)
-    quiet.powers[watch.hop % MOMENTARY_HOPS] = 0.0 if click else hop.power
-    if loud and not click:
-        if quiet.burst_hops == 0:
-            quiet.burst_start_s = watch.hop_start_s
+    stray = is_click(watch, hop) or ringing
+    quiet.powers[watch.hop % MOMENTARY_HOPS] = 0.0 if stray else hop.power
+    if quiet.burst_hops == 0:
+        quiet.burst_start_s = watch.hop_start_s
+        quiet.burst_power = quiet.burst_low_power = 0.0
+    quiet.burst_power += hop.power
+    quiet.burst_low_power += hop.low_power
+    if loud and not stray:
         quiet.burst_hops += 1
         if quiet.burst_hops >= MIN_SOUND_HOPS and _audible(watch):
             _end_pause(watch, silence, quiet.burst_start_s)
     elif quiet.burst_hops:
-        quiet.burst_hops = 0
-        if _audible(watch):
-            _tick(watch, silence)
+        _end_burst(watch, silence)
 
 
 @step
-def _tick(watch: Any, silence: Any) -> None:
-    """A burst too short to be sound by itself has just ended."""
+def _pulse(watch: Any, silence: Any) -> None:
+    """Clicks or pops in quick succession are a note, such as a low pulse wave."""
     quiet = watch.quiet
-    if quiet.ticks == 0 or quiet.burst_start_s - quiet.last_tick_s > RHYTHM_S:
-        quiet.ticks, quiet.first_tick_s = 0, quiet.burst_start_s
-    quiet.ticks += 1
+    if watch.hop_start_s - quiet.last_pulse_s > PULSE_GAP_S:
+        quiet.first_pulse_s = watch.hop_start_s
+    quiet.last_pulse_s = watch.now_s
+    if quiet.paused and watch.now_s - quiet.first_pulse_s >= MIN_NOTE_S:
+        _end_pause(watch, silence, max(quiet.first_pulse_s, quiet.start_s))
+
+
+@step
+def _end_burst(watch: Any, silence: Any) -> None:
+    """A burst too short to be sound by itself is a drum, a pop or a tick."""
+    quiet = watch.quiet
+    hops, quiet.burst_hops = quiet.burst_hops, 0
+    drum = hops >= DRUM_HOPS
+    thumps = quiet.burst_low_power > POP_LOW_SHARE * quiet.burst_power
+    if not drum and thumps and quiet.burst_power > POP_POWER * watch.threshold:
+        for back in range(hops + 1):
+            quiet.powers[(watch.hop - back) % MOMENTARY_HOPS] = 0.0
+    elif _audible(watch):
+        _tick(watch, silence, 2 if drum else 1)
+
+
+@step
+def _tick(watch: Any, silence: Any, weight: int) -> None:
+    quiet = watch.quiet
+    if quiet.burst_start_s - quiet.last_tick_s > weight * RHYTHM_S:
+        quiet.rhythm = 0
+    if not 0 < quiet.rhythm < RHYTHM_TICKS:
+        quiet.first_tick_s = quiet.burst_start_s
+    quiet.rhythm += weight
     quiet.last_tick_s = quiet.burst_start_s
-    if quiet.ticks >= RHYTHM_TICKS:
-        first = quiet.ticks == RHYTHM_TICKS
-        _end_pause(watch, silence, quiet.first_tick_s if first else quiet.burst_start_s)
+    if quiet.rhythm >= RHYTHM_TICKS:
+        _end_pause(watch, silence, quiet.first_tick_s)
         _begin_pause(watch)
 
 

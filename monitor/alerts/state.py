@@ -48,11 +48,15 @@ QUIET = np.dtype(
         ("heard_s", "f8"),
         ("uncounted_s", "f8"),  # unplanned, but sound may yet prove to have begun in it
         ("total_s", "f8"),
-        ("powers", "f8", (MOMENTARY_HOPS,)),  # the pause's latest hops, without clicks
+        ("powers", "f8", (MOMENTARY_HOPS,)),  # the pause's latest hops, without clicks and pops
         ("burst_hops", "i8"),
         ("burst_start_s", "f8"),
-        ("ticks", "i8"),
-        ("first_tick_s", "f8"),
+        ("burst_power", "f8"),
+        ("burst_low_power", "f8"),
+        ("first_pulse_s", "f8"),
+        ("last_pulse_s", "f8"),
+        ("rhythm", "i8"),  # the weight of its ticks so far
+        ("first_tick_s", "f8"),  # in this pause
         ("last_tick_s", "f8"),
     ],
     align=True,

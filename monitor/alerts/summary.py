@@ -83,6 +83,7 @@ def silence_metric(
         if isinstance(fact, PlannedWindow)
     }
     alerts = {f.start_s for f in facts if isinstance(f, Alert) and f.kind is AlertKind.SILENCE}
+    dropped = sum(fact.dropped for fact in facts if isinstance(fact, PlannedWindow))
 
     # Cut the run at every edge, so that each piece is wholly in or out of each span.
     paused, planned = (np.array([*spans.values()]).reshape(-1, 2) for spans in (pauses, windows))
@@ -110,7 +111,8 @@ def silence_metric(
         },
         eligible={"seconds": round(max(heard - planned_s, 0.0), DIGITS)},
         exclusions={"planned_s": round(planned_s, DIGITS)},
-        missing={"gap_s": round(max(duration_s - heard, 0.0), DIGITS)},
+        missing={"gap_s": round(max(duration_s - heard, 0.0), DIGITS)}
+        | ({"dropped_windows": dropped} if dropped else {}),
         definition=SILENCE_DEFINITION,
         version=1,
         reason=None if heard else NO_AUDIO,

@@ -2,6 +2,7 @@
 
 from monitor.alerts.facts import Alert, AlertKind
 from monitor.schema import Record
+from monitor.words import duration
 
 
 class AlertText(Record, frozen=True, kw_only=True):
@@ -63,12 +64,5 @@ def describe(alert: Alert) -> str:
     if place := alert.tap or alert.port:
         title += f" on {place}"
     if alert.end_s is not None:
-        return f"{title} is over, after {_duration(alert.end_s - alert.start_s)}"
+        return f"{title} is over, after {duration(alert.end_s - alert.start_s)}"
     return f"{title}: {alert.detail}" if alert.detail else title
-
-
-def _duration(seconds: float) -> str:
-    if seconds < 60:
-        return f"{seconds:.1f} s"
-    minutes, rest = divmod(round(seconds), 60)
-    return f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"

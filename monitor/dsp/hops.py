@@ -23,6 +23,7 @@ HOP = np.dtype(
         ("power", "f4"),  # K-weighted mean square, summed over channels
         ("left", "f4"),  # the first channel's part of it
         ("right", "f4"),
+        ("low_power", "f4"),  # mean square of the low band, averaged over channels
         ("spike", "f4"),  # the highest K-weighted square, summed over channels
     ]
 )

@@ -98,9 +98,9 @@ def _measure(meter: Any, samples: Any) -> None:
             count_overloads(meter, samples, start + column, stop, channel)
         else:
             channel.run = 0
-        if channel.corner:
-            channel.corner = False
+        if channel.corner and not channel.overloads:  # the corners of an overload are no news
             count_flat_tops(meter, samples, start + column, stop, channel)
+        channel.corner = False
     meter.heard += (stop - start) // width
     meter.measured = stop
     if len(samples) - stop < meter.history:  # which is longer than a hop and a vector

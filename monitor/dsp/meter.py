@@ -15,6 +15,7 @@ from monitor.taps import READING, Block, Layout, Readings, Tap
 
 HISTORY_S = 0.02  # the longest flat top that can be recognised
 BUFFER_HISTORIES = 6
+TOP_OF_16_BITS = 32767 / 32768  # the positive rail, which a ceiling of 0 dBFS must catch too
 _NO_SAMPLES = np.frombuffer(b"", np.float32)
 
 
@@ -50,7 +51,10 @@ class Meter:
         self.configure(config)
 
     def configure(self, config: Config) -> None:
-        self._state["ceiling"] = np.float32(from_db(config.clipping.ceiling_dbfs))
+        ceiling = from_db(config.clipping.ceiling_dbfs)
+        self._state["ceiling"] = np.float32(
+            min(ceiling, TOP_OF_16_BITS) if ceiling <= 1 else ceiling
+        )
 
     def feed(self, block: Block) -> Metered:
         if block.shape[1] != self._width:

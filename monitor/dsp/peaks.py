@@ -6,7 +6,16 @@ import numpy as np
 
 from monitor.dsp.jit import step
 from monitor.dsp.lanes import SINGLES, larger, load_singles, smaller, store
-from monitor.dsp.runs import CORNER_STEP, FLAT_TOLERANCE, LOOK_AHEAD, MIN_FLAT_STEP, SHARP
+from monitor.dsp.runs import (
+    CORNER_STEP,
+    DITHER,
+    FLAT_TOLERANCE,
+    LOOK_AHEAD,
+    MAX_DITHER,
+    MIN_DITHERED_RUN,
+    MIN_FLAT_STEP,
+    SHARP,
+)
 
 TAPS = 12  # samples behind each interpolated point
 SHORT_RUN = TAPS - 1 - LOOK_AHEAD  # as far back as the interpolator loads anyway
@@ -81,7 +90,10 @@ def _corner(samples: Any, index: int, width: int) -> Any:
         abs(load_singles(samples, index - width) - last),
         abs(load_singles(samples, index - 2 * width) - last),
     )
+    earliest = load_singles(samples, index - (MIN_DITHERED_RUN - 1) * width)
+    dithered = smaller(level * MAX_DITHER, DITHER) - larger(ripple, abs(earliest - last))
+    flat = larger(tolerance - ripple, dithered)
     drop = abs(load_singles(samples, index + width) - last)
     lasting = tolerance - abs(load_singles(samples, index - SHORT_RUN * width) - last)
     sharp = larger(drop - level * (SHARP / SHORT_RUN), smaller(lasting, drop - level * CORNER_STEP))
-    return smaller(smaller(tolerance - ripple, sharp), drop - MIN_FLAT_STEP)
+    return smaller(smaller(flat, sharp), drop - MIN_FLAT_STEP)

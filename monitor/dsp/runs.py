@@ -15,7 +15,10 @@ OVER = 1.002  # times the ceiling; by default, just past full scale
 STEEP = 0.1  # after such a step two equal samples are a run: clipped treble has no longer ones
 DENSE_OVERS = 8  # in one hop, these many are no strays even if they form no run
 
-FLAT_TOLERANCE = 2.0**-12  # of the level: what dither may add to equal samples
+FLAT_TOLERANCE = 2.0**-12  # of the level: samples that differ by less are equal
+DITHER = 2.5 / 32768  # so are those that differ by less than this, after dither to 16 bits
+MAX_DITHER = 2.0**-8  # of the level
+MIN_DITHERED_RUN = 5  # shorter ones come by chance in quiet music
 CORNER_STEP = 2.0**-10  # of the level
 MIN_FLAT_STEP = 6 / 32768  # rounding to 16 bits makes smaller corners
 MIN_FLAT_LEVEL = 0.003
@@ -57,31 +60,39 @@ def count_flat_tops(meter: Any, samples: Any, start: int, stop: int, channel: An
     start, stop = start - LOOK_AHEAD * width, stop - LOOK_AHEAD * width
     for index in range(start, stop, width):
         level = abs(samples[index])
-        if abs(samples[index - width] - samples[index]) >= level * FLAT_TOLERANCE:
+        if abs(samples[index - width] - samples[index]) >= _tolerance(level):
             continue
         if MIN_FLAT_LEVEL < level < meter.ceiling and _ends_flat_top(meter, samples, index):
             rail = int(samples[index] > 0)
-            if abs(level - channel.rails[rail]) < level * FLAT_TOLERANCE:
+            if abs(level - channel.rails[rail]) < _tolerance(level):
                 channel.flat_tops += 1
             channel.rails[rail] = level
+
+
+@step
+def _tolerance(level: float) -> float:
+    return max(level * FLAT_TOLERANCE, min(DITHER, level * MAX_DITHER))
 
 
 @step
 def _ends_flat_top(meter: Any, samples: Any, last: int) -> bool:
     width, top = meter.width, samples[last]
     level, sign = abs(top), 1.0 if top > 0 else -1.0
-    tolerance, least_step = level * FLAT_TOLERANCE, max(level * CORNER_STEP, MIN_FLAT_STEP)
+    tolerance, least_step = _tolerance(level), max(level * CORNER_STEP, MIN_FLAT_STEP)
     step_out = level - sign * samples[last + width]
     if step_out <= least_step:
         return False
 
     horizon = last - meter.history + 2 * (LOOK_AHEAD + 1) * width
-    first = last
+    first, ripple = last, 0.0
     while first > horizon and abs(samples[first - width] - top) < tolerance:
         first -= width
+        ripple = max(ripple, abs(samples[first] - top))
     run = (last - first) // width + 1
     corner = min(step_out, level - sign * samples[first - width])
     if run < MIN_RUN or corner <= least_step or corner * run < SHARP * level:
+        return False
+    if ripple >= level * FLAT_TOLERANCE and run < MIN_DITHERED_RUN:
         return False
 
     # Square waves and bit-crushed sounds jump from one flat to the next, with no slope between.

@@ -44,6 +44,7 @@ def close_tap(meter: Any, index: int, hop: Any, reading: Any) -> None:
 
     hop.frames, hop.peak, hop.power = frames, peak, energy / frames
     hop.left, hop.right = left.energy / frames, right.energy / frames
+    hop.low_power = low_energy / frames
     hop.spike = (left.spike + right.spike) * share
     hop.overloads = max(left.overloads, right.overloads)
     hop.flat_tops = max(left.flat_tops, right.flat_tops)

@@ -62,6 +62,7 @@ OVERLOADS = {
     "6 dB down": ("flat_tops", lambda part: hot(part).clip(-1, 1) / 2),
     "24 dB down": ("flat_tops", lambda part: in_bits(16, hot(part).clip(-1, 1) / 16)),
     "dithered": ("flat_tops", lambda part: dithered(hot(part).clip(-1, 1) / 2)),
+    "dithered, 30 dB down": ("flat_tops", lambda part: dithered(hot(part).clip(-1, 1) / 32)),
 }
 
 

@@ -101,6 +101,18 @@ def test_a_tap_that_is_clipping_has_no_flat_tops_as_well():
     assert heard(clipped * np.float32([1, 0.5])).kinds == ["clipping"]
 
 
+def test_flat_tops_begin_where_an_overload_is_turned_down():
+    clipped = tone(6, 2, 100).clip(-1, 1)
+    alerts = heard(np.r_[clipped, clipped / 2, tone(-12, 2)]).alerts
+    assert [alert.kind for alert in alerts] == ["clipping", "flat_tops"]
+    assert (alerts[1].start_s, alerts[1].end_s) == pytest.approx((2, 4), abs=0.03)
+
+
+def test_a_ceiling_of_0_dbfs_catches_the_positive_rail_of_16_bits():
+    audio = in_bits(16, tone(6, 1, 100).clip(min=-0.5))
+    assert heard(audio, config=Config(clipping=Clipping(ceiling_dbfs=0))).kinds == ["clipping"]
+
+
 LEFT_ONLY, RIGHT_ONLY = np.float32([1, 0]), np.float32([0, 1])
 
 
@@ -113,6 +125,13 @@ def test_a_deck_that_fades_out_off_centre_and_stops_raises_nothing():
     fade = np.logspace(0, -4, 30 * RATE, dtype=np.float32)[:, None] * np.float32([1, 0.3])
     deck = np.concatenate([noise(-20, 30) * fade, zeros(10)])
     assert heard(np.hstack([noise(-20, 40), deck])).alerts == []
+
+
+def test_crackle_does_not_hide_a_dead_channel():
+    audio = noise(-20, 10) * LEFT_ONLY
+    audio[:: RATE // 5, 1] = 0.5
+    [alert] = Booth().play(audio, noise(-20, 1)).alerts
+    assert (alert.start_s, alert.raised_s, alert.end_s) == pytest.approx((0, 8, 10), abs=0.03)
 
 
 def test_a_dead_channel_recovers_only_when_it_sounds_again():

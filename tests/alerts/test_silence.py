@@ -24,6 +24,10 @@ def hits(sound, decay_s, period_s, seconds):
     return np.resize(sound[: len(envelope)] * envelope[:, None], (seconds * RATE, 2))
 
 
+def half_time_kicks():
+    return hits(np.r_[tone(-7, 0.035, 60), zeros(1)], 0.02, 1, 8)
+
+
 def pops(level, frames, period_s):
     audio = zeros(6)
     audio[(np.arange(len(audio)) - RATE // 2) % round(period_s * RATE) < frames] = level
@@ -36,6 +40,7 @@ def pops(level, frames, period_s):
         pytest.param(zeros(6) + 0.4, id="a large step of DC"),
         pytest.param(pops(0.9, 1, 0.1), id="crackle"),
         pytest.param(pops(0.5, 96, 1), id="loud pops"),
+        pytest.param(pops(0.4, 48, 0.3), id="frequent pops"),
         pytest.param(pops(0.1, 1, 1) + noise(-56, 6) + tone(-52, 6, 60), id="all at once"),
         pytest.param(hits(noise(-42, 1), 0.02, 0.25, 6), id="drums under the threshold"),
     ],
@@ -49,6 +54,7 @@ def test_noises_that_are_not_music_do_not_break_a_silence(dead_air):
     [
         pytest.param(hits(tone(-10, 1, 55), 0.03, 0.47, 8), id="a kick alone"),
         pytest.param(hits(noise(-16, 1), 0.005, 0.47, 8), id="a closed hat alone"),
+        pytest.param(half_time_kicks(), id="a short kick in half time"),
         pytest.param(hits(tone(-20, 3, 440), 0.1, 2.5, 8), id="a note in each bar"),
         pytest.param(tone(-44, 8), id="a drone just over the threshold"),
         pytest.param(tone(-20, 8, 30), id="sub-bass"),
@@ -56,6 +62,13 @@ def test_noises_that_are_not_music_do_not_break_a_silence(dead_air):
 )
 def test_sparse_music_is_not_a_silence(sparse):
     assert Booth().play(SOUND, sparse, SOUND).alerts == []
+
+
+@pytest.mark.parametrize("frames", [4, 48, 192])
+def test_a_low_pulse_wave_ends_a_silence_though_each_pulse_is_a_pop(frames):
+    booth = Booth().play(zeros(4), pops(0.3, frames, 1 / 32)).finish()
+    assert edges(booth) == near((0, 3, 4))
+    assert booth.silence.value["seconds"] == pytest.approx(4, abs=0.04)
 
 
 def test_the_spaces_between_notes_are_not_counted():
@@ -129,8 +142,8 @@ def test_a_flood_of_plans_is_bounded_and_the_longest_holds():
     booth = Booth().plan(9)
     for source in range(2 * MAX_WINDOWS):
         booth.plan(1, str(source))
-    assert booth.watch.dropped_windows == MAX_WINDOWS + 1
     assert booth.play(zeros(11)).alerts == []
+    assert booth.silence.missing["dropped_windows"] == MAX_WINDOWS + 1
 
 
 def test_a_run_killed_in_a_silence_still_counts_it():
