@@ -30,6 +30,7 @@ class Mix:
         self._layout = layout
         self._facts: list[MixFact] = []
         self._readings = 0
+        self._tapped = bool(layout.decks)
         self._guard = Guard(lambda: self._readings / READINGS_PER_S, self._facts.append)
         self._booth = Booth(layout, config, self._guard)
         self._tempo = TempoWatch(self._booth)
@@ -38,7 +39,7 @@ class Mix:
         """An `end` with no `start`, which may yet come with the same stamp."""
         self._recovered = [layout.taps.index(deck) for deck in config.taps.pre_fader]
         self._shares = Shares(layout) if self._recovered else None
-        self._headroom = Headroom(layout) if layout.decks and not self._recovered else None
+        self._headroom = Headroom(layout) if self._tapped and not self._recovered else None
 
     @property
     def busy(self) -> bool:
@@ -112,8 +113,9 @@ class Mix:
         first, origin = self._readings, frame(self._readings)
         power, low = self._levels(audio, readings)
         booth.levels.add(power, low)
-        if self._layout.decks and (estimates := booth.ear.feed(audio)):
+        if self._tapped and (estimates := booth.ear.feed(audio)):
             self._tempo.expect(estimates)
+        headroom = self._headroom
         rows = zip(power[:, 1:].tolist(), readings["peak"].tolist(), strict=True)
         for index, (powers, peaks) in enumerate(rows, first):
             self._readings = booth.readings = index + 1
@@ -121,9 +123,9 @@ class Mix:
                 run(Part.WINDOWS, self._announce, run(Part.WINDOWS, booth.windows.hear, blend))
             if booth.windows.pending or self._stray_end:
                 run(Part.WINDOWS, self._conclude, booth.now_s)
-            if self._headroom:
+            if headroom and run(Part.SUM_PEAK, headroom.wants, index, peaks):
                 sound = audio[frame(index) - origin : frame(index + 1) - origin]
-                self._facts += run(Part.SUM_PEAK, self._headroom.step, index, sound, peaks) or ()
+                self._facts += run(Part.SUM_PEAK, headroom.look, index, sound, peaks) or ()
             if self._readings % READINGS_PER_S == 0:
                 self._facts += run(MixMetric.TEMPO_CHANGE, self._tempo.tick) or ()
         if self._readings % TALLY_READINGS == 0:

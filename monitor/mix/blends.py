@@ -47,11 +47,10 @@ class Blends:
 
     def step(self, index: int, powers: list[float]) -> list[Blend]:
         """Take each deck's reading, and return the blends that begin. They end in place."""
-        changed = [
-            deck
-            for (deck, presence), power in zip(self.presence.items(), powers, strict=True)
-            if presence.step(index, power)
-        ]
+        changed = []
+        for column, (deck, presence) in enumerate(self.presence.items()):
+            if presence.step(index, powers[column]):
+                changed.append(deck)
         if not changed:
             return []
         entering = [deck for deck in changed if self.presence[deck].audible]

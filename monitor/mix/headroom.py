@@ -23,7 +23,7 @@ SLICES = 40
 """Of a reading. A hand on the master gain moves it little within one."""
 MIN_PEAK, FULL_SCALE = 0.01, 0.998
 MIN_RISE = 1.001
-RELEARN_READINGS = READINGS_PER_S
+LEARN_EVERY, RELEARN_EVERY = READINGS_PER_S, 3 * READINGS_PER_S
 SEARCH_READINGS = 5 * READINGS_PER_S
 SUMS, MASTERS, BOTH, MASTER_PEAK, SUM_PEAK = range(5)
 
@@ -47,20 +47,19 @@ class Headroom:
         self._peak = 0.0
         self._slices(np.zeros((SLICES, layout.width), np.float32), 0, 1.0)  # compiles it now
 
-    def step(self, index: int, audio: Block, peaks: list[float]) -> list[SumPeak]:
-        """Take one reading. Its audio is only read where its peaks show that there may be news."""
+    def wants(self, index: int, peaks: list[float]) -> bool:
+        """Whether a reading's audio is needed. Most readings' peaks show that it holds no news."""
+        return bool(self._lag) or self._may_hold_news(index, peaks)
+
+    def look(self, index: int, audio: Block, peaks: list[float]) -> list[SumPeak]:
         before, lag = self._before, self._lag
-        if lag:
+        if lag:  # a peak may straddle two readings
             self._before = audio[-abs(lag) :].copy()
             peaks, self._peaks_before = list(map(max, peaks, self._peaks_before)), peaks
-        master, most = peaks[0], self._gain * sum(peaks[1:])
+            if not self._may_hold_news(index, peaks):
+                return []
+        master = peaks[0]
         at_ceiling = master > self._master_peak * AT_CEILING
-        news = at_ceiling and (
-            master > min(self._master_peak, FULL_SCALE, most * MIN_RISE or math.inf)
-            or most > self._peak * MIN_RISE
-        )
-        if not (news or (index % RELEARN_READINGS == 0 and master > MIN_PEAK)):
-            return []
         self._master_peak = max(self._master_peak, master)
         slices = self._slices(np.concatenate([before, audio]) if lag else audio, lag, master)
         gain, unexplained = _fit(*slices[:MASTER_PEAK].sum(axis=1).tolist())
@@ -75,6 +74,17 @@ class Headroom:
             return []
         gains = gain if unexplained < EXACT else self._moving_gains(slices, unexplained)
         return self._rise(index, slices[SUM_PEAK], gains)
+
+    def _may_hold_news(self, index: int, peaks: list[float]) -> bool:
+        master = peaks[0]
+        if index % (RELEARN_EVERY if self._gain else LEARN_EVERY) == 0:
+            return master > MIN_PEAK
+        if not master > self._master_peak * AT_CEILING:
+            return False
+        most = self._gain * sum(peaks[1:])
+        gain_rose = master > most * MIN_RISE > 0
+        overloaded = master > min(self._master_peak, FULL_SCALE)
+        return gain_rose or overloaded or most > self._peak * MIN_RISE
 
     def _moving_gains(self, slices: Series, unexplained: float) -> Series:
         """The gain ahead of the clamp or limiter in each slice; 0 where it is unknown."""
