@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from monitor.cli.options import ConfigFile, load_live_config, stop_on_signals
+from monitor.cli.options import ConfigFile, load_live_config, spare_numba_scipy, stop_on_signals
 
 
 def demo(
@@ -18,6 +18,7 @@ def demo(
     A config can change the addresses, the thresholds, the notifications and the storage.
     """
     stop = stop_on_signals()
+    spare_numba_scipy()
 
     from msgspec.structs import replace
 

@@ -1,5 +1,7 @@
 """The `setwatch` command."""
 
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Callable
@@ -24,6 +26,8 @@ from monitor.cli.runs import runs
 from monitor.cli.simulate import simulate
 from monitor.cli.tail import tail
 from monitor.errors import InputError, RunError
+
+YOUNG_OBJECTS = 50_000
 
 COMMANDS: list[Callable[..., None]] = [
     demo,
@@ -77,6 +81,10 @@ def _options(
 def main() -> None:
     # BLAS would start a thread per core and keep them spinning, for matrices too small to gain.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Importing numba makes a great many lasting objects, which the collector would scan many
+    # times over, and once more at exit.
+    gc.set_threshold(YOUNG_OBJECTS)
+    atexit.register(gc.freeze)
     try:
         app(prog_name="setwatch")
     except (InputError, RunError) as error:

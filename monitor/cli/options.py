@@ -45,6 +45,11 @@ def print_json(value: object) -> None:
     sys.stdout.buffer.flush()
 
 
+def spare_numba_scipy() -> None:
+    """numba loads scipy's BLAS if it can, for 0.2 s and 14 MB. No kernel here uses it."""
+    sys.modules["scipy.linalg"] = None  # type: ignore[assignment]
+
+
 def stop_on_signals() -> threading.Event:
     """Call this before the slow imports, so that an early signal is a clean stop too."""
     stop = threading.Event()

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from monitor.cli.options import AsJson, ConfigFile, find_run_folder, print_json
+from monitor.cli.options import AsJson, ConfigFile, find_run_folder, print_json, spare_numba_scipy
 from monitor.errors import InputError
 
 
@@ -46,6 +46,7 @@ def replay(
     labels = _pairs("--label", label)
     files = {name: Path(path) for name, path in _pairs("--tap", tap).items()}
     configure_log()
+    spare_numba_scipy()
     with _progress() as on_progress:
         if source and not files and _is_run(source):
             if events:

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from monitor.cli.options import ConfigFile, load_live_config, stop_on_signals
+from monitor.cli.options import ConfigFile, load_live_config, spare_numba_scipy, stop_on_signals
 from monitor.errors import InputError
 
 
@@ -17,6 +17,7 @@ def run(
 ) -> None:
     """Monitor a live set. SIGINT or SIGTERM ends the run; SIGHUP reloads the thresholds."""
     stop = stop_on_signals()
+    spare_numba_scipy()
 
     from msgspec.structs import replace
 
