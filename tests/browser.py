@@ -1,7 +1,6 @@
 """A real browser, as the fixtures `browser` and `page`."""
 
 import contextlib
-import functools
 from urllib.parse import urlsplit
 
 import pytest
@@ -21,21 +20,14 @@ LOOPBACK = {"127.0.0.1", "localhost", "::1"}
 LOCAL_SCHEMES = {"file", "data", "blob", "about"}
 
 
-_running = contextlib.ExitStack()
-
-
-@functools.cache
-def _launch():
-    """Each module that imports a fixture has its own, but Playwright can start only once."""
-    path = program("chromium")
-    playwright = _running.enter_context(sync_playwright())
-    return _running.enter_context(playwright.chromium.launch(executable_path=path, args=FLAGS))
-
-
 @pytest.fixture(scope="module")  # while Playwright runs, no other test can start an event loop
 def browser():
-    with _running:
-        yield _launch()
+    path = program("chromium")
+    with (
+        sync_playwright() as playwright,
+        playwright.chromium.launch(executable_path=path, args=FLAGS) as chromium,
+    ):
+        yield chromium
 
 
 @pytest.fixture

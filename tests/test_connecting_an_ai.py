@@ -41,7 +41,7 @@ def test_every_example_does_what_the_page_says(tmp_path):
             osc._sock.sendto(b"/deck\xff\0\0,f", ("127.0.0.1", osc_port))
             osc.send_message("/crossfader", 0.5)
         daemon.wait_for("ownership", owner="ai")
-        assert daemon.metric("setwatch_port_malformed_messages_total", port="osc") == 1
+        daemon.wait_for("state", lambda state: state["control"]["malformed"] == 1)
 
         with subprocess.Popen([sys.executable, "-c", subscriber], stdout=subprocess.PIPE) as ai:
             try:
