@@ -27,7 +27,7 @@ from monitor.estimate.tempo import in_octave_of
 from monitor.evaluate.result import Result
 from monitor.mix.facts import Transition
 from monitor.mix.keys import parse_key
-from monitor.wiring.replay import replay_files
+from monitor.wiring.replay.files import replay_files
 
 Line = tuple[str, ...]
 MIN_RAMPS = 12

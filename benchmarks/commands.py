@@ -14,7 +14,7 @@ from benchmarks.cost import Row, cost, setwatch
 from benchmarks.night import Night
 from monitor.config.load import load_config, with_labels
 from monitor.config.runs import Storage
-from monitor.wiring.replay import replay_files
+from monitor.wiring.replay.files import replay_files
 from tests.daemon import Daemon
 
 ABOUT_AS_QUICK = 1.5

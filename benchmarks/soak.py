@@ -27,10 +27,10 @@ from monitor.simulate.scenario import Scenario
 from monitor.simulate.set import SimulatedSet
 from monitor.store import keeper
 from monitor.store.format import Mode
-from monitor.wiring import daemon
-from monitor.wiring.live_run import LiveRun
-from monitor.wiring.paced import PacedSource
-from monitor.wiring.rescore import replay_run
+from monitor.wiring.live import daemon
+from monitor.wiring.live.live_run import LiveRun
+from monitor.wiring.live.paced import PacedSource
+from monitor.wiring.replay.stored import replay_run
 from tests.daemon import Daemon
 from tests.faults.booth import Booth, assert_replays_from_its_recording, await_stored, stored
 from tests.faults.crowd import crowd, osc_port

@@ -16,9 +16,9 @@ from monitor.engine.engine import Engine
 from monitor.inputs import Gap, Start, StorageStatus
 from monitor.mix.facts import Status, Transition
 from monitor.notify.policy import SWITCHED_OFF
-from monitor.serve.prometheus import Exporter
+from monitor.serve.prometheus.exporter import Exporter
+from monitor.serve.prometheus.tallies import PeakHold, Totals
 from monitor.serve.state import Health, state_of
-from monitor.serve.tallies import PeakHold, Totals
 from monitor.simulate.scenario import Scenario
 from monitor.simulate.set import SimulatedSet
 from monitor.taps import Tap

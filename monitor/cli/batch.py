@@ -1,3 +1,5 @@
+"""`setwatch batch`: scores a manifest's recordings on all cores."""
+
 import signal
 import sys
 from collections import Counter
@@ -11,7 +13,7 @@ from monitor.errors import RunError
 from monitor.words import printable
 
 if TYPE_CHECKING:
-    from monitor.wiring.batch_job import Outcome
+    from monitor.wiring.replay.batch_job import Outcome
 
 
 def batch(
@@ -37,8 +39,8 @@ def batch(
     from rich.progress import MofNCompleteColumn, Progress
 
     from monitor.experiment.pool import Pool
-    from monitor.wiring.batch import Batch
-    from monitor.wiring.batch_job import State
+    from monitor.wiring.replay.batch import Batch
+    from monitor.wiring.replay.batch_job import State
 
     work = Batch(manifest, runs)
     outcomes = {job.number: job.outcome(State.INTERRUPTED) for job in work.jobs}

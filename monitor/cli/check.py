@@ -42,7 +42,7 @@ def check(
     from monitor.config.audio import MasterTap, Taps
     from monitor.serve.addresses import check_exposure
     from monitor.setup.checkup import check_up, describe_checkup
-    from monitor.wiring.audition import audition
+    from monitor.wiring.live.audition import audition
     from monitor.wiring.references import open_catalogue, read_mappings
 
     config = load_live_config(config_file)

@@ -1,3 +1,5 @@
+"""`setwatch compare`: sets two systems against each other."""
+
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 

@@ -1,3 +1,5 @@
+"""`setwatch demo`: monitors a simulated set."""
+
 import math
 from contextlib import ExitStack
 from pathlib import Path
@@ -29,8 +31,8 @@ def demo(
     from monitor.simulate.scenario import Scenario
     from monitor.simulate.set import SimulatedSet
     from monitor.store.format import Mode
-    from monitor.wiring.daemon import Daemon
-    from monitor.wiring.paced import PacedSource
+    from monitor.wiring.live.daemon import Daemon
+    from monitor.wiring.live.paced import PacedSource
 
     simulated = SimulatedSet(Scenario(seed=seed))
 

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from monitor.cli.dialogue import Force, claim_file, has_terminal, interruptible, say
+from monitor.cli.interview.dialogue import Force, claim_file, has_terminal, interruptible, say
 from monitor.errors import InputError
 from monitor.words import printable
 
@@ -103,8 +103,14 @@ def _faders(faders: list[str], decks: int) -> list[str]:
 
 def _interview(answers: Answers) -> None:
     """Asks for whatever the flags left out."""
-    from monitor.cli.ask_audio import ask_decks, ask_device, ask_fader, ask_master, show_levels
-    from monitor.cli.ask_midi import ask_ai, ask_controller, ask_mapping, show_ports
+    from monitor.cli.interview.audio import (
+        ask_decks,
+        ask_device,
+        ask_fader,
+        ask_master,
+        show_levels,
+    )
+    from monitor.cli.interview.midi import ask_ai, ask_controller, ask_mapping, show_ports
 
     answers.device, channels = ask_device(answers.device)
     if channels:

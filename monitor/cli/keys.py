@@ -1,3 +1,5 @@
+"""`setwatch keys` and `setwatch link`: secrets for listening beyond loopback."""
+
 from monitor.cli.options import ConfigFile
 
 
@@ -26,6 +28,6 @@ def keys() -> None:
 def link(config_file: ConfigFile = None) -> None:
     """Print the booth page's address for a phone, with its token."""
     from monitor.config.load import load_config
-    from monitor.serve.gate import page_links
+    from monitor.serve.web.gate import page_links
 
     print(*page_links(load_config(config_file).http), sep="\n")

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from monitor.cli.dialogue import Force, claim_file, has_terminal, interruptible, say
+from monitor.cli.interview.dialogue import Force, claim_file, has_terminal, interruptible, say
 from monitor.cli.options import ConfigFile
 from monitor.errors import InputError
 from monitor.words import printable
@@ -35,7 +35,7 @@ def learn(
 
     import tomli_w
 
-    from monitor.cli.lesson import give_lesson
+    from monitor.cli.interview.lesson import give_lesson
     from monitor.control.controls import ControlMap
     from monitor.mappings.load import write_profile
     from monitor.mappings.mixxx import read_mixxx
@@ -56,7 +56,7 @@ def learn(
 
 def _controller(config_file: Path | None, port: str | None) -> tuple[str, Path | None]:
     """Its port, and the Mixxx mapping that the config gives it."""
-    from monitor.cli.ask_midi import ask_controller, show_ports
+    from monitor.cli.interview.midi import ask_controller, show_ports
     from monitor.config.control import MidiPort, Role
     from monitor.config.load import load_config
     from monitor.control.ports import match_port

@@ -1,3 +1,5 @@
+"""`setwatch listen`: serves a blind listening test."""
+
 import socket
 from contextlib import ExitStack
 from pathlib import Path
@@ -35,8 +37,8 @@ def listen(
     as_json: AsJson = False,
 ) -> None:
     """Serve a blind listening test of two systems' transitions, or sum up its votes."""
-    from monitor.experiment.preference import summarise, summary_text
-    from monitor.experiment.votes import VOTES
+    from monitor.experiment.listen.preference import summarise, summary_text
+    from monitor.experiment.listen.votes import VOTES
 
     if as_json and not summary:
         raise InputError("--json prints the summary; add --summary")
@@ -53,11 +55,11 @@ def listen(
 def _serve(pairing: "Pairing", votes_file: Path, seed: int, port: int) -> None:
     stop = stop_on_signals()
 
-    from monitor.experiment.excerpts import window
-    from monitor.experiment.listening import ListeningTest
-    from monitor.experiment.trials import match_trials
+    from monitor.experiment.listen.excerpts import window
+    from monitor.experiment.listen.routes import ListeningTest
+    from monitor.experiment.listen.trials import match_trials
+    from monitor.experiment.listen.votes import read_votes
     from monitor.experiment.views import counted, left_out_text
-    from monitor.experiment.votes import read_votes
     from monitor.serve.network import Network, serve_http
     from monitor.serve.sockets import bind_inet
 

@@ -1,3 +1,5 @@
+"""`setwatch note`: annotates a takeover."""
+
 from datetime import datetime
 from typing import Annotated
 

@@ -1,3 +1,5 @@
+"""`setwatch replay`: scores a file or a stored run."""
+
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -51,7 +53,7 @@ def replay(
         if source and not files and _is_run(source):
             if events:
                 raise InputError("a stored run has its own events; leave out --events")
-            from monitor.wiring.rescore import replay_run
+            from monitor.wiring.replay.stored import replay_run
 
             folder = find_run_folder(source, config_file)
             result = replay_run(
@@ -62,7 +64,7 @@ def replay(
                 on_progress=on_progress,
             )
         elif source or files:
-            from monitor.wiring.replay import replay_files
+            from monitor.wiring.replay.files import replay_files
 
             check_runs_folder(runs_folder(config))
             if source and files:

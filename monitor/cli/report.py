@@ -1,3 +1,5 @@
+"""`setwatch report`: shows a run's result."""
+
 import sys
 from pathlib import Path
 from typing import Annotated

@@ -1,3 +1,5 @@
+"""`setwatch run`: the daemon."""
+
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated
@@ -40,8 +42,8 @@ def run(
     configure_log()
 
     from monitor.store.format import Mode
-    from monitor.wiring.daemon import Daemon
-    from monitor.wiring.live import LiveSource
+    from monitor.wiring.live.daemon import Daemon
+    from monitor.wiring.live.hardware import LiveSource
 
     base = config_file.resolve().parent if config_file else Path.cwd()
     with ExitStack() as held:

@@ -1,3 +1,5 @@
+"""`setwatch runs`: lists the stored runs."""
+
 from datetime import datetime
 from typing import Annotated
 

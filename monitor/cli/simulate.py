@@ -1,3 +1,5 @@
+"""`setwatch simulate`: writes simulated sets as files."""
+
 import re
 from pathlib import Path
 from typing import Annotated

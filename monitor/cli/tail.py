@@ -1,3 +1,5 @@
+"""`setwatch tail`: follows a running daemon."""
+
 import contextlib
 import sys
 from typing import Annotated

@@ -9,13 +9,13 @@ from monitor.config.control import ControlRole, Role
 from monitor.control import midi, osc
 from monitor.control.address import Address
 from monitor.control.controls import ControlMap, Kind
-from monitor.control.doubts import Doubts
-from monitor.control.echo import Echoes
 from monitor.control.facts import ControlCarry, ControlState, Statements, Touch
+from monitor.control.gestures.doubts import Doubts
+from monitor.control.gestures.echo import Echoes
+from monitor.control.gestures.surface import WAIT_S, Heard, Surface
 from monitor.control.liveness import Liveness
 from monitor.control.ownership import OwnershipRules
 from monitor.control.ports import ControlPort, match_port
-from monitor.control.surface import WAIT_S, Heard, Surface
 from monitor.control.tally import Tally
 from monitor.control.timeline import Timeline, Timer
 from monitor.events import Autopilot, Heartbeat, Midi, Osc, Owner, OwnerDeclared, Port

@@ -11,8 +11,8 @@ from monitor.control.address import (
     PROGRAM,
 )
 from monitor.control.controls import UNKNOWN, ControlMap, ControlSpec, Kind
+from monitor.control.gestures.motion import CHATTER_STEPS, JITTER_STEPS
 from monitor.control.midi import TOP
-from monitor.control.motion import CHATTER_STEPS, JITTER_STEPS
 from monitor.control.prompts import WHEEL, WHEEL_TOUCH, Prompt, prompts
 from monitor.control.traces import Trace, read_traces
 from monitor.events import Midi

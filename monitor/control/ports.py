@@ -11,8 +11,8 @@ from monitor.config.control import ControlRole, MidiPort, OscPort, Role
 from monitor.control.address import SYSEX, Address, describe, kind_of, parse_selector
 from monitor.control.controls import UNKNOWN, ControlMap
 from monitor.control.facts import PortCarry, PortState
+from monitor.control.gestures.surface import Surface
 from monitor.control.osc import KEEP_ALIVES
-from monitor.control.surface import Surface
 
 AI_PORT_GRACE_S = 60.0
 """An AI often opens its virtual port well after it starts."""

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Sequence
 
 from monitor.config import Config
 from monitor.control.facts import Cause, Note, Watch
-from monitor.control.motion import JITTER_STEPS
+from monitor.control.gestures.motion import JITTER_STEPS
+from monitor.control.gestures.surface import WAIT_S
 from monitor.control.poisson import poisson_interval
 from monitor.control.spans import DIGITS, Span, Takeover, ownership_spans, read_tenures, takeovers
-from monitor.control.surface import WAIT_S
 from monitor.events import Owner
 from monitor.metric import Evidence, Metric
 

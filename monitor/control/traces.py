@@ -6,9 +6,9 @@ from itertools import groupby, pairwise
 
 from monitor.control.address import BEND, CC, NOTE, PROGRAM, SYSEX, kind_of
 from monitor.control.controls import ControlMap
+from monitor.control.gestures.surface import WAIT_S, Heard, Surface
+from monitor.control.gestures.wheels import AT_REST, ONE_TICK, TICKS, side_of
 from monitor.control.midi import decode
-from monitor.control.surface import WAIT_S, Heard, Surface
-from monitor.control.wheels import AT_REST, ONE_TICK, TICKS, side_of
 from monitor.events import Midi
 
 REPEAT_SHARE = 0.25

@@ -10,12 +10,12 @@ from monitor.events import Phase, Track, TransitionDeclared, Transport
 from monitor.mix.booth import Booth
 from monitor.mix.facts import Flaw, MixFact, MixMetric, MixState, Part, Rejected, Status
 from monitor.mix.guard import Guard
-from monitor.mix.headroom import Headroom
-from monitor.mix.history import Levels
+from monitor.mix.heard.headroom import Headroom
+from monitor.mix.heard.history import Levels
+from monitor.mix.heard.shares import Shares
 from monitor.mix.live import Live
-from monitor.mix.measure import measure, statement
-from monitor.mix.shares import Shares
 from monitor.mix.tempo import TempoWatch
+from monitor.mix.transition.measure import measure, statement
 from monitor.mix.windows import Window
 from monitor.schema import MAX_TEXT
 from monitor.taps import READINGS_PER_S, Block, Layout, Readings, Tap

@@ -2,13 +2,13 @@
 
 from monitor.config import Config
 from monitor.metric import Evidence
-from monitor.mix.blends import Blends
-from monitor.mix.deck import Deck
-from monitor.mix.ear import Ear
+from monitor.mix.declared.deck import Deck
 from monitor.mix.facts import MixMetric
 from monitor.mix.guard import Guard
-from monitor.mix.history import LevelHistory
-from monitor.mix.presence import Presence
+from monitor.mix.heard.blends import Blends
+from monitor.mix.heard.ear import Ear
+from monitor.mix.heard.history import LevelHistory
+from monitor.mix.heard.presence import Presence
 from monitor.mix.windows import Windows
 from monitor.taps import READINGS_PER_S, Layout, Tap
 

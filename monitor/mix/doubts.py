@@ -3,11 +3,11 @@
 import numpy as np
 
 from monitor.dsp.levels import from_lufs
+from monitor.mix.declared.motion import Motion
+from monitor.mix.declared.phase import events_over
+from monitor.mix.declared.tracks import tempo_distance
 from monitor.mix.facts import Flaw
-from monitor.mix.motion import Motion
-from monitor.mix.phase import events_over
-from monitor.mix.scene import Scene, Side
-from monitor.mix.tracks import tempo_distance
+from monitor.mix.transition.scene import Scene, Side
 from monitor.taps import READINGS_PER_S
 
 MIN_STOPPED_S = 1.0

@@ -8,7 +8,8 @@ from msgspec.structs import replace
 
 from monitor.metric import Evidence
 from monitor.mix.booth import Booth
-from monitor.mix.deck import AHEAD_S
+from monitor.mix.declared.deck import AHEAD_S
+from monitor.mix.declared.phase import pair_over
 from monitor.mix.facts import (
     DeckState,
     MetricFailed,
@@ -22,9 +23,8 @@ from monitor.mix.facts import (
     Transition,
     Why,
 )
-from monitor.mix.measure import statement
-from monitor.mix.phase import pair_over
-from monitor.mix.timing import ESTIMATE_ERROR_MS
+from monitor.mix.transition.measure import statement
+from monitor.mix.transition.timing import ESTIMATE_ERROR_MS
 from monitor.taps import Tap
 
 DECLARED_EVERY, ESTIMATED_EVERY = 2, 5

@@ -9,9 +9,9 @@ from monitor.estimate.results import TempoChange
 from monitor.events import Transport
 from monitor.metric import Evidence
 from monitor.mix.booth import Booth
+from monitor.mix.declared.ramps import Move, Ramps
+from monitor.mix.declared.tracks import Load
 from monitor.mix.facts import DeckTime, TempoChanged
-from monitor.mix.ramps import Move, Ramps
-from monitor.mix.tracks import Load
 from monitor.taps import Tap
 
 PRESUMED_KEPT = 64

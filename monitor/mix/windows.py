@@ -8,8 +8,8 @@ from monitor.config.mix import Mix
 from monitor.estimate.results import SETTLE_S
 from monitor.events import TransitionDeclared
 from monitor.metric import Evidence
-from monitor.mix.blends import Blend
 from monitor.mix.facts import Status
+from monitor.mix.heard.blends import Blend
 from monitor.taps import Tap
 
 MATCH_S = 2.0

@@ -13,22 +13,22 @@ from monitor.config.control import OscPort
 from monitor.notify.notifier import Notifier
 from monitor.serve.addresses import check_exposure, inet_is_local
 from monitor.serve.announcer import Announcer
-from monitor.serve.board import Board
-from monitor.serve.connections import Connections
 from monitor.serve.curve import admit_listed_clients
-from monitor.serve.feed import Feed
-from monitor.serve.gate import Gate, page_links
-from monitor.serve.http import api_routes, make_app, page_routes
 from monitor.serve.inbox import Inbox
 from monitor.serve.log import lines
 from monitor.serve.narrator import Narrator
 from monitor.serve.network import Job, Network
-from monitor.serve.prometheus import Exporter
+from monitor.serve.prometheus.exporter import Exporter
+from monitor.serve.prometheus.series import Series
 from monitor.serve.receivers import receive_events, receive_osc
 from monitor.serve.senders import GuardedSocket, Senders
-from monitor.serve.series import Series
 from monitor.serve.sockets import bind_inet, bind_zmq
 from monitor.serve.state import State
+from monitor.serve.web.board import Board
+from monitor.serve.web.connections import Connections
+from monitor.serve.web.feed import Feed
+from monitor.serve.web.gate import Gate, page_links
+from monitor.serve.web.routes import api_routes, make_app, page_routes
 
 log = structlog.get_logger()
 

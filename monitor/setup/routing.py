@@ -6,7 +6,7 @@ from itertools import combinations
 import numpy as np
 
 from monitor.config.audio import Taps
-from monitor.mix.aligner import MAX_LAG_S, MAX_LEAD_S
+from monitor.mix.heard.aligner import MAX_LAG_S, MAX_LEAD_S
 from monitor.setup.findings import Finding, Status, Topic
 from monitor.setup.likeness import Flags, Likeness, Series
 from monitor.taps import Block, Layout, Tap

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from itertools import pairwise
 
 from monitor.control.address import BEND, CC, FINE_OFFSET, Address, kind_of
+from monitor.control.gestures.motion import JITTER_STEPS
 from monitor.control.learn import MAX_JITTER
 from monitor.control.midi import decode
-from monitor.control.motion import JITTER_STEPS
 from monitor.events import Midi
 
 MIN_SWEEP_STEPS = 4

@@ -17,7 +17,7 @@ from monitor.config.runs import Storage
 from monitor.evaluate.measures import MEASURES
 from monitor.experiment.comparison import compare
 from monitor.experiment.pairing import pair_runs
-from monitor.wiring.replay import replay_files
+from monitor.wiring.replay.files import replay_files
 from tests.daemon import SETWATCH
 from tests.sets import write_set
 

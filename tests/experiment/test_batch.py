@@ -10,7 +10,7 @@ import tomli_w
 
 from monitor.errors import InputError
 from monitor.experiment.pool import Crash, Pool
-from monitor.wiring import batch, receipts
+from monitor.wiring.replay import batch, receipts
 from tests.daemon import SETWATCH, setwatch
 from tests.experiment.lab import Lab
 from tests.rig import wait_until

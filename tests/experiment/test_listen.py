@@ -16,10 +16,10 @@ from playwright.sync_api import expect
 from monitor.config.alerts import Silence
 from monitor.config.audio import MasterTap, Taps
 from monitor.errors import InputError
-from monitor.experiment.excerpts import excerpts, window
-from monitor.experiment.preference import summarise, summary_text
-from monitor.experiment.trials import match_trials, schedule
-from monitor.experiment.votes import Answer, Heard, Vote, add_vote, read_votes
+from monitor.experiment.listen.excerpts import excerpts, window
+from monitor.experiment.listen.preference import summarise, summary_text
+from monitor.experiment.listen.trials import match_trials, schedule
+from monitor.experiment.listen.votes import Answer, Heard, Vote, add_vote, read_votes
 from tests.daemon import setwatch
 from tests.experiment.lab import SYSTEMS, fetch, serving
 from tests.needs import program

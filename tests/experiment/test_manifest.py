@@ -2,7 +2,7 @@ import pytest
 
 from monitor.errors import InputError
 from monitor.experiment.manifest import read_manifest
-from monitor.wiring.batch import Batch
+from monitor.wiring.replay.batch import Batch
 from tests.daemon import setwatch
 from tests.needs import ROOT
 

@@ -6,7 +6,7 @@ import shlex
 
 import pytest
 
-from monitor.experiment.trials import match_trials, schedule
+from monitor.experiment.listen.trials import match_trials, schedule
 from tests.daemon import setwatch
 from tests.experiment.lab import Lab, fetch, serving
 from tests.needs import ROOT

@@ -10,7 +10,7 @@ import psutil
 
 from monitor.evaluate.result import compute_result
 from monitor.store.run import Run
-from monitor.wiring.rescore import replay_run
+from monitor.wiring.replay.stored import replay_run
 from tests.daemon import Daemon
 from tests.rig import wait_until
 from tests.sets import scored

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import psutil
 
-from monitor.wiring.rescore import replay_run
+from monitor.wiring.replay.stored import replay_run
 from tests.daemon import START_S
 from tests.faults.booth import holds, stored
 from tests.rig import wait_until

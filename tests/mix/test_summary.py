@@ -9,11 +9,11 @@ from monitor.engine.engine import Engine
 from monitor.estimate.estimator import Estimator
 from monitor.events import Phrase, Track, Transport
 from monitor.metric import Evidence
-from monitor.mix import measure
-from monitor.mix.blends import Blends
+from monitor.mix.declared.ramps import Ramps
 from monitor.mix.facts import MetricFailed, MixFact, MixMetric, TempoChanged
-from monitor.mix.ramps import Ramps
+from monitor.mix.heard.blends import Blends
 from monitor.mix.summary import transitions
+from monitor.mix.transition import measure
 from monitor.simulate.scenario import Scenario
 from monitor.simulate.set import SimulatedSet
 from tests.mix.booth import RATE, A, B, noise, play, set_of, window, wiring

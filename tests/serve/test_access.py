@@ -13,11 +13,10 @@ from monitor.config import Config
 from monitor.config.serve import Zmq
 from monitor.documents import convert
 from monitor.errors import InputError
-from monitor.serve import connections, feed
-from monitor.serve import http as routes
 from monitor.serve.addresses import check_exposure
 from monitor.serve.curve import present_key
 from monitor.serve.subscriber import subscribe
+from monitor.serve.web import connections, feed, routes
 from tests.daemon import Daemon, free_port, setwatch
 from tests.rig import wait_until
 from tests.serve.stage import Stage

@@ -9,7 +9,7 @@ from monitor.events import Midi, Port
 from monitor.setup.installed import matching_mapping
 from monitor.setup.ports import judge_mappings, judge_ports
 from monitor.setup.travel import is_restless, was_swept
-from monitor.wiring.probes import stable_names
+from monitor.wiring.live.probes import stable_names
 
 WOBBLE = [63, 64, 65, 64] * 20
 WANDER = [30, 33, 37, 41, 38, 34] * 15

@@ -7,7 +7,7 @@ from blake3 import blake3
 from monitor.events import Owner, OwnerDeclared
 from monitor.store.format import RECORDING
 from monitor.store.recording import Recording
-from monitor.wiring.tape import Tape
+from monitor.wiring.replay.tape import Tape
 from tests.store.nights import RATE, files_limited_to, noise, start_session
 
 

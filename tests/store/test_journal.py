@@ -9,7 +9,7 @@ from monitor.events import Heartbeat, Owner, OwnerDeclared
 from monitor.store import backlog
 from monitor.store.folders import draft_of, find_run, list_runs, sweep_drafts
 from monitor.store.journal import StorageError
-from monitor.wiring.rescore import replay_run
+from monitor.wiring.replay.stored import replay_run
 from tests.faults.booth import stored
 from tests.store.nights import RATE, files_limited_to, noise, start_session
 

@@ -9,7 +9,7 @@ import psutil
 from monitor.config import Config
 from monitor.events import Midi, Port
 from monitor.inputs import Gap
-from monitor.wiring.live import LiveSource
+from monitor.wiring.live.hardware import LiveSource
 
 LOOP_FRAMES = 1 << 21
 

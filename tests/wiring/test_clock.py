@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from monitor.inputs import Gap
-from monitor.wiring.clock import Arrival, FrameClock
+from monitor.wiring.live.clock import Arrival, FrameClock
 
 RATE = 48_000
 FRAMES = 960

@@ -7,7 +7,7 @@ import pytest
 
 from monitor.errors import InputError
 from monitor.events import Port
-from monitor.wiring.live import LiveSource
+from monitor.wiring.live.hardware import LiveSource
 from tests.rig import Rig
 from tests.wiring.listening import Listening, child, live_config, numbered
 

@@ -11,7 +11,7 @@ import pytest
 from drivers import soundcard
 from monitor.events import Port
 from monitor.inputs import Gap
-from monitor.wiring.source import NewRate
+from monitor.wiring.live.source import NewRate
 from tests import needs
 from tests.rig import Rig, wait_until
 from tests.wiring.listening import Listening, child, numbered

@@ -11,8 +11,8 @@ from monitor.config.alerts import Silence
 from monitor.config.control import Ownership
 from monitor.config.load import load_config
 from monitor.config.runs import Labels, Storage
-from monitor.wiring.replay import replay_files
-from monitor.wiring.rescore import replay_run
+from monitor.wiring.replay.files import replay_files
+from monitor.wiring.replay.stored import replay_run
 from tests import needs
 from tests.sets import scored, write_set
 

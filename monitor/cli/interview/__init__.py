@@ -1,0 +1,1 @@
+"""The questions that `init` and `learn` ask on a terminal."""

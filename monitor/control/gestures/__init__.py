@@ -1,0 +1,1 @@
+"""Tells a hand from jitter, dumps, echoes and motors."""

@@ -1,0 +1,1 @@
+"""Blind listening: the trials, the page, the votes and their summary."""

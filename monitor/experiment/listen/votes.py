@@ -1,0 +1,112 @@
+"""Listeners' votes: one line of JSON each, in one file beside the runs."""
+
+import fcntl
+import os
+from codecs import BOM_UTF8
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from enum import auto
+from pathlib import Path
+
+import msgspec
+
+from monitor.errors import InputError
+from monitor.experiment.listen.trials import Take, Trial
+from monitor.schema import Choice, Record
+
+VOTES = "votes.jsonl"
+FORMAT = 1
+SAME_START_S = 2.0  # scoring a run again under other thresholds can move a transition's start
+
+
+class Answer(Choice):
+    FIRST = auto()
+    SECOND = auto()
+    NEITHER = auto()
+
+
+class Heard(Record, frozen=True):
+    system: str
+    run_id: str
+    audio: str
+    start_s: float
+
+    @classmethod
+    def of(cls, take: Take) -> "Heard":
+        return cls(take.system, take.run.result.run_id, take.run.audio_id, take.transition.start_s)
+
+
+class Vote(Record, frozen=True):
+    format: int
+    at: str
+    listener: str
+    order_seed: int
+    first: Heard
+    second: Heard
+    answer: Answer
+
+    @property
+    def preferred(self) -> str | None:
+        heard = {Answer.FIRST: self.first, Answer.SECOND: self.second}.get(self.answer)
+        return heard.system if heard else None
+
+
+class _Versioned(Record, frozen=True):
+    format: int
+
+
+def add_vote(path: Path, vote: Vote) -> None:
+    """On the disk when it returns. It starts a new line, in case a crash left half of one."""
+    with path.open("a+b") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        file.seek(max(0, file.tell() - 1))
+        opening = b"" if file.read(1) in (b"", b"\n") else b"\n"
+        file.write(opening + msgspec.json.encode(vote) + b"\n")
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def read_votes(path: Path) -> tuple[list[Vote], list[int]]:
+    """The votes in the order cast, and the numbers of the lines that are damaged."""
+    votes, damaged = [], []
+    try:  # as bytes: a crash can cut a line in the middle of a letter
+        lines = path.read_bytes().removeprefix(BOM_UTF8).splitlines() if path.exists() else []
+    except OSError as error:
+        raise InputError(f"{path}: cannot be read: {error.strerror}") from error
+    for number, line in enumerate(lines, 1):
+        if not line.strip():
+            continue
+        try:
+            if msgspec.json.decode(line, type=_Versioned).format > FORMAT:
+                raise InputError(f"{path}, line {number}: is in a later format; upgrade setwatch")
+            votes.append(msgspec.json.decode(line, type=Vote))
+        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+            damaged.append(number)
+    return votes, damaged
+
+
+def ballots(
+    votes: Iterable[Vote], trials: Sequence[Trial]
+) -> tuple[dict[Trial, dict[str, Vote]], list[Vote]]:
+    """Each trial's latest vote by each listener, and the votes that fit none of the trials.
+
+    A vote belongs to the audio that was heard, so it outlives the run that first scored it.
+    """
+    by_audio = defaultdict(list)
+    for trial in trials:
+        by_audio[frozenset((take.system, take.run.audio_id) for take in trial.takes)].append(trial)
+    cast: dict[Trial, dict[str, Vote]] = defaultdict(dict)
+    strays = []
+    for vote in votes:
+        same_audio = by_audio[frozenset((h.system, h.audio) for h in (vote.first, vote.second))]
+        drifts = {trial: _drift_s(vote, trial) for trial in same_audio}
+        if drifts and drifts[nearest := min(drifts, key=drifts.__getitem__)] <= SAME_START_S:
+            cast[nearest][vote.listener] = vote
+        else:
+            strays.append(vote)
+    return dict(cast), strays
+
+
+def _drift_s(vote: Vote, trial: Trial) -> float:
+    starts = {heard.system: heard.start_s for heard in (vote.first, vote.second)}
+    return max(abs(take.transition.start_s - starts[take.system]) for take in trial.takes)

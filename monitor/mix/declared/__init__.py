@@ -1,0 +1,1 @@
+"""What senders declare of the decks: tracks, grids, playheads and rates."""

@@ -1,0 +1,69 @@
+"""The two keys of one transition, and whether they mix."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from monitor.estimate.results import KEY_MODEL
+from monitor.metric import Evidence
+from monitor.mix.declared.deck import semitones
+from monitor.mix.facts import Why
+from monitor.mix.keys import Key, parse_key
+from monitor.mix.transition.scene import Finding, Scene, Side
+
+CONTEXT_S = 30.0
+"""How much of the outgoing track before the transition goes into its estimate."""
+
+
+@dataclass(frozen=True)
+class _Sounding:
+    key: Key
+    confidence: float | None
+    model: str | None
+    evidence: Evidence
+
+
+def harmonic_compatibility(scene: Scene) -> Finding:
+    outgoing, incoming = (_sounding(scene, side) for side in scene.sides)
+    fields: dict[str, Any] = {}
+    for end, found in (("from", outgoing), ("to", incoming)):
+        if isinstance(found, _Sounding):
+            fields[f"key_{end}"] = str(found.key)
+            fields[f"key_confidence_{end}"] = found.confidence
+            fields[f"key_model_{end}"] = found.model
+    if isinstance(outgoing, Why):
+        return Finding(outgoing, fields)
+    if isinstance(incoming, Why):
+        return Finding(incoming, fields)
+    fields["harmonic_compatible"] = outgoing.key.compatible(incoming.key)
+    same = outgoing.evidence is incoming.evidence
+    return Finding(outgoing.evidence if same else Evidence.MIXED, fields)
+
+
+def _sounding(scene: Scene, side: Side) -> _Sounding | Why:
+    track = side.load.keyed if side.load else None
+    if track is None:
+        return _estimated(scene, side)
+    key = parse_key(track.key or "")
+    if key is None:
+        return Why.UNKNOWN_KEY
+    if track.key_confidence is not None and (track.key_confidence < scene.rules.key_confidence):
+        return _estimated(scene, side)
+    transport = side.deck.transport(side.t)
+    shift = semitones(transport)
+    if shift and transport and transport.keylock is None:
+        # Nobody said whether key lock is on. It is taken as off, unless the audio shows it.
+        heard = _estimated(scene, side)
+        shift = 0 if isinstance(heard, _Sounding) and heard.key == key else shift
+    model = track.key_model or Evidence.DECLARED.value
+    return _Sounding(key.transposed(shift), track.key_confidence, model, Evidence.DECLARED)
+
+
+def _estimated(scene: Scene, side: Side) -> _Sounding | Why:
+    if side.heard_s is None:
+        return Why.UNKNOWN_KEY
+    first_s, last_s = side.heard_s
+    estimate = scene.ear.key(side.tap, max(first_s, scene.start_s - CONTEXT_S), last_s)
+    if estimate is None or estimate.confidence < scene.rules.key_confidence:
+        return Why.UNKNOWN_KEY if scene.ear.estimator else Why.FAILED
+    key = Key(estimate.tonic, estimate.minor)
+    return _Sounding(key, round(estimate.confidence, 2), KEY_MODEL, Evidence.ESTIMATED)

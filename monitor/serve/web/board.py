@@ -1,0 +1,177 @@
+"""The latest state and the recent past, as the booth page shows them, for other threads."""
+
+import math
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import msgspec
+
+from monitor.alerts.facts import Alert, PlannedWindow
+from monitor.alerts.state import MAX_WINDOWS
+from monitor.alerts.table import ALERTS
+from monitor.config import Config
+from monitor.control.facts import Cause, OwnerChange
+from monitor.facts import Fact
+from monitor.mix.facts import Status, Transition
+from monitor.notify import hours
+from monitor.notify.message import booth_name
+from monitor.notify.notifier import Notifier, Standing
+from monitor.notify.policy import SWITCHED_OFF
+from monitor.serve.state import State
+from monitor.serve.web.timeline import Timeline
+from monitor.taps import Tap
+
+PEAK_HOLD_S = 3.0
+TRANSITIONS = 4
+ENDING_S = 0.2  # a window that was just ended may reach a little past the audio
+
+
+class Edition(NamedTuple):
+    """Encoded once, for every page."""
+
+    frame: bytes
+    """The present, and the timeline's last two seconds."""
+    second: int
+    transitions: int
+    """How many there have been. The history holds the last of them."""
+
+
+class Board:
+    state: State
+
+    def __init__(self, config: Config, notifier: Notifier) -> None:
+        self.config = config
+        self.on_news: Callable[[], None] = lambda: None
+        self._notifier = notifier
+        self._lock = threading.Lock()
+        self._started: float | None = None
+        self._state_at = 0.0
+        self._timeline = Timeline()
+        self._peaks: deque[tuple[float, dict[Tap, float | None]]] = deque()
+        self._transitions: deque[dict[str, Any]] = deque(maxlen=TRANSITIONS)
+        self._transition_count = 0
+        self._owner_since: float | None = None
+        self._planned_until: dict[str | None, float] = {}
+
+    def on_fact(self, fact: Fact) -> None:
+        now = self._now()
+        with self._lock:
+            match fact:
+                case Alert(end_s=None):
+                    self._timeline.mark(fact.kind, now)
+                case OwnerChange():
+                    self._timeline.second(now).takeover |= fact.cause is Cause.TAKEOVER
+                    carried_over = fact.cause is Cause.START and fact.t == 0
+                    if self._owner_since is None or not carried_over:
+                        self._owner_since = now - (fact.decided_s - fact.t)
+                case Transition() if fact.status not in (Status.STARTED, Status.MERGED):
+                    began = now - (fact.t - fact.start_s)
+                    self._transitions.appendleft(msgspec.to_builtins(fact) | {"at": began})
+                    self._transition_count += 1
+                case PlannedWindow() if fact.source != hours.SOURCE:
+                    self._planned_until[fact.source] = now + fact.end_s - fact.t
+                    if len(self._planned_until) > MAX_WINDOWS:
+                        first_over = min(self._planned_until, key=self._planned_until.__getitem__)
+                        del self._planned_until[first_over]
+
+    def on_state(self, state: State) -> None:
+        now = self._now()
+        with self._lock:
+            self.state, self._state_at = state, now
+            self._timeline.see(state, now)
+            self._peaks.append((now, {tap: each.peak_dbfs for tap, each in state.taps.items()}))
+            while self._peaks[0][0] < now - PEAK_HOLD_S:
+                self._peaks.popleft()
+        self.on_news()
+
+    def edition(self) -> Edition:
+        with self._lock:
+            timeline = self._timeline
+            seconds = [*([timeline.past[-1]] if timeline.past else []), timeline.present]
+            frame = msgspec.json.encode(self._frame() | {"seconds": seconds})
+            return Edition(frame, timeline.present.at, self._transition_count)
+
+    def history(self) -> bytes:
+        with self._lock:
+            seconds, transitions = list(self._timeline.past), list(self._transitions)
+        return msgspec.json.encode({"history": {"seconds": seconds, "transitions": transitions}})
+
+    def _now(self) -> float:
+        now = time.monotonic()
+        self._started = self._started or now
+        return now - self._started
+
+    def _frame(self) -> dict[str, Any]:
+        state, config, notifier, now = self.state, self.config, self._notifier, self._state_at
+        control, until_s = state.control, state.planned_silence_until_s
+        ending = now + ENDING_S
+        opens_at = notifier.doors.opens_at
+        standing = sorted(notifier.standing(), key=lambda each: -ALERTS[each.alert.kind].priority)
+        return {
+            "at": now,
+            "unix": state.unix,
+            "name": booth_name(config.notify),
+            "owner": state.owner,
+            "cause": control.cause,
+            "owner_s": None if self._owner_since is None else now - self._owner_since,
+            "takeovers": state.takeovers,
+            "per_ai_minute": control.per_ai_minute,
+            "ai_s": control.ai_seconds,
+            "watched": control.watched,
+            "ports": {name: port.connected for name, port in control.ports.items()},
+            "alerts": [_alert(each, closed=opens_at is not None) for each in standing],
+            "meters": [self._meter(tap) for tap in state.taps],
+            "ceiling_dbfs": config.clipping.ceiling_dbfs,
+            "blend": _blend(state),
+            "beat_limit_ms": config.mix.beat_error_ms,
+            "failed_metrics": list(state.mix.totals.failures),
+            "planned_s": None if until_s is None else until_s - state.t,
+            "planned_by": [source for source, end in self._planned_until.items() if end > ending],
+            "opens_at": opens_at,
+            "muted_s": notifier.muted_s,
+            "receivers": {each.receiver.label: not each.failing for each in notifier.couriers},
+        }
+
+    def _meter(self, tap: Tap) -> dict[str, Any]:
+        levels, deck = self.state.taps[tap], self.state.mix.decks.get(tap)
+        peaks = (peak for _, peaks in self._peaks if (peak := peaks.get(tap)) is not None)
+        held = max(peaks, default=-math.inf)
+        return {
+            "tap": tap,
+            "peak_dbfs": levels.peak_dbfs,
+            "held_dbfs": held if math.isfinite(held) else None,
+            "lufs": levels.momentary_lufs,
+            "deck": deck,
+        }
+
+
+def _alert(standing: Standing, *, closed: bool) -> dict[str, Any]:
+    alert, text = standing.alert, ALERTS[standing.alert.kind]
+    return {
+        "number": standing.number,
+        "kind": alert.kind,
+        "title": text.title,
+        "tap": alert.tap,
+        "port": alert.port,
+        "detail": alert.detail,
+        "remedy": text.remedy,
+        "notice": not text.notifies,
+        "excused": closed and alert.kind in SWITCHED_OFF,
+        "duration_s": standing.duration_s,
+        "acknowledged": standing.acknowledged,
+    }
+
+
+def _blend(state: State) -> dict[str, Any] | None:
+    transition = state.mix.transition
+    if transition is None and state.beat_offset_ms is None:
+        return None
+    return {
+        "from": transition and transition.outgoing,
+        "to": transition and transition.incoming,
+        "offset_ms": state.beat_offset_ms,
+        "evidence": state.mix.beat_offset_evidence,
+    }

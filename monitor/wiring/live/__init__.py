@@ -1,0 +1,1 @@
+"""A live run: its sources, its loop and the threads that keep the disk away from it."""

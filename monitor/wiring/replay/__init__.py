@@ -1,0 +1,1 @@
+"""Runs at full speed: from files, from stored runs and in batches."""

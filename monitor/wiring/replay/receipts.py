@@ -1,0 +1,56 @@
+"""What a batch's run was made from, so that the next batch can tell whether it still stands."""
+
+import contextlib
+from collections.abc import Mapping
+from pathlib import Path
+
+import msgspec
+
+from monitor.schema import Record
+from monitor.wiring.replay.tape import pin
+
+RECEIPT = "batch.json"
+
+Stamp = tuple[int, int, int, int]
+
+
+class Receipt(Record, frozen=True):
+    recipe: str
+    """A hash of the settings, the labels and the versions."""
+    hashes: dict[str, str]
+    stamps: dict[str, Stamp]
+    """A file with the same stamp need not be hashed again."""
+    format: int = 1
+
+
+def stamps_of(files: Mapping[str, Path]) -> dict[str, Stamp]:
+    # No program can set a file's ctime back, as `cp -p` and rsync do with its mtime.
+    stats = {role: path.stat() for role, path in files.items()}
+    return {role: (s.st_size, s.st_ino, s.st_mtime_ns, s.st_ctime_ns) for role, s in stats.items()}
+
+
+def read_receipt(folder: Path) -> Receipt | None:
+    try:
+        return msgspec.json.decode((folder / RECEIPT).read_bytes(), type=Receipt)
+    except (OSError, msgspec.DecodeError):
+        return None
+
+
+def write_receipt(folder: Path, receipt: Receipt) -> None:
+    with contextlib.suppress(OSError):  # without it, the work is only done again
+        (folder / RECEIPT).write_bytes(msgspec.json.encode(receipt))
+
+
+def still_stands(folder: Path, receipt: Receipt, files: Mapping[str, Path]) -> bool:
+    """Whether the files hold what they held. Those that were only touched are stamped anew."""
+    try:
+        stamps = stamps_of(files)
+        same = stamps.keys() == receipt.stamps.keys() and all(
+            stamp == receipt.stamps[role] or pin(role, files[role]).blake3 == receipt.hashes[role]
+            for role, stamp in stamps.items()
+        )
+    except OSError:
+        return False
+    if same and stamps != receipt.stamps:
+        write_receipt(folder, Receipt(receipt.recipe, receipt.hashes, stamps))
+    return same
