@@ -108,9 +108,7 @@ class AudioAlerts:
         }
         return AudioCarry(
             alerts=tuple(
-                replace(alert, start_s=alert.start_s - t, raised_s=alert.raised_s - t)
-                for subject, alert in self._active.items()
-                if subject in going_on
+                alert.carried(t) for subject, alert in self._active.items() if subject in going_on
             ),
             suspicions=tuple(
                 Suspicion(

@@ -2,6 +2,8 @@
 
 from enum import auto
 
+from msgspec.structs import replace
+
 from monitor.schema import Choice, Record
 from monitor.taps import Tap
 
@@ -42,6 +44,13 @@ class Alert(Record, frozen=True, kw_only=True, tag="alert", tag_field="fact"):
     def t(self) -> float:
         """When this statement was decided."""
         return self.raised_s if self.cleared_s is None else self.cleared_s
+
+    def carried(self, t: float) -> "Alert":
+        """On the clock of a run that begins at `t`."""
+        return replace(self, start_s=self.start_s - t, raised_s=self.raised_s - t)
+
+    def recovered(self, t: float) -> "Alert":
+        return replace(self, end_s=max(t, self.start_s), cleared_s=max(t, self.raised_s))
 
 
 class Pause(Record, frozen=True, kw_only=True, tag="pause", tag_field="fact"):

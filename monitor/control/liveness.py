@@ -5,7 +5,6 @@ from math import inf
 from monitor.alerts.facts import Alert, AlertKind
 from monitor.control.facts import LivenessCarry, Statements
 from monitor.control.ownership import OwnershipRules
-from monitor.control.ports import carried, recovered
 from monitor.events import Owner
 
 HEARTBEAT = "its heartbeats have stopped"
@@ -72,7 +71,7 @@ class Liveness:
             heartbeat_s=None if self._heartbeat_s is None else self._heartbeat_s - t,
             silent_s=None if self._silent_s is None else self._silent_under_ai(self._silent_s) - t,
             losses=tuple(self._losses),
-            alert=carried(self._alert, t),
+            alert=self._alert and self._alert.carried(t),
         )
 
     def resume(self, carry: LivenessCarry) -> None:
@@ -103,6 +102,6 @@ class Liveness:
         if reason in self._losses:
             self._losses.remove(reason)
         if self._alert and not self._losses:
-            self._out.append(recovered(self._alert, t))
+            self._out.append(self._alert.recovered(t))
             self._alert = None
             self._rules.find_ai(t)

@@ -3,8 +3,6 @@
 from fnmatch import fnmatchcase
 from math import inf
 
-from msgspec.structs import replace
-
 from monitor.alerts.facts import Alert, AlertKind
 from monitor.config import Config
 from monitor.config.control import ControlRole, MidiPort, OscPort, Role
@@ -98,7 +96,7 @@ class ControlPort:
     def connect(self, t: float) -> list[Alert]:
         self.connected = self.appeared = True
         alert, self._alert, self._missing_s = self._alert, None, None
-        return [recovered(alert, t)] if alert else []
+        return [alert.recovered(t)] if alert else []
 
     def disconnect(self, t: float, reason: str | None) -> None:
         self.connected = False
@@ -137,7 +135,7 @@ class ControlPort:
             appeared=self.appeared,
             missing_s=None if self._missing_s is None else self._missing_s - t,
             reason=self._reason,
-            alert=carried(self._alert, t),
+            alert=self._alert and self._alert.carried(t),
             controls=self.surface.remember(),
         )
 
@@ -147,11 +145,3 @@ class ControlPort:
         self.surface = Surface(self._controls, carry.controls, opened_s=0.0)
         self._alert = carry.alert
         return [self._alert] if self._alert else []
-
-
-def carried(alert: Alert | None, t: float) -> Alert | None:
-    return alert and replace(alert, start_s=alert.start_s - t, raised_s=alert.raised_s - t)
-
-
-def recovered(alert: Alert, t: float) -> Alert:
-    return replace(alert, end_s=max(t, alert.start_s), cleared_s=max(t, alert.raised_s))

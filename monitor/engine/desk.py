@@ -56,10 +56,6 @@ class Desk:
                 self.control.configure(event.config)
         return []
 
-    def carry_storage(self, t: float) -> Alert | None:
-        alert = self.storage
-        return alert and replace(alert, start_s=alert.start_s - t, raised_s=alert.raised_s - t)
-
     def _judge_storage(self, status: StorageStatus) -> list[Fact]:
         """While the alert is active, new trouble restates it with the new detail."""
         t = status.t
@@ -67,5 +63,5 @@ class Desk:
             alert = self.storage or Alert(kind=AlertKind.STORAGE, start_s=t, raised_s=t)
             self.storage = replace(alert, detail=status.trouble)
             return [self.storage]
-        recovered, self.storage = self.storage, None
-        return [replace(recovered, end_s=t, cleared_s=t)] if recovered else []
+        active, self.storage = self.storage, None
+        return [active.recovered(t)] if active else []

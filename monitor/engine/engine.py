@@ -64,10 +64,10 @@ class Engine:
 
     def finish(self) -> list[Fact]:
         """Ends the run, and sets `carry`."""
-        t, control = self.now, self._desk.control
+        t, control, storage = self.now, self._desk.control, self._desk.storage
         audio, decks = self._hearing.alerts.carry(t), self._hearing.mix.carry(t)
         facts = [*self._pass(0, self._hearing.finish(t)), *control.finish(t)]
-        self.carry = Carry(audio, control.carry(t), decks, self._desk.carry_storage(t))
+        self.carry = Carry(audio, control.carry(t), decks, storage and storage.carried(t))
         return self._noted(facts)
 
     def take_readings(self) -> list[Readings]:

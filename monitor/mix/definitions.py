@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
-from monitor.config.mix import Mix
+from msgspec.structs import asdict
+
+from monitor.config import Config
 from monitor.mix.facts import Flaw, MixMetric, Part
 from monitor.mix.keys import HARMONIC_MODEL
 
@@ -107,6 +109,8 @@ DEFINITIONS = {
 }
 
 
-def thresholds(name: MixMetric, rules: Mix) -> dict[str, Any]:
-    values = {key: getattr(rules, key) for key in DEFINITIONS[name].rules}
+def thresholds(name: MixMetric, config: Config) -> dict[str, Any]:
+    values = {key: getattr(config.mix, key) for key in DEFINITIONS[name].rules}
+    if name in (MixMetric.BEAT_ERROR, MixMetric.TEMPO_CHANGE):
+        values["estimate"] = asdict(config.estimate)
     return values | ({"model": HARMONIC_MODEL} if name is MixMetric.HARMONIC_COMPATIBILITY else {})

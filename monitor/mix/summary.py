@@ -216,7 +216,7 @@ class _Run:
             evidence=evidence or Evidence.UNAVAILABLE,
             value=value if evidence else None,
             units=definition.units,
-            thresholds=thresholds(name, self._config.mix),
+            thresholds=thresholds(name, self._config),
             eligible=eligible,
             exclusions={**exclusions, **flaws},
             missing={

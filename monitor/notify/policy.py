@@ -6,8 +6,6 @@ from dataclasses import dataclass, field
 from enum import StrEnum, auto
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
 from monitor.alerts.facts import Alert, AlertKind
 
 FLAP_COUNT = 3  # so many within as many settling times is flapping
@@ -91,7 +89,7 @@ class Policy:
         subjects = {alert.subject for alert in active}
         for story in self.stories.values():
             if story.alert.active and story.alert.subject not in subjects:
-                self._go_on(story, replace(story.alert, end_s=t, cleared_s=t), now)
+                self._go_on(story, story.alert.recovered(t), now)
         for alert in active:
             self.hear(alert, now)
             story = self.stories[alert.subject]
