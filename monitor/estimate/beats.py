@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from monitor.estimate.grid import Times, beat_lengths, lock_grid, peak
 from monitor.estimate.history import Floats, History
 from monitor.estimate.onsets import cut, find_onsets
-from monitor.estimate.phase import SIXTEENTHS, WEIGHTS, beat_chances, beat_cues
+from monitor.estimate.phase import SIXTEENTHS, WEIGHTS, beat_chances, beat_cues, groove_odds
 
 MIN_BEATS = 8
 
@@ -26,6 +26,8 @@ class Beats(NamedTuple):
     """That the beat is on the tick, or one, two or three sixteenths after it."""
     cues: NDArray[np.float64]
     """The evidence for each of those four."""
+    groove: Floats
+    """How each of those four sounds."""
     attack: float
     """How sharply the beat starts, from 0 to 1."""
 
@@ -45,16 +47,16 @@ def find_beats(history: History, start_ms: int, end_ms: int, guesses: list[Times
     lengths = beat_lengths(ticks)
     profile = _profile(rises, ticks)
     strongest = int(profile.argmax())
-    cues = beat_cues(history, start_ms, amplitudes, ticks + strongest / _CELLS * lengths)
+    cues, groove = beat_cues(history, start_ms, amplitudes, ticks + strongest / _CELLS * lengths)
     likeliest = int((cues @ WEIGHTS).argmax())
-    cues = np.roll(cues, -likeliest, axis=0)
+    cues, groove = np.roll(cues, -likeliest, axis=0), np.roll(groove, -likeliest, axis=0)
     reach = round(_REACH_MS / lengths.mean() * _CELLS)
     first = strongest + likeliest * _CELLS // SIXTEENTHS - reach
     onset = profile.take(np.arange(first, first + 2 * reach + 1), mode="wrap")
     ticks += start_ms + ((first + peak(onset)) / _CELLS % 1) * lengths
     attack = float(onset.max() - np.sort(profile)[_CELLS // 2])
     trust = min(1.0, len(ticks) / _FULL_TRUST_BEATS)
-    return Beats(ticks, beat_chances(cues, trust * WEIGHTS), cues, attack)
+    return Beats(ticks, beat_chances(cues, trust * WEIGHTS), cues, groove, attack)
 
 
 def load_kernels(history: History) -> None:
@@ -71,13 +73,14 @@ def _profile(rises: Floats, ticks: Times) -> Floats:
 def beat_offsets(outgoing: Beats, incoming: Beats, start_ms: float, end_ms: float) -> Offsets:
     """The likeliest reading. No offset is favoured for being small: that would flatter the DJ."""
     readings = np.correlate(np.tile(incoming.chances, 2)[:-1], outgoing.chances)
+    readings *= groove_odds(outgoing.groove, incoming.groove)
     late = int(np.argmax(readings))
     ours, theirs = _extended(outgoing.ticks_ms), _extended(incoming.ticks_ms)
     anchors = ours[(ours >= max(start_ms, theirs[0])) & (ours <= min(end_ms, theirs[-1]))]
     beats = np.interp(anchors, theirs, np.arange(len(theirs)))
     behind = (late / SIXTEENTHS - beats + 0.5) % 1 - 0.5
     length = np.interp(anchors, theirs, beat_lengths(theirs))
-    return Offsets(behind * length, min(1.0, float(readings[late])))
+    return Offsets(behind * length, float(readings[late] / readings.sum()))
 
 
 def _extended(ticks: Times) -> Times:

@@ -39,6 +39,7 @@ class Deck:
         self._bpms = np.full(HISTORY_S, np.nan)  # at the end of each second
         self._played = np.zeros(HISTORY_S, bool)  # through each second
         self._playing_s = 0
+        self._last_beats: tuple[tuple[float, Span, Span], Beats | None] | None = None
 
     def follow_tempo(self, now_s: int) -> list[TempoChange]:
         """Take the second that has just ended."""
@@ -83,6 +84,12 @@ class Deck:
 
     def beats(self, bpm: float, overlap: Span, context: Span) -> Beats | None:
         """The beats of the overlap, learnt from as much of the context as shares its tempo."""
+        query = bpm, overlap, context
+        if self._last_beats is None or self._last_beats[0] != query:
+            self._last_beats = query, self._find_beats(*query)
+        return self._last_beats[1]
+
+    def _find_beats(self, bpm: float, overlap: Span, context: Span) -> Beats | None:
         context = self._sounding(context)
         times, bpms = self._tempo_curve(bpm, context)
         inside = bpms[(times >= overlap[0]) & (times <= overlap[1])]

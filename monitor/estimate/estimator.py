@@ -4,6 +4,8 @@ Audio is reduced as it arrives, and the rest is worked out when asked for. An an
 on the audio in its window, never on how that was fed.
 """
 
+import math
+
 import numpy as np
 
 from monitor.config import Config
@@ -84,21 +86,28 @@ class Estimator:
         extra_s = max(0.0, min(_CONTEXT_S, _ENOUGH_S - (end_s - start_s)))
         before = self._kept(min(start_s, max(context_s[0], start_s - extra_s)), end_s)
         after = self._kept(start_s, max(end_s, min(context_s[1], end_s + extra_s)))
-        beats = self._beats(overlap, (outgoing, before), (incoming, after))
+        beats = self._beats((outgoing, overlap, before), (incoming, overlap, after))
         return self._offset(beats, overlap) if beats else None
 
     def live_offset(self, outgoing: Tap, incoming: Tap, now_s: float) -> float | None:
-        """How late the incoming deck has been over the last few beats, in ms."""
-        recent = self._kept(now_s - _LIVE_TEMPO_S, now_s)
-        context = self._kept(now_s - _CONTEXT_S, now_s)
-        beats = self._beats(recent, (outgoing, context), (incoming, context))
-        offset = self._offset(beats, (recent[1] - _LIVE_OFFSET_S, recent[1])) if beats else None
+        """How late the incoming deck has been over the last few beats, in ms.
+
+        One deck is heard afresh on the second and the other on the half, to spread the work.
+        """
+        _, now_s = self._kept(now_s, now_s)
+        ends_s = (outgoing, math.floor(now_s)), (incoming, math.floor(now_s - 0.5) + 0.5)
+        sides = [
+            (tap, self._kept(end_s - _LIVE_TEMPO_S, end_s), self._kept(end_s - _CONTEXT_S, end_s))
+            for tap, end_s in ends_s
+        ]
+        beats = self._beats(*sides)
+        offset = self._offset(beats, (now_s - _LIVE_OFFSET_S, now_s)) if beats else None
         return offset.offset_ms if offset else None
 
-    def _beats(self, overlap: Span, *sides: tuple[Tap, Span]) -> list[Beats] | None:
+    def _beats(self, *sides: tuple[Tap, Span, Span]) -> list[Beats] | None:
         found: list[Beats] = []
         first_bpm = None
-        for tap, context in sides:
+        for tap, overlap, context in sides:
             deck = self._decks[tap]
             bpm = deck.tempo(*overlap) or deck.tempo(*context)
             if bpm is None:
