@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from monitor.cli.options import ConfigFile, load_live_config, spare_numba_scipy, stop_on_signals
+from monitor.cli.options import ConfigFile, load_live_config, skip_optional_imports, stop_on_signals
 
 
 def demo(
@@ -20,7 +20,7 @@ def demo(
     A config can change the addresses, the thresholds, the notifications and the storage.
     """
     stop = stop_on_signals()
-    spare_numba_scipy()
+    skip_optional_imports()
 
     from msgspec.structs import replace
 

@@ -45,9 +45,10 @@ def print_json(value: object) -> None:
     sys.stdout.buffer.flush()
 
 
-def spare_numba_scipy() -> None:
-    """numba loads scipy's BLAS if it can, for 0.2 s and 14 MB. No kernel here uses it."""
-    sys.modules["scipy.linalg"] = None  # type: ignore[assignment]
+def skip_optional_imports(*, draws: bool = False) -> None:
+    """numba loads scipy's BLAS if it can, and structlog loads rich, for 0.3 s and 20 MB."""
+    for name in ["scipy.linalg"] if draws else ["scipy.linalg", "rich"]:
+        sys.modules.setdefault(name, None)  # type: ignore[arg-type]
 
 
 def stop_on_signals() -> threading.Event:

@@ -8,7 +8,13 @@ from typing import Annotated
 
 import typer
 
-from monitor.cli.options import AsJson, ConfigFile, find_run_folder, print_json, spare_numba_scipy
+from monitor.cli.options import (
+    AsJson,
+    ConfigFile,
+    find_run_folder,
+    print_json,
+    skip_optional_imports,
+)
 from monitor.errors import InputError
 
 
@@ -40,6 +46,8 @@ def replay(
     as_json: AsJson = False,
 ) -> None:
     """Put a recording or a stored run through the engine at full speed, as a new run."""
+    skip_optional_imports(draws=sys.stderr.isatty())
+
     from monitor.config.load import load_config, runs_folder, with_labels
     from monitor.serve.log import configure_log
     from monitor.store.folders import check_runs_folder
@@ -48,7 +56,6 @@ def replay(
     labels = _pairs("--label", label)
     files = {name: Path(path) for name, path in _pairs("--tap", tap).items()}
     configure_log()
-    spare_numba_scipy()
     with _progress() as on_progress:
         if source and not files and _is_run(source):
             if events:

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from monitor.cli.options import ConfigFile, load_live_config, spare_numba_scipy, stop_on_signals
+from monitor.cli.options import ConfigFile, load_live_config, skip_optional_imports, stop_on_signals
 from monitor.errors import InputError
 
 
@@ -19,7 +19,7 @@ def run(
 ) -> None:
     """Monitor a live set. SIGINT or SIGTERM ends the run; SIGHUP reloads the thresholds."""
     stop = stop_on_signals()
-    spare_numba_scipy()
+    skip_optional_imports()
 
     from msgspec.structs import replace
 

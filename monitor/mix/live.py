@@ -27,7 +27,7 @@ from monitor.mix.transition.measure import statement
 from monitor.mix.transition.timing import ESTIMATE_ERROR_MS
 from monitor.taps import Tap
 
-DECLARED_EVERY, ESTIMATED_EVERY = 2, 5
+DECLARED_EVERY, ESTIMATED_EVERY = 2, 10
 """In readings."""
 JITTER_WINDOW_S = 4.0
 LOOSE_MS = 2 * ESTIMATE_ERROR_MS

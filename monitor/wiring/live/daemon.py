@@ -34,7 +34,7 @@ from monitor.wiring.references import read_mappings
 
 log = structlog.get_logger()
 
-STATE_EVERY_S = 0.075
+STATE_EVERY_S = 0.085
 IN_FLIGHT_S = 0.003  # a MIDI message stamped this recently may not have been delivered yet
 SWITCH_INTERVAL_S = 0.001  # how long another thread can keep the interpreter from the loop
 LAST_WRITE_S = 12
@@ -77,6 +77,7 @@ class Daemon:
             return None
         self._source = open_source()
         self._held.callback(self._source.close)
+        gc.collect()  # the warm-up's engine
         gc.freeze()  # all of start-up's objects would otherwise be scanned again and again
         self._begin(None, None)
         sys.setswitchinterval(SWITCH_INTERVAL_S)
