@@ -177,7 +177,7 @@ def week(folder, days=7, day_s=DAY_S, rate=8000, record=0):
     return {"rate": rate, "days": source.days, **counted, "played": len(truth.transitions)}
 
 
-def rig(folder, minutes=30.0, period=1024, rate=48_000, decks=2):
+def rig(folder, minutes=30.0, other_minutes=3.0, period=1024, rate=48_000, decks=2):
     """The xruns of an asynchronous JACK client: alone, with the monitor, and with its crowd too."""
     taps = {
         f"deck{n}": {"channels": [2 * n + 1, 2 * n + 2], "fader": "post"}
@@ -185,26 +185,27 @@ def rig(folder, minutes=30.0, period=1024, rate=48_000, decks=2):
     }
     config = osc_port() | {"taps": taps, "storage": {"record": False}}
 
-    def xruns():
+    def xruns(minutes):
         before = booth.player.xruns
         time.sleep(60 * minutes)
         return booth.player.xruns - before
 
-    def watched():
+    def watched(minutes):
         time.sleep(WARM_UP_S)
         before, memory_mb = booth.state()["health"], booth.memory_mb()
-        figures = {"xruns": xruns(), "memory_mb": [round(memory_mb), round(booth.memory_mb())]}
+        figures = {"minutes": minutes, "xruns": xruns(minutes)}
+        figures |= {"memory_mb": [round(memory_mb), round(booth.memory_mb())]}
         dropped = booth.state()["health"]["dropped_frames"] - before["dropped_frames"]
         return figures | {"dropped_frames": dropped}
 
     with Rig(rate, period, sync=False) as server:
         booth = Booth(folder, server, config, channels=2 + 2 * decks)
         booth.plug_in()
-        figures = {"minutes": minutes, "alone": {"xruns": xruns()}}
+        figures = {"alone": {"minutes": other_minutes, "xruns": xruns(other_minutes)}}
         with booth:
-            figures["monitor"] = watched()
+            figures["monitor"] = watched(minutes)
             with crowd(booth):
-                figures["monitor_and_crowd"] = watched()
+                figures["monitor_and_crowd"] = watched(other_minutes)
             booth.stop()
     return figures
 
