@@ -56,7 +56,8 @@ class Night:
         kind = "WAV" if minutes * 60 * self.rate * channels * 4 < 2**32 else "RF64"
         with soundfile.SoundFile(audio, "w", self.rate, channels, subtype, format=kind) as file:
             for minute in self.minutes(minutes):
-                file.write(minute)
+                # numpy converts several times as fast as libsndfile.
+                file.write((minute * 2**15).astype(np.int16) if subtype == "PCM_16" else minute)
         events.write_text("".join(json.dumps(event) + "\n" for event in self._events(minutes)))
         config.write_text(tomli_w.dumps(self.config | {"storage": {"dir": "runs"}}))
         return ["replay", audio, "-c", config, "--events", events, "--json"]

@@ -93,7 +93,7 @@ class Scribe:
             self._run.journal.close()
             return
         self._keep_last_audio()
-        # The result is left to its first reader: a day's takes seconds, and much memory.
+        # The result is left to its first reader: a day's would take seconds from the loop.
         self._persist(partial(self._run.close, self._keeper.recording, self._failure))
         if not self._abandoned:
             self.stored = True
