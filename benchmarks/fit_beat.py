@@ -1,6 +1,6 @@
 """Fit the weights that tell the beat from the other sixteenths, in monitor/estimate/phase.py.
 
-python -m benchmarks.fit_beat MUSIC [--blends 340]
+python -m benchmarks.fit_beat MUSIC [--blends 315]
 """
 
 import argparse
@@ -57,7 +57,7 @@ def fit(cues: np.ndarray, names: np.ndarray) -> np.ndarray:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("music", type=Path, help="a folder of tracks with a tracks.csv")
-    parser.add_argument("--blends", type=int, default=340)
+    parser.add_argument("--blends", type=int, default=315)
     options = parser.parse_args()
     blends = sets.plan_blends(sets.read_tracks(options.music), options.blends, seed=1)
     names, cues = map(np.array, zip(*(each for b in blends for each in examples(b)), strict=True))

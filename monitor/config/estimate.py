@@ -10,7 +10,7 @@ from monitor.schema import Section, Share
 class Estimate(Section, frozen=True):
     min_pulse: Share = 0.15
     """How well the onsets must repeat at a tempo, as a correlation. Noise reaches 0.12."""
-    min_attack: Share = 0.12
+    min_attack: Share = 0.1
     """How sharply a deck's beats must start to be timed. A click is 0.8, and a pad under 0.1."""
     min_beat_confidence: Share = 0.6
     """How likely a beat offset must be, against the readings a part of a beat away."""

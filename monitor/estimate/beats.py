@@ -59,11 +59,6 @@ def find_beats(history: History, start_ms: int, end_ms: int, guesses: list[Times
     return Beats(ticks, beat_chances(cues, trust * WEIGHTS), cues, groove, attack)
 
 
-def load_kernels(history: History) -> None:
-    """Compile what a query needs now, so that no block of a live run has to wait for it."""
-    find_beats(history, 0, 6000, [np.arange(0.0, 6000, 500)])
-
-
 def _profile(rises: Floats, ticks: Times) -> Floats:
     """The onsets over one beat. Those on the off-beat help to time a soft beat."""
     profile: Floats = cut((_TIMING_WEIGHTS @ rises)[None], ticks, _CELLS).mean(axis=(0, 1))

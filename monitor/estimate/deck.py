@@ -41,6 +41,13 @@ class Deck:
         self._playing_s = 0
         self._last_beats: tuple[tuple[float, Span, Span], Beats | None] | None = None
 
+    def load_kernels(self) -> None:
+        """Compile everything now, on silence, so that no block of a live run has to wait."""
+        self.history.add(np.zeros((0, 1), np.float32), 0, 0)
+        self._repetition.add(0)
+        self.tempo(0, _MIN_TEMPO_S)
+        find_beats(self.history, 0, 6000, [np.arange(0.0, 6000, 500)])
+
     def follow_tempo(self, now_s: int) -> list[TempoChange]:
         """Take the second that has just ended."""
         self.bpm = None

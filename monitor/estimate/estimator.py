@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from monitor.config import Config
-from monitor.estimate.beats import Beats, beat_offsets, load_kernels
+from monitor.estimate.beats import Beats, beat_offsets
 from monitor.estimate.changes import LARGEST_SHARE
 from monitor.estimate.deck import Deck, Span
 from monitor.estimate.history import HISTORY_S
@@ -36,8 +36,7 @@ class Estimator:
         self._decks = {tap: Deck(tap, layout, config.estimate) for tap in layout.decks}
         self._readings = 0
         for deck in self._decks.values():
-            deck.tempo(0, _LIVE_TEMPO_S)  # compiles the search
-            load_kernels(deck.history)
+            deck.load_kernels()
 
     def configure(self, config: Config) -> None:
         self._gates = config.estimate

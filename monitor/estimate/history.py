@@ -160,7 +160,8 @@ def _split(samples: Floats, state: NDArray[np.float64], power: Floats, first_hop
     for hop in range(_HOPS):
         p0 = p1 = p2 = p3 = p4 = 0.0
         for index in range(size):
-            band0, rest, a0, b0 = _crossover(float(samples[hop * size + index]), _GAINS[0], a0, b0)
+            sample = np.float64(samples[hop * size + index])
+            band0, rest, a0, b0 = _crossover(sample, _GAINS[0], a0, b0)
             band1, rest, a1, b1 = _crossover(rest, _GAINS[1], a1, b1)
             band2, rest, a2, b2 = _crossover(rest, _GAINS[2], a2, b2)
             band3, rest, a3, b3 = _crossover(rest, _GAINS[3], a3, b3)

@@ -21,6 +21,8 @@ _QUIET = 0.01  # of the loudest frame: the ends of a fade, where there is mostly
 
 # MIDI notes. The range fades at both ends, so that a pitch shift moves no note suddenly in or out.
 _RANGE, _RANGE_WEIGHTS = (36, 48, 75, 93), (0, 1, 1, 0)
+# Powers of a peak's height and frequency, which a pitch shift scales alike for every note.
+_HEIGHT_POWER, _TILT_PER_OCTAVE = 1.4, 2**0.5
 
 # How much of each degree a piece holds: most of the tonic, then its triad, then its scale.
 _MAJOR = (4, 0, 1.5, 0, 2, 1.5, 0, 3, 0, 1.5, 0, 1.2)
@@ -31,9 +33,9 @@ _MINOR_FAVOUR = np.repeat([0, 0.06], 12)  # a riff with no third is usually hear
 
 # Each of these makes a confidence of 0.5, and the weakest decides.
 _FIT = 0.5  # correlation with the best key
-_LEAD = 0.025  # over the next best
+_LEAD = 0.015  # over the next best
 _TONAL = 0.24  # how far the peaks stand out; noise reaches 0.17
-_THIRD_NOTE = 0.1  # against the first: hum or one held note has no key
+_THIRD_NOTE = 0.05  # against the first: hum or one held note has no key
 _IN_TUNE = 0.2  # how well the peaks keep to one grid of semitones
 _OFF_QUARTER_TONE = 0.04  # semitones; a quarter tone out is as near to two keys
 
@@ -66,7 +68,9 @@ def estimate_key(history: History, start_s: float, end_s: float) -> KeyEstimate 
         return None
     frames = min(_MAX_FRAMES, int(2000 * (end_s - start_s) / _FRAME_MS))
     spectrum = _mean_spectrum(history, np.linspace(start_s * 1000, end_s * 1000 - _SPAN_MS, frames))
-    notes, weights = _peaks(spectrum)
+    notes, heights = _peaks(spectrum)
+    in_range = np.interp(notes, _RANGE, _RANGE_WEIGHTS)
+    weights = in_range * heights**_HEIGHT_POWER * _TILT_PER_OCTAVE ** (notes / 12)
     if np.count_nonzero(weights) < _MIN_PEAKS:
         return None
     # A pitch fader detunes every note alike.
@@ -81,7 +85,7 @@ def estimate_key(history: History, start_s: float, end_s: float) -> KeyEstimate 
     evidence = min(
         (max(0.0, fits[best]) / _FIT) ** 4,
         (fits[best] - fits[second]) / _LEAD,
-        (weights.sum() / (spectrum @ _BIN_WEIGHTS) * frames**0.5 / _TONAL) ** 4,
+        (heights @ in_range / (spectrum @ _BIN_WEIGHTS) * frames**0.5 / _TONAL) ** 4,
         (np.sort(chroma)[-3] / chroma.max() / _THIRD_NOTE) ** 2,
         (abs(grid) / _IN_TUNE) ** 2,
         (0.5 - abs(detune)) / _OFF_QUARTER_TONE,
@@ -105,4 +109,4 @@ def _peaks(spectrum: Values) -> tuple[Values, Values]:
     )
     left, middle, right = np.log(spectrum[[bins - 1, bins, bins + 1]] + 1e-12)
     notes = _note(bins + (right - left) / (2 * (2 * middle - left - right)))
-    return notes, (spectrum - floor)[bins] * np.interp(notes, _RANGE, _RANGE_WEIGHTS)
+    return notes, (spectrum - floor)[bins]

@@ -71,12 +71,12 @@ class Repetition:
 def strongest_pulse(correlation: Floats, comb: NDArray[np.float64]) -> Pulse:
     """Hum and held chords also repeat, but so quickly that a blur wipes it out."""
     bpm, strength = _search(correlation, comb)
-    broad = pulse_strength(np.convolve(correlation, _BLUR, "same"), comb, bpm)
+    broad = _blurred_comb(correlation, comb, 60 * LAGS_PER_S / bpm)
     return Pulse(bpm, strength if broad > _MIN_BROAD_SHARE * strength else 0.0)
 
 
 def pulse_strength(correlation: Floats, comb: NDArray[np.float64], bpm: float) -> float:
-    return float(_comb(correlation, comb, 60 * LAGS_PER_S / in_octave_of(bpm, MIDDLE_BPM)))
+    return float(_comb(correlation, comb, 60 * LAGS_PER_S / in_octave_of(bpm, MIDDLE_BPM), 0.0))
 
 
 def in_octave_of(bpm: float, reference: float) -> float:
@@ -147,16 +147,24 @@ def _add_onsets(coarse: Floats, level: float, onsets: Floats) -> bool:
 
 
 @njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
-def _comb(correlation: Floats, comb: NDArray[np.float64], period: float) -> float:
+def _comb(correlation: Floats, comb: NDArray[np.float64], period: float, shift: float) -> float:
     """The mean correlation at multiples of a period, read between lags on a cubic."""
     total = 0.0
     for beats in comb:
-        lag = int(beats * period)
-        x = beats * period - lag
+        lag = int(beats * period + shift)
+        x = beats * period + shift - lag
         a, b = correlation[lag - 1], correlation[lag]
         c, d = correlation[lag + 1], correlation[lag + 2]
         total += b + x / 2 * (c - a + x * (2 * a - 5 * b + 4 * c - d + x * (3 * (b - c) + d - a)))
     return total / len(comb)
+
+
+@njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+def _blurred_comb(correlation: Floats, comb: NDArray[np.float64], period: float) -> float:
+    total = 0.0
+    for tap, weight in enumerate(_BLUR):
+        total += weight * _comb(correlation, comb, period, tap - (len(_BLUR) - 1) / 2)
+    return total
 
 
 @njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
@@ -165,13 +173,13 @@ def _search(correlation: Floats, comb: NDArray[np.float64]) -> tuple[float, floa
     step = longest / 2 / _CANDIDATES
     best, strength = longest, -1.0
     for candidate in range(_CANDIDATES):
-        score = _comb(correlation, comb, longest - candidate * step)
+        score = _comb(correlation, comb, longest - candidate * step, 0.0)
         if score > strength:
             best, strength = longest - candidate * step, score
     for _ in range(8):
         step /= 2
         for period in (best - step, best + step):
-            score = _comb(correlation, comb, period)
+            score = _comb(correlation, comb, period, 0.0)
             if score > strength:
                 best, strength = period, score
     return 60 * LAGS_PER_S / best, strength

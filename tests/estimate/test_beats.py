@@ -7,6 +7,7 @@ from pytest import approx
 
 from monitor.config import Config
 from monitor.config.estimate import Estimate
+from monitor.estimate.phase import groove_odds
 from tests.estimate.music import IN, OUT, blend, chords, clock, drums, hear, offset_of
 from tests.needs import shared
 
@@ -69,6 +70,21 @@ def test_a_close_call_between_beat_and_off_beat_gives_no_offset():
     assert offset_of(estimator) is None
     estimator.configure(Config(estimate=Estimate(min_beat_confidence=0)))
     assert offset_of(estimator).confidence == approx(0.5, abs=0.1)
+
+
+@pytest.mark.parametrize("late_ms", [20, 254])
+def test_changes_of_chord_settle_a_beat_that_the_drums_leave_open(late_ms):
+    beats = (TIME - late_ms / 1000) * 128 / 60
+    incoming = drums(2 * beats % 1, hats=0) + chords(TIME, beats / 4)
+    expected_ms = (late_ms + 30_000 / 128) % (60_000 / 128) - 30_000 / 128
+    assert offset_of(hear(blend(0)[0], incoming)[0]).offset_ms == approx(expected_ms, abs=2)
+
+
+def test_a_copy_vouches_for_its_own_offset_and_other_music_for_none():
+    grooves = np.random.default_rng(0).normal(size=(2, 4, 48))
+    ours, other = (each / np.linalg.norm(each) for each in grooves)
+    assert groove_odds(ours, np.roll(ours, 1, axis=0)) == approx([1, np.exp(4), 1, 1], rel=0.01)
+    assert groove_odds(ours, other) == approx(1, rel=0.01)
 
 
 def test_a_recording_of_mixxx_matches_its_truth():

@@ -14,7 +14,7 @@ def key_of(sound):
 @pytest.mark.parametrize(
     ("progression", "tonic", "minor"), [(A_MINOR, 9, True), (C_MAJOR, 0, False)]
 )
-@pytest.mark.parametrize("semitones", [0, -3, 1, 0.35, -1.3])
+@pytest.mark.parametrize("semitones", [0, -5, -3, 1, 5, 0.35, -1.3])
 def test_the_key_follows_the_pitch_to_the_nearest_semitone(progression, tonic, minor, semitones):
     key = key_of(DRUMS + chords(TIME, TIME / 2, progression, semitones))
     assert (key.tonic, key.minor) == ((tonic + round(semitones)) % 12, minor)
