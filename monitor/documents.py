@@ -15,6 +15,8 @@ from monitor.errors import InputError
 from monitor.schema import fold_keys
 
 MAX_TOML_BYTES = 4 << 20
+# A URL, token or key on the wrong line would be quoted as a name. No real name is this long.
+SECRET_LIKE = re.compile(r"(?<=['`])(?:\S*://\S*|\S{30,})(?=['`])")
 
 T = TypeVar("T")
 
@@ -35,10 +37,16 @@ def read_text(path: Path, max_bytes: int) -> str:
 
 
 def read_toml(path: Path, schema: type[T]) -> T:
+    return read_toml_and_tables(path, schema)[0]
+
+
+def read_toml_and_tables(path: Path, schema: type[T]) -> tuple[T, dict[str, Any]]:
+    """The tables tell a key that the file states from one that is left at its default."""
     try:
-        return convert(fold_keys(tomllib.loads(read_text(path, MAX_TOML_BYTES))), schema)
+        tables = fold_keys(tomllib.loads(read_text(path, MAX_TOML_BYTES)))
+        return convert(tables, schema), tables
     except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path}: not valid TOML: {error}") from error
+        raise InputError(f"{path}: not valid TOML: {_discreet(str(error))}") from error
     except RecursionError as error:
         raise InputError(f"{path}: nested too deeply") from error
     except ValueError as error:
@@ -56,7 +64,13 @@ def convert(document: Any, schema: type[T], *, strict: bool = True) -> T:
         problem = problem.replace("Object contains unknown field", "unknown key")
         problem = problem.replace("Object missing required field", "missing key")
         problem = problem.replace("Invalid enum value", "unknown value")
+        if problem.startswith("unknown"):
+            problem = _discreet(problem)
         raise ValueError(f"{key + ': ' if key else ''}{problem}{advice}") from error
+
+
+def _discreet(message: str) -> str:
+    return SECRET_LIKE.sub("(not shown, as it may be a secret)", message)
 
 
 def _advice(problem: str, expected: inspect.Type | None) -> str:
@@ -71,6 +85,9 @@ def _advice(problem: str, expected: inspect.Type | None) -> str:
         return "; use " + " or ".join(f'"{member.value}"' for member in expected.cls)
     if isinstance(expected, inspect.FloatType | inspect.IntType) and expected.le is not None:
         return f"; use a number from {expected.ge or expected.gt or 0:g} to {expected.le:g}"
+    if problem.startswith("Expected `array`"):
+        of_tables = isinstance(getattr(expected, "item_type", None), inspect.StructType)
+        return "; give a list of tables, as [[NAME]] does" if of_tables else "; put it in [ ]"
     return ""
 
 

@@ -58,6 +58,8 @@ def test_relative_paths_follow_the_config_file(tmp_path):
         ('[[midi]]\nport = "a"\nrole = "dj"', r'midi\[0\].role: .*"human" or "ai"'),
         ('[[midi]]\nport = "a"\nrole = "ai"\n' * 2, "two ports are named"),
         ("[silence]\nhold_s = 3\nHold_S = 4", "`hold_s` is given twice"),
+        ('notify.urls = "json://localhost"', r"notify.urls: .*put it in \[ ]"),
+        ('[midi]\nport = "a"', r"midi: .*\[\[NAME]]"),
         ("[silence\n", "not valid TOML: .*line 1"),
         ("a = " + "[" * 5000, "nested too deeply"),
         ("[silence]".encode("utf-16"), "save it as UTF-8"),
@@ -97,3 +99,13 @@ def test_any_file_is_a_config_or_a_clear_error(tmp_path_factory, text):
 def test_an_impossible_path_is_a_clear_error(tmp_path, path):
     with pytest.raises(InputError, match="not a usable path"):
         load(tmp_path, f'[storage]\ndir = "{path}"')
+
+
+@pytest.mark.parametrize("secret", ["json://localhost/hush", "hush" * 8])
+@pytest.mark.parametrize(
+    "text", ['["{0}"]', '["{0}"]\n["{0}"]', 'notify.kinds = ["{0}"]', "http.token = {0}"]
+)
+def test_a_secret_in_the_wrong_place_is_not_quoted(tmp_path, text, secret):
+    with pytest.raises(InputError) as refusal:
+        load(tmp_path, text.format(secret))
+    assert "hush" not in str(refusal.value)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from monitor.cli.options import AsJson, ConfigFile, load_live_config, print_json
+from monitor.cli.options import AsJson, ConfigFile, load_live_config, print_json, tell_of_compiling
 from monitor.errors import InputError
 
 if TYPE_CHECKING:
@@ -53,8 +53,10 @@ def check(
     check_exposure(config)
     heard = None
     if seconds:
-        print(f"Listening for {seconds:g} s. Leave the controller alone.\n", file=sys.stderr)
+        if config.audio.device:  # with none, the audition refuses at once
+            print(f"Listening for {seconds:g} s. Leave the controller alone.\n", file=sys.stderr)
         heard = audition(config, seconds)
+        tell_of_compiling()
     outputs = _try_storage(config) + (_test_receivers(config) if notify else [])
     checkup = check_up(config, mappings, heard, outputs)
     if json:

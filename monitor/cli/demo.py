@@ -7,7 +7,14 @@ from typing import Annotated
 
 import typer
 
-from monitor.cli.options import ConfigFile, load_live_config, skip_optional_imports, stop_on_signals
+from monitor.cli.options import (
+    ConfigFile,
+    load_live_config,
+    skip_optional_imports,
+    stop_on_signals,
+    tell_of_compiling,
+)
+from monitor.errors import InputError
 
 
 def demo(
@@ -19,6 +26,8 @@ def demo(
 
     A config can change the addresses, the thresholds, the notifications and the storage.
     """
+    if seconds is not None and math.isnan(seconds):
+        raise InputError("--seconds is nan; give a number")
     stop = stop_on_signals()
     skip_optional_imports()
 
@@ -43,6 +52,7 @@ def demo(
 
     config = read_config()
     configure_log()
+    tell_of_compiling()
     with ExitStack() as held:
         daemon = Daemon(config, read_config, Path.cwd(), Mode.DEMO, held)
         limit_s = math.inf if seconds is None else seconds

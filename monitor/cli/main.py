@@ -1,11 +1,12 @@
 """The `setwatch` command."""
 
 import atexit
+import errno
 import gc
 import os
 import sys
 from collections.abc import Callable
-from typing import Annotated
+from typing import Annotated, NoReturn
 
 import typer
 
@@ -87,11 +88,26 @@ def main() -> None:
     atexit.register(gc.freeze)
     try:
         app(prog_name="setwatch")
-    except (InputError, RunError) as error:
-        print(f"setwatch: {error}", file=sys.stderr)
-        sys.exit(2 if isinstance(error, InputError) else 1)
+    except InputError as error:
+        _fail(2, str(error))
+    except RunError as error:
+        _fail(1, str(error))
+    except UnicodeEncodeError as error:
+        if error.encoding != "utf-8":
+            _fail(2, f"this terminal's {error.encoding} cannot show the text; set PYTHONUTF8=1")
+        _fail(2, f"the name {error.object[:200]!r} is not valid UTF-8; rename it")
+    except OSError as error:
+        if error.filename:
+            _fail(2, f"{error.filename}: cannot be used: {error.strerror}")
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        _fail(1, f"cannot write the output: {error.strerror}")
     except RuntimeError as error:
         if not str(error).startswith("cannot cache function"):  # numba's words
             raise
-        print("setwatch: set NUMBA_CACHE_DIR to a folder that you can write to", file=sys.stderr)
-        sys.exit(2)
+        _fail(2, "set NUMBA_CACHE_DIR to a folder that you can write to")
+
+
+def _fail(status: int, message: str) -> NoReturn:
+    print(f"setwatch: {message}", file=sys.stderr)
+    sys.exit(status)

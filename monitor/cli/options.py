@@ -13,6 +13,8 @@ from monitor.errors import InputError
 if TYPE_CHECKING:
     from monitor.config import Config
 
+COMPILING = "Compiling for this machine. It takes up to half a minute, and only the first time."
+
 ConfigFile = Annotated[Path | None, typer.Option("-c", "--config", help="A TOML config file.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else.")]
 RunName = Annotated[str, typer.Argument(metavar="RUN", help="A run's folder, its id or `latest`.")]
@@ -49,6 +51,26 @@ def skip_optional_imports(*, draws: bool = False) -> None:
     """numba loads scipy's BLAS if it can, and structlog loads rich, for 0.3 s and 20 MB."""
     for name in ["scipy.linalg"] if draws else ["scipy.linalg", "rich"]:
         sys.modules.setdefault(name, None)  # type: ignore[arg-type]
+
+
+def tell_of_compiling() -> None:
+    """A first start compiles for so long that it would look like a hang to someone watching."""
+    if not sys.stderr.isatty():
+        return
+    from numba.core import event
+
+    class Teller(event.Listener):  # type: ignore[misc]
+        told = False
+
+        def on_start(self, _: object) -> None:
+            if not self.told:
+                self.told = True
+                print(COMPILING, file=sys.stderr, flush=True)
+
+        def on_end(self, _: object) -> None:
+            pass
+
+    event.register("numba:compile", Teller())
 
 
 def stop_on_signals() -> threading.Event:

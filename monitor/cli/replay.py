@@ -11,9 +11,9 @@ import typer
 from monitor.cli.options import (
     AsJson,
     ConfigFile,
-    find_run_folder,
     print_json,
     skip_optional_imports,
+    tell_of_compiling,
 )
 from monitor.errors import InputError
 
@@ -48,24 +48,25 @@ def replay(
     """Put a recording or a stored run through the engine at full speed, as a new run."""
     skip_optional_imports(draws=sys.stderr.isatty())
 
-    from monitor.config.load import load_config, runs_folder, with_labels
+    from monitor.config.load import load_changes, runs_folder, with_labels
     from monitor.serve.log import configure_log
-    from monitor.store.folders import check_runs_folder
+    from monitor.store.folders import check_runs_folder, find_run
 
-    config = load_config(config_file)
+    changes = load_changes(config_file)
+    config = changes.config
     labels = _pairs("--label", label)
     files = {name: Path(path) for name, path in _pairs("--tap", tap).items()}
     configure_log()
+    tell_of_compiling()
     with _progress() as on_progress:
         if source and not files and _is_run(source):
             if events:
                 raise InputError("a stored run has its own events; leave out --events")
             from monitor.wiring.replay.stored import replay_run
 
-            folder = find_run_folder(source, config_file)
             result = replay_run(
-                folder,
-                config if config_file else None,
+                find_run(source, runs_folder(config)),
+                changes,
                 labels,
                 block_frames=block_frames,
                 on_progress=on_progress,

@@ -6,7 +6,13 @@ from typing import Annotated
 
 import typer
 
-from monitor.cli.options import ConfigFile, load_live_config, skip_optional_imports, stop_on_signals
+from monitor.cli.options import (
+    ConfigFile,
+    load_live_config,
+    skip_optional_imports,
+    stop_on_signals,
+    tell_of_compiling,
+)
 from monitor.errors import InputError
 
 
@@ -40,6 +46,7 @@ def run(
 
     config = read_config()
     configure_log()
+    tell_of_compiling()
 
     from monitor.store.format import Mode
     from monitor.wiring.live.daemon import Daemon

@@ -46,6 +46,8 @@ def simulate(
 
     if not 1 <= seconds <= MAX_SECONDS:
         raise InputError(f"--seconds: use a number from 1 to {MAX_SECONDS}")
+    if folder.is_file():
+        raise InputError(f"{folder} is a file; give a folder for the sets")
     chosen = _seeds(seeds)
     play = {"rate": rate, "beat_error_ms": beat_error_ms}
     play |= {"declared": declared, "incidents": incidents}

@@ -1,21 +1,50 @@
 """Reads a config file, and resolves the paths in it."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import platformdirs
 from msgspec.structs import asdict, replace
 
 from monitor.config import Config
 from monitor.config.runs import Labels
-from monitor.documents import convert, read_toml
+from monitor.documents import convert, read_toml_and_tables
 from monitor.errors import InputError
+
+WIRING = ("taps", "midi", "osc")
+
+
+@dataclass(frozen=True)
+class Changes:
+    """A config file, with the tables and keys that it states."""
+
+    config: Config
+    tables: Mapping[str, Any]
+
+    def over(self, base: Config) -> Config:
+        """Wiring is replaced whole, and the rest key by key."""
+        sections = {}
+        try:
+            for name, keys in self.tables.items():
+                given = getattr(self.config, name)
+                if name not in WIRING:
+                    given = replace(getattr(base, name), **{k: getattr(given, k) for k in keys})
+                sections[name] = given
+            return replace(base, **sections)
+        except ValueError as error:
+            raise InputError(f"the config does not fit the run's own: {error}") from error
 
 
 def load_config(path: Path | None) -> Config:
+    return load_changes(path).config
+
+
+def load_changes(path: Path | None) -> Changes:
     if path is None:
-        return Config()
-    config = read_toml(path, Config)
+        return Changes(Config(), {})
+    config, tables = read_toml_and_tables(path, Config)
 
     def beside(name: str) -> str:
         try:
@@ -26,13 +55,14 @@ def load_config(path: Path | None) -> Config:
     notify = config.notify
     if notify.command or notify.recovery_command:
         notify = replace(notify, command_dir=beside(notify.command_dir or "."))
-    return replace(
+    config = replace(
         config,
         notify=notify,
         midi=tuple(replace(p, mapping=p.mapping and beside(p.mapping)) for p in config.midi),
         library=replace(config.library, paths=tuple(map(beside, config.library.paths))),
         storage=replace(config.storage, dir=config.storage.dir and beside(config.storage.dir)),
     )
+    return Changes(config, tables)
 
 
 def with_labels(config: Config, labels: Mapping[str, object]) -> Config:

@@ -9,7 +9,7 @@ from monitor.config.runs import Labels
 from monitor.errors import InputError
 from monitor.evaluate.cache import load_result
 from monitor.schema import Record
-from monitor.words import columns, duration, number
+from monitor.words import columns, duration, number, printable
 
 UNREADABLE = "unreadable"
 
@@ -29,16 +29,18 @@ class Listed(Record, frozen=True, kw_only=True):
 
 
 def listed(folder: Path) -> Listed:
+    place = printable(str(folder))
     try:
         result = load_result(folder)
     except InputError as error:
-        return Listed(run_id=folder.name, folder=str(folder), status=UNREADABLE, failure=str(error))
+        name, cause = printable(folder.name), printable(str(error))
+        return Listed(run_id=name, folder=place, status=UNREADABLE, failure=cause)
     takeovers, durations = (
         result.metrics[n].value for n in ("human_takeover", "transition_duration")
     )
     return Listed(
         run_id=result.run_id,
-        folder=str(folder),
+        folder=place,
         status=result.run.status,
         failure=result.run.failure,
         mode=result.run.origin.mode,

@@ -40,7 +40,7 @@ def _preview(folder: Path, clip: Clip) -> bytes | None:
     if not path.resolve().is_relative_to(folder.resolve()):  # the run may be someone else's
         return None
     try:
-        audio, rate = soundfile.read(path, dtype="float32", always_2d=True)
+        audio, rate = soundfile.read(bytes(path), dtype="float32", always_2d=True)
     except soundfile.SoundFileError:
         return None
     step = max(1, rate // MIN_RATE)

@@ -10,6 +10,7 @@ from monitor.evaluate.cache import load_result
 from monitor.evaluate.measures import MEASURES
 from monitor.evaluate.result import Result
 from monitor.store.folders import list_runs
+from monitor.store.format import INTERRUPTED
 from monitor.store.run import Status
 
 
@@ -25,6 +26,12 @@ class Attempt:
     @property
     def finished(self) -> bool:
         return self.result.run.status is Status.FINISHED
+
+    @property
+    def given_up(self) -> bool:
+        """A scoring that did not finish through no fault of the system."""
+        run = self.result.run
+        return not self.finished and (run.failure == INTERRUPTED or bool(run.origin.source_run))
 
     @property
     def audio_paths(self) -> frozenset[str]:
@@ -62,11 +69,11 @@ def successors(attempts: Iterable[Attempt]) -> dict[Path, Attempt]:
     """For each folder whose run was replaced, the run that replaced it.
 
     That is a later run with the same labels, or one of the same system, scenario, seed and audio,
-    whose other labels were corrected.
+    whose other labels were corrected. A scoring that was given up yields to any other.
     """
     latest: dict[Hashable, Attempt] = {}
     replaced = {}
-    for attempt in reversed(list(attempts)):
+    for attempt in sorted(reversed(list(attempts)), key=lambda each: each.given_up):
         labels = attempt.labels
         if not pairable(labels):
             continue

@@ -32,7 +32,8 @@ def compose(notice: Notice, settings: Notify, at: datetime) -> Message:
     else:
         headline = fault if notice.event is Event.ALERT else f"{fault}, still"
         cause = f": {alert.detail}" if alert.detail else ""
-        lines = [f"{fault}, for {length} so far{cause}.", text.remedy]
+        so_far = "" if length == duration(0) else f", for {length} so far"
+        lines = [f"{fault}{so_far}{cause}.", text.remedy]
         if notice.flapping:
             settle = duration(settings.settle_s)
             lines.append(f"It keeps coming back, so it is over once it stays away for {settle}.")

@@ -58,4 +58,5 @@ def split_address(key: str, address: str) -> tuple[str, int]:
             return parts.hostname, parts.port
     except ValueError:
         pass
-    raise InputError(f'{key} is "{address}"; give a host and a port, such as 127.0.0.1:9470')
+    shown = address.partition("?")[0]  # a pasted link holds the token
+    raise InputError(f'{key} is "{shown}"; give a host and a port, such as 127.0.0.1:9470')

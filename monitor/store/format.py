@@ -10,6 +10,9 @@ from monitor.taps import Tap
 FORMAT_VERSION = 1
 APPLICATION_ID = int.from_bytes(b"SETW")
 
+INTERRUPTED = "interrupted"
+"""The failure of a replay that Ctrl-C ended."""
+
 JOURNAL = "journal.sqlite"
 LOCK = "lock"
 NOTES = "notes.jsonl"

@@ -1,5 +1,6 @@
 """Reads a stored run, whether it is finished, running or was killed."""
 
+import os
 import sqlite3
 from collections.abc import Iterator
 from enum import auto
@@ -29,6 +30,7 @@ from monitor.store.format import (
 from monitor.taps import READING, Readings
 
 CHUNK_READINGS = 6000
+RECOPY = "if this is a copy, copy the run's whole folder again"
 
 _decoder = cache(msgspec.json.Decoder)
 
@@ -49,6 +51,8 @@ class Run:
         journal = (folder / JOURNAL).resolve()
         if not journal.is_file():
             raise InputError(f"{folder} is not a run: it has no {JOURNAL}")
+        if not os.access(journal, os.R_OK):
+            raise InputError(f"{journal} cannot be read: run this as the user who owns it")
         # With no log and no writer, the file is whole, and opens even on a read-only disk.
         settled = not running and not journal.with_name(f"{JOURNAL}-wal").exists()
         self._database = sqlite3.connect(
@@ -122,7 +126,7 @@ class Run:
         [(application,)] = self._rows("PRAGMA application_id")
         [(version,)] = self._rows("PRAGMA user_version")
         if application != APPLICATION_ID:
-            raise InputError(f"{self.folder / JOURNAL} is not a setwatch journal")
+            raise InputError(f"{self.folder / JOURNAL} is not a setwatch journal; {RECOPY}")
         if version > FORMAT_VERSION:
             raise InputError(
                 f"{self.folder} is in format {version}, and this setwatch reads up to "
@@ -133,10 +137,12 @@ class Run:
         try:
             yield from self._database.execute(query, values)
         except sqlite3.Error as error:
-            raise InputError(f"{self.folder / JOURNAL} cannot be read: {error}") from error
+            raise InputError(
+                f"{self.folder / JOURNAL} cannot be read: {error}; {RECOPY}"
+            ) from error
 
     def _decode(self, body: str, schema: Any) -> Any:
         try:
             return _decoder(schema).decode(body)
         except msgspec.DecodeError as error:
-            raise InputError(f"{self.folder / JOURNAL} is damaged: {error}") from error
+            raise InputError(f"{self.folder / JOURNAL} is damaged: {error}; {RECOPY}") from error

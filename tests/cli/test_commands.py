@@ -67,6 +67,10 @@ def test_a_takeover_marked_planned_leaves_the_count_but_not_the_journal(booth, t
         ("replay mono.wav --tap deck1=set.wav", "export all taps at one rate"),
         ("replay mono.wav --label sytem=a", "did you mean `system`"),
         ("report 20270102-000000-0000", "no run `20270102-000000-0000`"),
+        pytest.param("report " + "x" * 300, "File name too long", id="long name"),
+        ("replay mono.wav --tap deck1=runs", "runs is a folder or a pipe"),
+        ("replay mono.wav --label system=caf\udce9", "is not valid UTF-8"),
+        ("demo --seconds nan", "give a number"),
         ("run", "no sound card is named"),
         ("run -c none.toml", "none.toml: cannot be read"),
     ],
@@ -79,6 +83,15 @@ def test_bad_input_exits_2_with_one_message(booth, arguments, message):
     [line] = done.stderr.splitlines()
     assert message in line
     assert done.stdout == ""
+
+
+@pytest.mark.skipif(sys.platform == "darwin", reason="its file names are always UTF-8")
+def test_a_file_whose_name_is_not_utf_8_is_replayed(tmp_path):
+    audio = tmp_path / "caf\udce9.wav"
+    soundfile.write(bytes(audio), np.full(4800, 0.5), 48_000)
+    (tmp_path / "c.toml").write_text('storage.dir = "runs"')
+    result = result_of("replay", audio, "-c", tmp_path / "c.toml")
+    assert result["taps"]["master"]["peak_dbfs"] == pytest.approx(-6.02, abs=0.01)
 
 
 def test_a_run_in_a_later_format_is_refused_and_left_alone(booth, tmp_path):

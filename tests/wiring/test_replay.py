@@ -9,8 +9,11 @@ from msgspec.structs import replace
 from monitor.config import Config
 from monitor.config.alerts import Silence
 from monitor.config.control import Ownership
-from monitor.config.load import load_config
+from monitor.config.load import load_changes, load_config
 from monitor.config.runs import Labels, Storage
+from monitor.control.facts import Note
+from monitor.experiment.attempts import read_attempts, successors
+from monitor.store.notes import add_note
 from monitor.wiring.replay.files import replay_files
 from monitor.wiring.replay.stored import replay_run
 from tests import needs
@@ -75,9 +78,43 @@ def test_a_stored_run_replays_to_exactly_its_result(night, block_frames):
     assert again.run.hashes["inputs"] == result.run.hashes["inputs"]
 
 
-def test_other_thresholds_score_the_run_again_on_its_own_wiring(night):
+def changes(folder, text):
+    (folder / "changes.toml").write_text(text)
+    return load_changes(folder / "changes.toml")
+
+
+def test_a_config_changes_only_the_keys_that_it_states(tmp_path):
+    audio, events, config, _ = write_set(tmp_path, 3)
+    own = replace(config, ownership=Ownership(release_s=99), silence=Silence(-30, 20))
+    folder = tmp_path / "runs" / replay_files(audio, own, events).run_id
+    metrics = replay_run(folder, changes(tmp_path, "[silence]\nhold_s = 3")).metrics
+    assert metrics["silence"].thresholds == {"below_lufs": -30, "hold_s": 3, "min_pause_s": 0.4}
+    assert metrics["human_takeover"].thresholds["release_s"] == 99
+
+
+def test_a_note_follows_its_takeover_into_a_new_scoring(night, tmp_path):
+    folder = shutil.copytree(night[0], tmp_path / "copy")
+    add_note(folder, Note(takeover=1, text="guest", planned=True, written_at="2027-01-02"))
+    again = replay_run(folder, changes(tmp_path, "[silence]\nhold_s = 30"))
+    assert again.takeovers[0].planned
+
+
+def test_an_interrupted_replay_does_not_replace_the_finished_run(tmp_path):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    audio, events, config, _ = write_set(tmp_path, 3)
+    config = replace(config, labels=Labels(system="a", seed=1))
+    finished = replay_files(audio, config, events)
+    with pytest.raises(KeyboardInterrupt):
+        replay_files(audio, config, events, on_progress=interrupt)
+    [successor] = successors(read_attempts(tmp_path / "runs")[0]).values()
+    assert successor.result.run_id == finished.run_id
+
+
+def test_other_thresholds_score_the_run_again_on_its_own_wiring(night, tmp_path):
     folder, result, _, _ = night
-    again = replay_run(folder, Config(silence=Silence(hold_s=30)))
+    again = replay_run(folder, changes(tmp_path, "[silence]\nhold_s = 30"))
     assert [alert.kind for alert in again.alerts] == ["clipping"]
     assert again.ownership == result.ownership
     assert again.run.labels == result.run.labels
@@ -89,9 +126,9 @@ def test_a_run_with_no_recording_gives_the_same_result(night, unrecorded):
     assert scored(again) == scored(night[1])
 
 
-def test_a_run_with_no_recording_takes_new_ownership_thresholds_only(night, unrecorded):
+def test_a_run_with_no_recording_takes_new_ownership_thresholds_only(night, unrecorded, tmp_path):
     before = night[1].metrics
-    config = Config(ownership=Ownership(release_s=600), silence=Silence(below_lufs=-20))
+    config = changes(tmp_path, "ownership.release_s = 600\nsilence.below_lufs = -20")
     after = replay_run(unrecorded, config).metrics
     assert (
         after["human_takeover"].value["ai_minutes"] < before["human_takeover"].value["ai_minutes"]

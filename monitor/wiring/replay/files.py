@@ -54,7 +54,8 @@ def replay_files(
     inputs = _scheduled(opening, events, tape.rate, open_catalogue(config), base)
 
     pins = [pin(role, path) for role, path in files.items()]
-    pins += [pin("events", events_file)] if events_file else []
+    if events_file and events_file.is_file():  # a pipe cannot be read twice
+        pins.append(pin("events", events_file))
     session = Session(config, tape.rate, Origin(Mode.REPLAY, tuple(pins)), record=config.records)
     return Player(session, tape, block_frames, on_progress).play(inputs)
 

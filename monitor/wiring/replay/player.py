@@ -8,10 +8,12 @@ import structlog
 
 from monitor.evaluate.result import Result
 from monitor.inputs import Input, StorageStatus
+from monitor.store.format import INTERRUPTED
 from monitor.store.journal import StorageError
 from monitor.taps import READINGS_PER_S, Block
 from monitor.wiring.replay.tape import Tape
 from monitor.wiring.session import Session
+from monitor.words import printable
 
 OnProgress = Callable[[float, float], None]
 """Takes the seconds done and the seconds in all."""
@@ -57,8 +59,9 @@ class Player:
             self._write_audio()
             return run.end(self._session.keeper.recording)
         except BaseException as error:
+            cause = INTERRUPTED if isinstance(error, KeyboardInterrupt) else str(error)
             with suppress(StorageError):
-                run.end(None, failure=str(error) or type(error).__name__)
+                run.end(None, failure=printable(cause) or type(error).__name__)
             raise
         finally:
             self._tape.close()

@@ -1,6 +1,7 @@
 """Scores a stored run again, as a new run that names its source."""
 
 import contextlib
+import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
@@ -8,12 +9,14 @@ import structlog
 from msgspec.structs import replace
 
 from monitor.config import Config
-from monitor.config.load import with_labels
-from monitor.config.runs import Labels
+from monitor.config.load import Changes, runs_folder, with_labels
+from monitor.control.facts import Note
 from monitor.errors import InputError
-from monitor.evaluate.result import Result
+from monitor.evaluate.cache import store_result
+from monitor.evaluate.result import Result, compute_result
 from monitor.facts import ANALYSIS
 from monitor.inputs import Input, Mapped, Reload, Start
+from monitor.store.folders import check_runs_folder
 from monitor.store.format import RECORDING, Mode, Origin
 from monitor.store.notes import add_note, read_notes
 from monitor.store.run import Run, Status
@@ -28,17 +31,18 @@ log = structlog.get_logger()
 
 UNWRITTEN_S = 3  # the most that an unfinished run's recording trails its journal
 NOT_AUDIO = ("midi", "osc", "ownership", "labels", "storage")
+NO_CHANGES = Changes(Config(), {})
 
 
 def replay_run(
     folder: Path,
-    given: Config | None = None,
+    changes: Changes = NO_CHANGES,
     labels: Mapping[str, object] | None = None,
     *,
     block_frames: int | None = None,
     on_progress: OnProgress | None = None,
 ) -> Result:
-    """With no config, the run's own is used, reloads included."""
+    """Whatever `changes` leaves out stays as the run had it, reloads included."""
     with Run(folder) as source:
         if source.progress.lost_entries:
             raise InputError(
@@ -47,45 +51,46 @@ def replay_run(
             )
         if source.header.analysis != ANALYSIS:
             log.warning("the run was scored by another version, so results may differ")
-        config = with_labels(_merged(source, given), labels or {})
-        inputs = _inputs(source, given, read_mappings(given) if given and given.midi else None)
+        notes = _dated_notes(source)
+        config = with_labels(_merged(source, changes), labels or {})
+        check_runs_folder(runs_folder(config))
+        mappings = read_mappings(config) if "midi" in changes.tables else None
+        inputs = _inputs(source, changes, mappings)
         origin = Origin(Mode.REPLAY, source.header.origin.files, source.header.run_id)
-        tape = _audio_of(source, config)
-        if tape is None:
+        if tape := _audio_of(source, config):
+            session = Session(config, tape.rate, origin, record=False)
+            run = session.run
+            _inherit(source, run)
+            player = Player(session, tape, block_frames, on_progress, source.progress.frames)
+            result = player.play(inputs)
+        else:
             log.warning("the run has no whole recording, so only its ownership is scored again")
             kept = replace(source.config, **{key: getattr(config, key) for key in NOT_AUDIO})
             run = NewRun(kept, source.layout.rate, replace(origin, mode=Mode.OWNERSHIP))
-            _inherit(source, run, same_scoring=given is None)
-            return rescore_ownership(source, run, inputs)
-
-        session = Session(config, tape.rate, origin, record=False)
-        _inherit(source, session.run, same_scoring=given is None)
-        player = Player(session, tape, block_frames, on_progress, source.progress.frames)
-        return player.play(inputs)
+            _inherit(source, run)
+            result = rescore_ownership(source, run, inputs)
+    return _with_notes(result, run.folder, notes) if notes else result
 
 
-def _merged(source: Run, given: Config | None) -> Config:
-    """A new config brings the thresholds. Wiring and labels that it leaves out are the run's."""
-    old, new = source.config, given or source.config
-    here = str(source.folder.resolve().parent)
-    return replace(
-        new,
-        audio=old.audio,
-        taps=new.taps if new.taps.wired else old.taps,
-        midi=new.midi or old.midi,
-        osc=new.osc or old.osc,
-        labels=old.labels if new.labels == Labels() else new.labels,
-        storage=replace(new.storage, dir=(given and given.storage.dir) or here),
-    )
+def _merged(source: Run, changes: Changes) -> Config:
+    """The new run goes beside its source, if it can and the changes name no other folder."""
+    config = changes.over(source.config)
+    here = source.folder.resolve().parent
+    beside = str(here) if os.access(here, os.W_OK) else None
+    storage = replace(config.storage, dir=changes.config.storage.dir or beside)
+    return replace(config, audio=source.config.audio, storage=storage)
 
 
 def _inputs(
-    source: Run, given: Config | None, mappings: list[Mapped] | None
+    source: Run, changes: Changes, mappings: list[Mapped] | None
 ) -> Iterator[tuple[int, Input]]:
+    in_force = changes.over(source.config).public()
     for frame, event in source.inputs():
-        if given and isinstance(event, Reload):
-            continue
-        if mappings is None or not isinstance(event, Mapped):
+        if changes.tables and isinstance(event, Reload):
+            before, in_force = in_force, changes.over(event.config).public()
+            if in_force != before:
+                yield frame, replace(event, config=in_force)
+        elif mappings is None or not isinstance(event, Mapped):
             yield frame, event
         if mappings and isinstance(event, Start):
             yield from ((frame, mapped) for mapped in mappings)
@@ -109,14 +114,27 @@ def _audio_of(source: Run, config: Config) -> Tape | None:
     return tape
 
 
-def _inherit(source: Run, run: NewRun, *, same_scoring: bool) -> None:
-    """The new run shares the source's clock and recording, and its notes if those still apply."""
+def _inherit(source: Run, run: NewRun) -> None:
+    """The new run shares the source's clock and recording."""
     for anchor in source.anchors:
         run.backlog.add_anchor(anchor)
     run.journal.commit()
-    if same_scoring:
-        for note in read_notes(source.folder):
-            add_note(run.folder, note)
     if run.config.taps.channels == source.config.taps.channels:
         with contextlib.suppress(OSError):  # there may be none, or it may be on another disk
             (run.folder / RECORDING).hardlink_to(source.folder / RECORDING)
+
+
+def _dated_notes(source: Run) -> list[tuple[float | None, Note]]:
+    """Each with its takeover's start, since other thresholds may number the takeovers anew."""
+    notes = read_notes(source.folder)
+    takeovers = compute_result(source).takeovers if notes else []
+    starts = {takeover.number: takeover.start_s for takeover in takeovers}
+    return [(starts.get(note.takeover), note) for note in notes]
+
+
+def _with_notes(result: Result, folder: Path, notes: list[tuple[float | None, Note]]) -> Result:
+    numbers = {takeover.start_s: takeover.number for takeover in result.takeovers}
+    for start_s, note in notes:
+        if start_s in numbers:
+            add_note(folder, replace(note, takeover=numbers[start_s]))
+    return store_result(folder)

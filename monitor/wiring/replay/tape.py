@@ -1,5 +1,6 @@
 """Audio files, checked against the taps of a config and read in the engine's column order."""
 
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,6 +17,9 @@ from monitor.taps import Block
 
 class Tape:
     def __init__(self, paths: Sequence[Path]) -> None:
+        for path in paths:
+            if path.exists() and not path.is_file():
+                raise InputError(f"{path} is a folder or a pipe; give an audio file")
         with _as_input_error():
             self._files = AudioFiles(paths)
         self.name = str(paths[0])
@@ -54,7 +58,8 @@ def pin(role: str, path: Path) -> PinnedFile:
     with path.open("rb", buffering=0) as file:
         while size := file.readinto(buffer):
             digest.update(memoryview(buffer)[:size])
-    return PinnedFile(role, str(path.resolve()), digest.hexdigest())
+    name = os.fsencode(path.resolve()).decode(errors="replace")  # the journal holds only UTF-8
+    return PinnedFile(role, name, digest.hexdigest())
 
 
 @contextmanager
