@@ -48,7 +48,9 @@ def load_changes(path: Path | None) -> Changes:
 
     def beside(name: str) -> str:
         try:
-            return str((path.parent / Path(name).expanduser()).resolve())
+            return str((path.parent / Path(name).expanduser()).resolve()).encode().decode()
+        except UnicodeEncodeError as error:  # a run could not store it
+            raise InputError(f"the name {error.object!r} is not valid UTF-8; rename it") from error
         except (RuntimeError, ValueError) as error:
             raise InputError(f"{path}: {name!r} is not a usable path: {error}") from error
 

@@ -73,7 +73,8 @@ def successors(attempts: Iterable[Attempt]) -> dict[Path, Attempt]:
     """
     latest: dict[Hashable, Attempt] = {}
     replaced = {}
-    for attempt in sorted(reversed(list(attempts)), key=lambda each: each.given_up):
+    newest_first = list(attempts)[::-1]
+    for attempt in sorted(newest_first, key=lambda each: each.given_up):
         labels = attempt.labels
         if not pairable(labels):
             continue
