@@ -112,6 +112,9 @@ def _control(result: Result) -> Finding:
         return Finding(Tone.WARN, headline, f"At {named}{more}. {detail}")
     if result.metrics["human_takeover"].value is None:
         return Finding(Tone.WARN, "Takeovers were not watched.", detail)
+    if not held[Owner.AI]:
+        advice = "Name the AI's port in the config, or have it send `owner` events."
+        return Finding(Tone.WARN, "The AI was never seen to have the set.", f"{detail} {advice}")
     if _unwatched_s(result) >= UNHEARD_S:
         return Finding(Tone.WARN, "Nobody took over while that could be seen.", detail)
     return Finding(Tone.GOOD, "Nobody took over.", detail)

@@ -10,7 +10,7 @@ from monitor.config.runs import Labels, Storage
 from monitor.evaluate.cache import load_result
 from monitor.evaluate.local_time import clock_readings, when
 from monitor.evaluate.verdict import findings
-from monitor.events import Port, Track
+from monitor.events import Owner, Port, Track
 from monitor.inputs import Gap, Start
 from monitor.simulate.scenario import Scenario
 from monitor.simulate.set import SimulatedSet
@@ -78,6 +78,13 @@ def test_a_quiet_run_claims_no_more_than_was_watched(tmp_path, options, said, no
     assert said in story(folder)
     assert not_said not in story(folder)
     setwatch("report", folder, "--html", tmp_path / "page.html")
+
+
+def test_a_night_on_which_the_ai_was_never_seen_is_no_all_clear(tmp_path):
+    result = load_result(store(tmp_path, 5))
+    unowned = [replace(span, owner=Owner.NONE) for span in result.ownership]
+    headlines = [finding.headline for finding in findings(replace(result, ownership=unowned))]
+    assert "The AI was never seen to have the set." in headlines
 
 
 def test_local_time_follows_a_jump_of_the_clock_and_the_end_of_summer_time():
