@@ -53,6 +53,8 @@ class History:
         self._power = np.zeros((BANDS, HISTORY_S * POWER_RATE), np.float32)
 
     def add(self, audio: Block, first_reading: int, readings: int) -> None:
+        audio = np.ascontiguousarray(audio).view()
+        audio.flags.writeable = False  # so that the kernel has one signature, whatever the source
         _reduce(
             audio, self._left, self._right, self._rate, first_reading, readings,
             self._filters, self._mono, self._crossovers, self._audio, self._power,
