@@ -33,7 +33,7 @@ _MINOR_FAVOUR = np.repeat([0, 0.06], 12)  # a riff with no third is usually hear
 
 # Each of these makes a confidence of 0.5, and the weakest decides.
 _FIT = 0.5  # correlation with the best key
-_LEAD = 0.015  # over the next best
+_LEAD = 0.025  # over the next best
 _TONAL = 0.24  # how far the peaks stand out; noise reaches 0.17
 _THIRD_NOTE = 0.05  # against the first: hum or one held note has no key
 _IN_TUNE = 0.2  # how well the peaks keep to one grid of semitones

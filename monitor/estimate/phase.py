@@ -74,7 +74,7 @@ def groove_odds(ours: Floats, theirs: Floats) -> NDArray[np.float64]:
     """
     products = ours @ theirs.T
     likeness = np.array([np.roll(products, -late, axis=1).trace() for late in range(SIXTEENTHS)])
-    return np.exp(_COPY_WEIGHT * np.maximum(0, likeness) ** _COPY_POWER, dtype=np.float64)
+    return np.asarray(np.exp(_COPY_WEIGHT * np.maximum(0, likeness) ** _COPY_POWER), np.float64)
 
 
 def _groove(shape: Floats) -> Floats:
