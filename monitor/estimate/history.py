@@ -14,7 +14,7 @@ from monitor.taps import READINGS_PER_S, Block
 
 Floats = NDArray[np.float32]
 
-HISTORY_S = 360
+HISTORY_S = 220  # the longest window, and the wait before a transition is measured
 AUDIO_RATE = 8000
 PITCH_RATE = AUDIO_RATE // 2
 POWER_RATE = 1000
