@@ -177,8 +177,8 @@ def week(folder, days=7, day_s=DAY_S, rate=8000, record=0):
     return {"rate": rate, "days": source.days, **counted, "played": len(truth.transitions)}
 
 
-def rig(folder, minutes=30.0, other_minutes=3.0, period=1024, rate=48_000, decks=2):
-    """The xruns of an asynchronous JACK client: alone, with the monitor, and with its crowd too."""
+def rig(folder, minutes=30.0, other_minutes=3.0, period=1024, rate=48_000, decks=2, sync=0):
+    """Dropped frames, and a JACK client's xruns: alone, with the monitor, and with its crowd too."""
     taps = {
         f"deck{n}": {"channels": [2 * n + 1, 2 * n + 2], "fader": "post"}
         for n in range(1, decks + 1)
@@ -198,14 +198,15 @@ def rig(folder, minutes=30.0, other_minutes=3.0, period=1024, rate=48_000, decks
         dropped = booth.state()["health"]["dropped_frames"] - before["dropped_frames"]
         return figures | {"dropped_frames": dropped}
 
-    with Rig(rate, period, sync=False) as server:
+    with Rig(rate, period, sync=bool(sync)) as server:
         booth = Booth(folder, server, config, channels=2 + 2 * decks)
         booth.plug_in()
         figures = {"alone": {"minutes": other_minutes, "xruns": xruns(other_minutes)}}
         with booth:
             figures["monitor"] = watched(minutes)
-            with crowd(booth):
-                figures["monitor_and_crowd"] = watched(other_minutes)
+            if other_minutes:
+                with crowd(booth):
+                    figures["monitor_and_crowd"] = watched(other_minutes)
             booth.stop()
     return figures
 
