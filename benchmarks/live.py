@@ -37,17 +37,17 @@ def cost(music: Path, folder: Path) -> Iterator[Row]:
                 time.sleep(COST_S)
                 share = (_cpu_s(processes) - before) / COST_S
                 memory = [process.memory_full_info() for process in processes]
-                rss_mb, pss_mb = (
-                    sum(getattr(m, k) for m in memory) / 2**20 for k in ("rss", "pss")
-                )
+                summed_mb = sum(each.rss for each in memory) / 2**20
+                # The children map the same ring and libraries as their parent.
+                once_mb = (memory[0].rss + sum(each.uss for each in memory[1:])) / 2**20
                 block_s, slow_s = _block_times(daemon)
                 daemon.stop()
         yield Row(
             f"`run`, all processes, JACK period {period}",
-            f"{share:.1%} of a core; {rss_mb:.0f} MB resident ({pss_mb:.0f} MB with shared pages "
-            "counted once)",
+            f"{share:.1%} of a core; {once_mb:.0f} MB, or {summed_mb:.0f} MB with shared pages "
+            "counted in each process",
             "5% and 300 MB",
-            share <= 0.05 and rss_mb <= 300,
+            share <= 0.05 and once_mb <= 300,
         )
         yield Row(
             f"Block time, 99th percentile, JACK period {period}",
