@@ -21,6 +21,7 @@ class Row(NamedTuple):
 @dataclass(frozen=True)
 class Cost:
     cpu_s: float
+    user_s: float
     wall_s: float
     peak_mb: float
     output: bytes
@@ -30,7 +31,7 @@ class Cost:
 _MEASURE = """
 import os, sys
 _, status, usage = os.wait4(os.posix_spawnp(sys.argv[2], sys.argv[2:], os.environ), 0)
-print(usage.ru_utime + usage.ru_stime, usage.ru_maxrss, file=open(sys.argv[1], "w"))
+print(usage.ru_utime, usage.ru_stime, usage.ru_maxrss, file=open(sys.argv[1], "w"))
 sys.exit(os.waitstatus_to_exitcode(status))
 """
 
@@ -55,5 +56,5 @@ def _once(command: tuple[object, ...]) -> Cost:
         wall_s = time.perf_counter() - started
         if done.returncode:
             raise SystemExit(f"{command} failed:\n{done.stderr.decode()[-2000:]}")
-        cpu_s, peak_kb = map(float, usage.read().split())
-    return Cost(cpu_s, wall_s, peak_kb / 1024, done.stdout)
+        user_s, system_s, peak_kb = map(float, usage.read().split())
+    return Cost(user_s + system_s, user_s, wall_s, peak_kb / 1024, done.stdout)

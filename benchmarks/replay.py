@@ -45,12 +45,13 @@ def growth(music: Path, folder: Path) -> Iterator[Row]:
     ]
     shutil.rmtree(folder)
     for name, samples, run, is_longer in larger:
-        time = run.cpu_s / base.cpu_s
+        # The kernel's share depends on whether the file is still in its cache.
+        time = run.user_s / base.user_s
         flat = run.peak_mb <= 1.05 * base.peak_mb
         yield Row(
             f"{name}, against 48 minutes of two decks at 48 kHz",
-            f"{time:.1f} times the time for {samples:.1f} times the samples; {run.peak_mb:.0f} MB "
-            f"against {base.peak_mb:.0f} MB",
+            f"{time:.1f} times the user time ({run.cpu_s / base.cpu_s:.1f} with the kernel's) for "
+            f"{samples:.1f} times the samples; {run.peak_mb:.0f} MB against {base.peak_mb:.0f} MB",
             "Time as the samples" + "; memory within 5%" * is_longer,
             time <= 1.05 * samples and (flat or not is_longer),
         )

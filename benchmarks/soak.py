@@ -178,7 +178,7 @@ def week(folder, days=7, day_s=DAY_S, rate=8000, record=0):
 
 
 def rig(folder, minutes=30.0, other_minutes=3.0, period=1024, rate=48_000, decks=2, sync=0):
-    """Dropped frames, and a JACK client's xruns: alone, with the monitor, and with its crowd too."""
+    """Dropped frames, and a JACK client's xruns: alone, with the monitor, and with its crowd."""
     taps = {
         f"deck{n}": {"channels": [2 * n + 1, 2 * n + 2], "fader": "post"}
         for n in range(1, decks + 1)
