@@ -37,17 +37,12 @@ def check(
     if seconds != 0 and not MIN_S <= seconds <= MAX_S:
         raise InputError(f"--seconds is {seconds:g}; give 0, or from {MIN_S:g} to {MAX_S:g}")
 
-    from msgspec.structs import replace
-
-    from monitor.config.audio import MasterTap, Taps
     from monitor.serve.addresses import check_exposure
     from monitor.setup.checkup import check_up, describe_checkup
     from monitor.wiring.live.audition import audition
     from monitor.wiring.references import open_catalogue, read_mappings
 
     config = load_live_config(config_file)
-    if not config.taps.wired:
-        config = replace(config, taps=Taps(MasterTap((1, 2))))
     mappings = {mapped.port: mapped.controls for mapped in read_mappings(config)}
     open_catalogue(config)
     check_exposure(config)

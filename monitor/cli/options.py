@@ -28,7 +28,13 @@ def find_run_folder(name: str, config_file: Path | None) -> Path:
 
 
 def load_live_config(config_file: Path | None) -> "Config":
-    """Also checks the notification receivers, which is too slow for commands that need none."""
+    """With no taps, channels 1 and 2 are the master.
+
+    Also checks the notification receivers, which is too slow for commands that need none.
+    """
+    from msgspec.structs import replace
+
+    from monitor.config.audio import MasterTap, Taps
     from monitor.config.load import load_config
     from monitor.notify.trial import check_receivers
 
@@ -37,7 +43,7 @@ def load_live_config(config_file: Path | None) -> "Config":
         check_receivers(config.notify)
     except ValueError as error:
         raise InputError(f"{config_file}: {error}") from error
-    return config
+    return config if config.taps.wired else replace(config, taps=Taps(MasterTap((1, 2))))
 
 
 def print_json(value: object) -> None:

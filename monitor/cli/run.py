@@ -30,7 +30,6 @@ def run(
     from msgspec.structs import replace
 
     from monitor.config import Config
-    from monitor.config.audio import MasterTap, Taps
     from monitor.serve.log import configure_log
 
     def read_config() -> Config:
@@ -42,7 +41,7 @@ def run(
                 "no sound card is named: give --device NAME, or -c CONFIG with `device` under "
                 "[audio]; `setwatch devices` lists the names"
             )
-        return config if config.taps.wired else replace(config, taps=Taps(MasterTap((1, 2))))
+        return config
 
     config = read_config()
     configure_log()

@@ -151,8 +151,7 @@ def _latest_statements(facts: Iterable[Fact]) -> list[Alert]:
 
 def _performance(run: Run) -> Performance:
     progress = run.progress
-    heard = progress.frames - sum(frames for _, frames in run.gaps)
-    audio_s = max(0, heard) / run.layout.rate
+    audio_s = run.heard_frames / run.layout.rate
     return Performance(
         audio_s=audio_s,
         wall_s=round(progress.wall_s, 3),

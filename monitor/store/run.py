@@ -113,6 +113,10 @@ class Run:
         """The first frame and the length of each stretch with no audio."""
         return [(frame, self._decode(body, Gap).frames) for frame, body in self._rare("gap")]
 
+    @property
+    def heard_frames(self) -> int:
+        return max(0, self.progress.frames - sum(frames for _, frames in self.gaps))
+
     @cached_property
     def anchors(self) -> list[Anchor]:
         return [Anchor(*row) for row in self._rows("SELECT * FROM anchors ORDER BY t")]

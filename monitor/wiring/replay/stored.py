@@ -98,13 +98,12 @@ def _inputs(
 
 def _audio_of(source: Run, config: Config) -> Tape | None:
     """The run's recording or, failing that, the files that it was made from, if unchanged."""
-    heard = source.progress.frames - sum(frames for _, frames in source.gaps)
     allowance = 0 if source.status is Status.FINISHED else UNWRITTEN_S * source.layout.rate
     files = [file for file in source.header.origin.files if file.role != "events"]
     tape, channels = None, None
     with contextlib.suppress(InputError):
         recording = Tape([source.folder / RECORDING])
-        if recording.frames >= heard - allowance:
+        if recording.frames >= source.heard_frames - allowance:
             tape, channels = recording, source.config.taps.channels
     with contextlib.suppress(OSError):
         if not tape and files and all(pin(file.role, Path(file.path)) == file for file in files):
