@@ -80,7 +80,8 @@ class MidiInputs:
             elif isinstance(report, PortState):
                 self.child.trust()
                 news += self._changes([report])
-            else:
+            # A first child can hang while it joins JACK. Its successor answers for it, once.
+            elif self.states or self.child.restarts:
                 self.expecting = False
                 news += self._changes(self._all_lost(report))
         return news
