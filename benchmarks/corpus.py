@@ -17,8 +17,10 @@ import re
 import struct
 import subprocess
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import cache, partial
 from pathlib import Path
+from typing import NamedTuple
 from xml.etree import ElementTree
 
 import numpy as np
@@ -41,9 +43,14 @@ PACKAGES = {
     "midi": "openttd-openmsx simutrans-data",
 }
 TUNING_PACKAGES = {
-    "module": "open-invaders-data ri-li-data",
+    "module": "open-invaders-data ri-li-data bb biniax2-data bomberclone-data bugsquish "
+    "dodgindiamond2 flobopuyo gemdropx heroes-sound-tracks pachi-data penguin-command "
+    "tuxmath-data vodovod ballz-data black-box ceferino-data criticalmass-data cuyo-data gltron "
+    "gweled monsterz-data pathogen tomatoes-data vectoroids vor",
     "midi": "freedoom planetblupi-music-midi",
 }
+RECORDINGS = Path(__file__).with_name("recordings.csv")
+"""Model-labelled grids of finished recordings. docs/accuracy.md says how they were made."""
 SPLITS = ("tune", "tune", "tune", "dev", "held")
 SHORTEST_S, LONGEST_S = 25, 120
 SOUND_FONT = "/usr/share/sounds/sf2/FluidR3_GM.sf2"
@@ -149,6 +156,10 @@ def tracker_module(path: Path) -> Song | None:
     return audio[: bars[count]].reshape(-1, 2), 240_000 * count / bars[count]
 
 
+def recording(bpm: float, first_beat_s: float, end_s: float, path: Path) -> Song:
+    return decode(path)[round(first_beat_s * RATE) : round(end_s * RATE)], bpm
+
+
 READERS = {
     "aba": (game_loop, {".ogg"}),
     "module": (tracker_module, {".it", ".mod", ".s3m", ".xm"}),
@@ -177,7 +188,8 @@ def onset_delay_ms(audio: np.ndarray, bpm: float) -> int | None:
     return int(delays[pile.argmax()]) if clear else None
 
 
-def unpack(package: str, folder: Path) -> list[Path]:
+@cache
+def unpack(package: str, folder: Path) -> Path:
     """A package's files, without installing it. MIDI files are cut out of Doom's archives."""
     root = folder / package
     if not root.exists():
@@ -191,30 +203,44 @@ def unpack(package: str, folder: Path) -> list[Path]:
                 (root / f"{name.decode().strip(chr(0))}.mid").write_bytes(
                     data[start : start + size]
                 )
-    return sorted(path for path in root.rglob("*") if not path.is_symlink())
+    return root
 
 
-def songs(folder: Path) -> Iterator[tuple[str, str, str, Path]]:
-    """Each file once, after its split, its kind and its name."""
+class Source(NamedTuple):
+    split: str
+    name: str
+    path: Path
+    read: Callable[[Path], Song | None]
+
+
+def sources(folder: Path) -> Iterator[Source]:
+    """Each file once. A game's recordings share their composers, so they share a split."""
     seen = set()
     for group, splits in ((PACKAGES, SPLITS), (TUNING_PACKAGES, ("tune",))):
         for kind, package in [(key, each) for key in group for each in group[key].split()]:
             game = "" if kind == "lmms" else package.removesuffix("-data") + "_"
-            for path in unpack(package, folder):
-                is_song = path.suffix.lower() in READERS[kind][1]
+            for path in sorted(unpack(package, folder).rglob("*")):
+                is_song = path.suffix.lower() in READERS[kind][1] and not path.is_symlink()
                 if is_song and (content := digest(path.read_bytes())) not in seen:
                     seen.add(content)
                     name = re.sub(r"[^\w-]", "", f"{kind}_{game}{path.stem}")
-                    yield splits[digest(name.encode()) % len(splits)], kind, name, path
+                    split = splits[digest(name.encode()) % len(splits)]
+                    yield Source(split, name, path, READERS[kind][0])
+    _, *rows = csv.reader(RECORDINGS.read_text().splitlines())
+    for package, file, *grid in rows:
+        path = unpack(package, folder) / "usr/share" / file
+        name = re.sub(r"[^\w-]", "", f"recording_{package}_{path.parent.name}_{path.stem}")
+        split = SPLITS[digest(package.encode()) % len(SPLITS)]
+        yield Source(split, name, path, partial(recording, *map(float, grid)))
 
 
 def digest(data: bytes) -> int:
     return int.from_bytes(hashlib.sha256(data).digest())
 
 
-def admit(kind: str, source: Path, target: Path) -> list | None:
+def admit(source: Source, target: Path) -> list | None:
     """Write the track and return its row of the table, unless its beats are in doubt."""
-    song = READERS[kind][0](source)
+    song = source.read(source.path)
     if song is None or np.count_nonzero(np.abs(song[0][:, 0]) > sets.SILENT) < SHORTEST_S * RATE:
         return None
     audio, bpm = song[0][: LONGEST_S * RATE], in_octave_of(song[1], MIDDLE_BPM)
@@ -234,12 +260,13 @@ def main() -> None:
     tables = {split: [["file", "bpm", "first_beat_s", "onset_vs_grid_ms"]] for split in SPLITS}
     for each in (*tables, "packages", "verdicts"):
         (folder / each).mkdir(parents=True, exist_ok=True)
-    for split, kind, name, source in songs(folder / "packages"):
+    for source in sources(folder / "packages"):
+        split, name = source.split, source.name
         if name in unwanted:
             continue
         verdict = folder / "verdicts" / f"{name}.json"
         if not verdict.exists():
-            verdict.write_text(json.dumps(admit(kind, source, folder / split / f"{name}.flac")))
+            verdict.write_text(json.dumps(admit(source, folder / split / f"{name}.flac")))
         row = json.loads(verdict.read_text())
         print(name, split if row else "rejected", flush=True)
         if row:

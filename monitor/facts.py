@@ -8,7 +8,7 @@ from monitor.mix.facts import MixFact
 
 Fact = AlertFact | ControlFact | MixFact
 
-ANALYSIS = {"meter": 1, "alerts": 2, "control": 2, "mix": 2, "estimate": 2}
+ANALYSIS = {"meter": 1, "alerts": 2, "control": 2, "mix": 2, "estimate": 3}
 """Pinned in every run. A part's number goes up whenever the same input could give other facts."""
 
 _PARTS = {"clipping": ("meter",), "silence": ("meter", "alerts"), "human_takeover": ("control",)}

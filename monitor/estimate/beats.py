@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from monitor.estimate.cues import LATER, TWELFTHS, beat_cues
+from monitor.estimate.cues import LATER, SHAPE, TWELFTHS, beat_cues
 from monitor.estimate.grid import Times, beat_lengths, lock_grid, peak
 from monitor.estimate.history import Floats, History
 from monitor.estimate.onsets import cut, find_onsets
@@ -46,25 +46,25 @@ def find_beats(history: History, start_ms: int, end_ms: int, guesses: list[Times
         return None
     rises, amplitudes = find_onsets(history.power(start_ms, end_ms))
     ticks = lock_grid(rises[0::2] + rises[1::2], guesses)
-    lengths = beat_lengths(ticks)
-    profile = _profile(rises, ticks)
-    strongest = int(profile.argmax())
-    ticks += strongest / _CELLS * lengths
+    ticks, profile = at_strongest_onset(rises, ticks)
     inside = ticks[:-1]  # the last may now be past the window's end
-    cues, groove = beat_cues(history, start_ms, rises, amplitudes, inside)
-    chances = beat_chances(cues, len(ticks))
-    reach = round(_REACH_MS / lengths.mean() * _CELLS)
+    cues = beat_cues(history, start_ms, rises, amplitudes, inside)
+    chances = beat_chances(cues)
+    reach = round(_REACH_MS / beat_lengths(ticks).mean() * _CELLS)
     firsts = np.arange(0, _CELLS, _CELLS // TWELFTHS) - reach
-    onsets = profile.take(strongest + firsts[:, None] + np.arange(2 * reach + 1), mode="wrap")
+    onsets = profile.take(firsts[:, None] + np.arange(2 * reach + 1), mode="wrap")
     places = (firsts + [peak(onset) for onset in onsets]) / _CELLS
     attack = float(onsets[chances.argmax()].max() - np.sort(profile)[_CELLS // 2])
+    groove = cues[:, SHAPE].reshape(len(inside) - 1, TWELFTHS, -1).mean(axis=0)
     return Beats(start_ms + ticks, places, chances, groove, attack)
 
 
-def _profile(rises: Floats, ticks: Times) -> Floats:
-    """The onsets over one beat. Those on the off-beat help to time a soft beat."""
+def at_strongest_onset(rises: Floats, ticks: Times) -> tuple[Times, Floats]:
+    """The ticks moved there, and the onsets over a beat. The off-beat helps to time a soft one."""
     profile: Floats = cut((_TIMING_WEIGHTS @ rises)[None], ticks, _CELLS).mean(axis=(0, 1))
-    return profile + _OFF_BEAT_SHARE * (np.roll(profile, _CELLS // 2) - profile)
+    profile += _OFF_BEAT_SHARE * (np.roll(profile, _CELLS // 2) - profile)
+    strongest = int(profile.argmax())
+    return ticks + strongest / _CELLS * beat_lengths(ticks), np.roll(profile, -strongest)
 
 
 def beat_offsets(outgoing: Beats, incoming: Beats, start_ms: float, end_ms: float) -> Offsets:

@@ -5,7 +5,6 @@ on the audio in its window, never on how that was fed.
 """
 
 import math
-from itertools import compress
 
 import numpy as np
 
@@ -31,7 +30,6 @@ _CONTEXT_S = 30  # on either side of an overlap
 _ENOUGH_S = 70  # a long overlap needs less context, or none
 _MIN_ANCHORS = 2
 _DOTTED_SHARE = 0.005
-_RIVAL_SHARE = 0.5  # of the pulse at its own tempo: with less, a deck was not misread
 _FAINT_PULSE_SHARE = 1 / 3  # noise has far less pulse at one given tempo than at its best
 _LIVE_BEATS_S, _LIVE_TEMPO_S, _LIVE_OFFSET_S = 16, 8, 2
 
@@ -129,17 +127,13 @@ class Estimator:
         decks = [(self._decks[tap], overlap, context) for tap, overlap, context in sides]
         tempos = (deck.tempo(*overlap) or deck.tempo(*context) for deck, overlap, context in decks)
         known = [bpm for bpm in tempos if bpm]
-        least = self._gates.min_pulse
         if len(known) == len(sides):
             own = [in_octave_of(bpm, known[0]) for bpm in known]
             if not math.isclose(max(own) / min(own), 4 / 3, rel_tol=_DOTTED_SHARE):
                 return [own] if abs(own[1] / own[0] - 1) <= LARGEST_SHARE else []
-        else:
-            least *= _FAINT_PULSE_SHARE
-        trials = [[deck.pulse_at(bpm, context) for deck, _, context in decks] for bpm in known]
-        strengths = np.reshape([each.strength for trial in trials for each in trial], (-1, 2))
-        fits = strengths >= np.maximum(least, _RIVAL_SHARE * strengths.max(axis=0, initial=0))
-        return [[each.bpm for each in trial] for trial in compress(trials, fits.all(axis=1))]
+        least = self._gates.min_pulse * _FAINT_PULSE_SHARE
+        trials = ([deck.pulse_at(bpm, context) for deck, _, context in decks] for bpm in known)
+        return [[a.bpm, b.bpm] for a, b in trials if min(a.strength, b.strength) >= least]
 
     def _beats(self, sides: tuple[Side, ...], bpms: list[float]) -> tuple[Beats, Beats] | None:
         found: list[Beats] = []

@@ -1,24 +1,31 @@
 """Which twelfth of a beat is the beat.
 
-The loudest onset is often an off-beat bass note or hi-hat, so many cues are weighed together:
+The loudest onset is often an off-beat bass note or hi-hat, so a network weighs many cues together:
 the kick and the snare fall on the beat, the snare on every other one, and bars begin there.
 """
+
+from importlib.resources import files
 
 import numpy as np
 from numpy.typing import NDArray
 
-from monitor.estimate.cues import LATER
+from monitor.estimate.cues import LATER, TWELFTHS
 from monitor.estimate.history import Floats
-from monitor.estimate.weights import WEIGHTS
+from monitor.estimate.network import beat_scores, through_passage
 
-_FULL_TRUST_BEATS = 46  # as in the fit; fewer say less about where the beat is
+_BAR = 4 * TWELFTHS
 _COPY_WEIGHT, _COPY_POWER = 4, 12
 
+with files(__package__).joinpath("weights.npz").open("rb") as _file:
+    _WEIGHTS = {name: np.float32(values) for name, values in np.load(_file).items()}
 
-def beat_chances(cues: Floats, beats: int) -> NDArray[np.float64]:
-    scores = cues @ WEIGHTS * min(1.0, beats / _FULL_TRUST_BEATS)
+
+def beat_chances(cues: Floats) -> NDArray[np.float64]:
+    """On a grid at the wrong tempo, every twelfth is as likely as the next."""
+    heard = through_passage(np, _WEIGHTS, cues[: len(cues) // _BAR * _BAR])
+    scores = beat_scores(np, _WEIGHTS, heard).astype(np.float64)
     odds = np.exp(scores - scores.max())
-    return np.asarray(odds / odds.sum())
+    return np.asarray((odds[:TWELFTHS] + odds[TWELFTHS] / TWELFTHS) / odds.sum())
 
 
 def groove_odds(ours: Floats, theirs: Floats) -> NDArray[np.float64]:

@@ -3,12 +3,14 @@ import json
 import numpy as np
 import pytest
 import soundfile
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from pytest import approx
 
 from monitor.config import Config
 from monitor.config.estimate import Estimate
 from monitor.estimate.estimator import Estimator
-from monitor.estimate.phase import groove_odds
+from monitor.estimate.phase import beat_chances, groove_odds
 from monitor.taps import Layout
 from tests.estimate.music import IN, OUT, RATE, blend, chords, clock, drums, hear, offset_of, track
 from tests.needs import shared
@@ -95,6 +97,33 @@ def test_a_loud_shuffle_does_not_move_the_beat(swing):
     beats = (TIME - 0.03) * 128 / 60
     incoming = track(TIME, beats, hats=0) + clicks(beats - swing, 1)
     assert offset_of(hear(blend(0)[0], incoming)[0]).offset_ms == approx(30, abs=2)
+
+
+@pytest.mark.parametrize("bpm", [100, 128, 174])
+@pytest.mark.parametrize("sound", ["impulse", "beep", "noise", "thump"])
+def test_a_bare_click_track_has_a_beat(sound, bpm):
+    def deck(late_s):
+        since_s = (TIME - late_s) % (60 / bpm)
+        return {
+            "impulse": 0.5 * (since_s < 1e-4),
+            "beep": 0.5 * np.sin(2 * np.pi * 1000 * since_s) * (since_s < 0.02),
+            "noise": clicks(since_s * bpm / 60, 1),
+            "thump": 0.5 * np.sin(2 * np.pi * 60 * since_s) * np.exp(-20 * since_s),
+        }[sound]
+
+    estimator, _ = hear(deck(0), deck(0.04))
+    assert offset_of(estimator).offset_ms == approx(40, abs=1)
+    assert estimator.live_offset(OUT, IN, 22) == approx(40, abs=1)
+
+
+@settings(max_examples=20, derandomize=True, deadline=None)
+@given(st.integers(2, 20), st.integers(1, 15), st.integers(0, 1000))
+def test_no_sixteenth_is_favoured_for_where_the_grid_starts(bars, sixteenths, seed):
+    cues = np.random.default_rng(seed).random((48 * bars, 83), np.float32)
+    chances = beat_chances(cues)
+    assert chances.sum() == approx(1)
+    later = beat_chances(np.roll(cues, 3 * sixteenths, axis=0))
+    assert later == approx(np.roll(chances, 3 * sixteenths), abs=1e-4)
 
 
 def test_a_deck_whose_dotted_rhythm_hides_its_tempo_is_tried_at_its_partners():
