@@ -30,6 +30,7 @@ _ARRIVAL_S = 2  # the start of a steady stretch may still be the end of a ramp
 _PATH_DELAY_S = 8  # the path leaves a tempo this late on the slowest ramps
 _NUDGE_S = 0.12  # a new tempo must gain or lose more time than nudges do
 _REVIEW_S = 3
+_FIGURE_S = 40  # a rhythm that lasts longer may be another track
 _CLEARER, _FAINTER = 1.2, 0.75
 _BLUR_S = 0.75  # a reading spans seconds, which widens a change by about this at each end
 
@@ -57,6 +58,7 @@ class ChangeFinder:
         self._path = TempoPath()
         self._before: _Steady | None = None
         self._left_s = 0  # when `_before` was last heard
+        self._aside: tuple[_Steady, int] | None = None  # those two, before a passing figure
         self._away_s = 0  # how long the path has been above it, or below it if negative
         self._now_s = 0
 
@@ -86,7 +88,7 @@ class ChangeFinder:
             after = self._latest(gates)
             if after and _differ(before, after, gates):
                 changes = self._change(before, after, now_s, gates)
-        self._before = None
+        self._before = self._aside = None
         self._path.clear()
         return changes
 
@@ -139,15 +141,31 @@ class ChangeFinder:
     def _change(
         self, before: _Steady, after: _Steady, now_s: float, gates: Estimate
     ) -> list[TempoChange]:
-        if not _same_rhythm(before, after):
-            return []
-        seconds = range(max(self._left_s + 1, self._window()[0] - _PATH_DELAY_S), self._now_s)
+        """A dotted figure can take over the pulse for a while. It is looked past, if it ends."""
+        aside, self._aside = self._aside, None
+        if aside and now_s - aside[1] <= _FIGURE_S:
+            resumed = after._replace(bpm=in_octave_of(after.bpm, aside[0].bpm))
+            if not _differ(aside[0], resumed, gates):
+                return []
+            if _same_rhythm(aside[0], resumed):
+                return [self._dated(*aside, resumed, now_s, gates)]
+        else:
+            aside = before, self._left_s
+        if _same_rhythm(before, after):
+            return [self._dated(before, self._left_s, after, now_s, gates)]
+        self._aside = aside
+        return []
+
+    def _dated(
+        self, before: _Steady, left_s: int, after: _Steady, now_s: float, gates: Estimate
+    ) -> TempoChange:
+        seconds = range(max(left_s + 1, self._window()[0] - _PATH_DELAY_S), self._now_s)
         reached_s = next((s for s in seconds if self._heard(after.bpm, s, gates)), self._now_s)
-        start_s = self._left_s - LOCAL_DELAY_S + _BLUR_S
+        start_s = left_s - LOCAL_DELAY_S + _BLUR_S
         end_s = max(start_s + _BLUR_S, reached_s - LOCAL_DELAY_S - _BLUR_S)
         octave = in_octave_of(before.bpm, MIDDLE_BPM) / before.bpm
         bpms = before.bpm * octave, after.bpm * octave
-        return [TempoChange(self._deck, start_s, end_s, *bpms, decided_s=float(now_s))]
+        return TempoChange(self._deck, start_s, end_s, *bpms, decided_s=float(now_s))
 
 
 def _differ(before: _Steady, after: _Steady, gates: Estimate) -> bool:

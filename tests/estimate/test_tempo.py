@@ -85,6 +85,32 @@ def test_a_ramp_across_the_edge_of_the_octave_keeps_its_size():
     assert (change.bpm_from, change.bpm_to) == approx((94, 90), abs=0.1)
 
 
+LONG = clock(56)
+
+
+def around_a_figure(bpm_after, figure_bpm):
+    """Drums at 128 BPM, then for 14 s a rhythm with a pulse of its own, then drums again."""
+    beats = beats_at(LONG, np.where(LONG < 27, 128, bpm_after))
+    noise = np.random.default_rng(1).normal(0, 0.2, len(LONG))
+    figure = noise * np.exp(-30 * (LONG * figure_bpm / 60 % 1))
+    return hear(np.where(abs(LONG - 27) < 7, figure, drums(beats)))[1]
+
+
+@pytest.mark.parametrize("figure_bpm", [128 * 4 / 3, 128 * 3 / 4])
+def test_a_change_under_a_passing_figure_is_found_when_the_beat_returns(figure_bpm):
+    [change] = around_a_figure(123, figure_bpm)
+    assert (change.bpm_from, change.bpm_to) == approx((128, 123), abs=0.1)
+    assert change.start_s < 27 < change.end_s
+
+
+def test_the_return_from_a_figure_is_no_change_however_alike_they_sound():
+    """The first rhythm is unlike the figure, so only the way back could pass for a change."""
+    noise = np.random.default_rng(1).normal(0, 0.3, len(LONG))
+    sixteenths = noise * np.exp(-8 * (LONG * 128 / 15 % 1))
+    beats = beats_at(LONG, np.where(abs(LONG - 27) < 7, 112, 128))
+    assert hear(np.where(LONG < 20, sixteenths, drums(beats)))[1] == []
+
+
 BEATS = TIME * 128 / 60
 
 
