@@ -121,6 +121,12 @@ def midi_file(path: Path) -> Song | None:
     on_grid = [np.abs(beats - np.round(beats * parts) / parts) < 0.02 for parts in (3, 4)]
     if len(tempos) != 1 or units - {"1", "2"} or np.any(on_grid, axis=0).mean() < 0.8:
         return None
+    notated, *others = (
+        unit * np.mean(np.abs(beats - np.round(beats / unit) * unit) < 0.02)
+        for unit in (1, 3 / 4, 2 / 3)
+    )
+    if notated < max(others):  # the file's quarter note is not the music's beat
+        return None
     audio = render("fluidsynth", "-ni", "-r", RATE, "-F", "song.wav", SOUND_FONT, path)
     return audio, 60e6 / int(tempos.pop())
 
