@@ -31,13 +31,14 @@ _PATH_DELAY_S = 8  # the path leaves a tempo this late on the slowest ramps
 _NUDGE_S = 0.12  # a new tempo must gain or lose more time than nudges do
 _REVIEW_S = 3
 _FIGURE_S = 40  # a rhythm that lasts longer may be another track
-_CLEARER, _FAINTER = 1.2, 0.75
+_CLEARER, _FAINTER, _FIGURE_CLARITY = 1.2, 0.75, 0.2
 _BLUR_S = 0.75  # a reading spans seconds, which widens a change by about this at each end
 
 # Shares of the tempo.
 _SAME, _NEAR = 0.001, 0.002
 _DRIFT = 0.0012  # from one half of a steady stretch to the other
 _WOULD_SHOW = 0.01
+_FIGURE_LEAP = 0.1  # under that of a figure in sevens
 _DOUBT = 0.0025  # at a clarity of 1
 
 _MATCH, _MATCH_PER_SHARE = 0.3, 3.0  # the larger a leap, the likelier it is only another figure
@@ -143,7 +144,7 @@ class ChangeFinder:
     ) -> list[TempoChange]:
         """A dotted figure can take over the pulse for a while. It is looked past, if it ends."""
         aside, self._aside = self._aside, None
-        if aside and now_s - aside[1] <= _FIGURE_S:
+        if aside and now_s - aside[1] <= _FIGURE_S and _is_figure(before, aside[0]):
             resumed = after._replace(bpm=in_octave_of(after.bpm, aside[0].bpm))
             if not _differ(aside[0], resumed, gates):
                 return []
@@ -172,6 +173,12 @@ def _differ(before: _Steady, after: _Steady, gates: Estimate) -> bool:
     """The fainter a pulse, the less exactly it is read."""
     doubt_bpm = before.bpm * _DOUBT / min(before.clarity, after.clarity)
     return abs(after.bpm - before.bpm) >= max(gates.min_tempo_change_bpm, doubt_bpm)
+
+
+def _is_figure(heard: _Steady, earlier: _Steady) -> bool:
+    """A clear pulse at a nearby tempo is the next track, and its changes are its own."""
+    leap = abs(in_octave_of(heard.bpm, earlier.bpm) / earlier.bpm - 1)
+    return leap > _FIGURE_LEAP or heard.clarity < _FIGURE_CLARITY * earlier.clarity
 
 
 def _reviewed(before: _Steady, again: _Steady) -> _Steady:

@@ -111,6 +111,16 @@ def test_the_return_from_a_figure_is_no_change_however_alike_they_sound():
     assert hear(np.where(LONG < 20, sixteenths, drums(beats)))[1] == []
 
 
+def test_a_ramp_of_the_next_track_counts_though_it_ends_at_the_last_ones_tempo():
+    noise = np.random.default_rng(1).normal(0, 0.3, len(LONG))
+    dotted = noise * sum(
+        np.exp(-30 * ((LONG * 128 / 60 - at) % 4)) for at in (0, 0.75, 1.5, 2.25, 3)
+    )
+    beats = beats_at(LONG, np.interp(LONG, [34, 38], [120, 128]))
+    [change] = hear(np.where(LONG < 20, dotted + noise / 100, drums(beats)))[1]
+    assert (change.bpm_from, change.bpm_to) == approx((120, 128), abs=0.1)
+
+
 BEATS = TIME * 128 / 60
 
 
