@@ -1,6 +1,6 @@
 """Fit the beat network to the passages. It needs PyTorch, which setwatch itself does not.
 
-python -m benchmarks.training.fit PASSAGES WEIGHTS.npz [--leave-out MUSIC]
+python -m benchmarks.training.fit PASSAGES WEIGHTS.npz
 """
 
 import argparse
@@ -9,22 +9,23 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from joblib import Parallel, delayed
 
-from benchmarks import sets
 from monitor.estimate import network
 from monitor.estimate.cues import TWELFTHS
 from monitor.estimate.network import STEP
 
 Weights = dict[str, torch.Tensor]
 
-WIDTH = 64
-STEPS, BATCH, RATE, DECAY = 16_000, 48, 5e-3, 0.5
-BEATS = (12, 16, 24, 32, 32, 48)
+NETWORKS, WIDTH = 2, 48
+STEPS, BATCH, RATE, DECAY = 12_000, 48, 5e-3, 0.5
+BEATS = (4, 8, 12, 16, 24, 24, 32, 32, 48, 48)
 SHARES = {"recording": 36, "module": 17, "club": 14, "band": 11, "midi": 8, "click": 5, "other": 9}
 MISLABELLED = 0.02  # so that no passage pulls without limit
 HINT = 0.3  # how much it counts that each step should know the beat by itself
 OFF_STEP = 0.4  # a grid starts at the strongest onset, which swing puts between two steps
 MOST_DROPPED, JITTER, MIXING = 0.5, 0.2, 0.5
+SHARPEN = 1.2  # mixing leaves it less sure than it is right, on music left out
 
 
 class Passages:
@@ -45,11 +46,11 @@ class Passages:
     def draw(self, count: int) -> np.ndarray:
         return self.random.choice(len(self.cues), count, p=self.chances)
 
-    def crop(self, indices: np.ndarray, beats: int) -> tuple[torch.Tensor, torch.Tensor]:
+    def batch(self) -> tuple[torch.Tensor, torch.Tensor]:
         """Cues, and the twelfth of the beat; one past the last for a grid at the wrong tempo."""
-        length = beats * TWELFTHS
-        starts = self.random.integers(len(self._known) - length, size=len(indices))
-        starts -= starts % STEP * (self.random.random(len(indices)) > OFF_STEP)
+        indices, length = self.draw(BATCH), self.random.choice(BEATS) * TWELFTHS
+        starts = self.random.integers(len(self._known) - length, size=BATCH)
+        starts -= starts % STEP * (self.random.random(BATCH) > OFF_STEP)
         cues = np.stack(
             [self.cues[i][s : s + length] for i, s in zip(indices, starts, strict=True)]
         )
@@ -83,13 +84,12 @@ def surprise(scores: torch.Tensor, truth: torch.Tensor) -> torch.Tensor:
 
 def loss(weights: Weights, passages: Passages) -> torch.Tensor:
     """Cues are dropped and jittered, and passages mixed in pairs, or it learns tracks by heart."""
-    random = passages.random
-    cues, truth = passages.crop(passages.draw(BATCH), random.choice(BEATS))
+    cues, truth = passages.batch()
     each = BATCH, 1, cues.shape[-1]
     kept = torch.rand(each) > MOST_DROPPED * torch.rand(BATCH, 1, 1)
     cues = (cues - passages.usual) * kept * torch.exp(JITTER * torch.randn(each))
     cues += passages.usual + JITTER * passages.spread * torch.randn(each)
-    other = 0.5 - (torch.tensor(random.beta(MIXING, MIXING, BATCH)).float() - 0.5).abs()
+    other = 0.5 - (torch.tensor(passages.random.beta(MIXING, MIXING, BATCH)).float() - 0.5).abs()
     cues = cues.lerp(cues.roll(1, 0), other[:, None, None])
     with torch.autocast("cpu"):
         heard = network.through_passage(torch, weights, cues)
@@ -100,7 +100,10 @@ def loss(weights: Weights, passages: Passages) -> torch.Tensor:
     return (whole + HINT * by_step).mean()
 
 
-def fit(passages: Passages) -> Weights:
+def fit(files: list[Path], seed: int) -> Weights:
+    torch.set_num_threads(1)  # the order of sums, and so the result, would depend on the count
+    torch.manual_seed(seed)
+    passages = Passages(files, np.random.default_rng(seed))
     learnt = first_weights(len(passages.usual))
     weights = learnt | {"usual": passages.usual, "spread": passages.spread}
     inner = [each for each in learnt.values() if each.shape[1:] == (WIDTH,)]
@@ -116,33 +119,19 @@ def fit(passages: Passages) -> Weights:
             optimiser.param_groups[0]["lr"] = np.interp(step / STEPS, [0, 0.05, 1], [0, RATE, 0])
             optimiser.step()
             optimiser.zero_grad()
+    weights["votes"] = SHARPEN * weights["votes"]
     return {name: values.detach() for name, values in weights.items() if name != "hints"}
-
-
-def share_right(weights: Weights, passages: Passages) -> float:
-    """To within a twelfth, as a beat can fall between two."""
-    cues, truth = passages.crop(np.flatnonzero(passages.twelfths >= 0), max(BEATS))
-    scores = network.beat_scores(torch, weights, network.through_passage(torch, weights, cues))
-    return float(((scores[:, :TWELFTHS].argmax(1) - truth + 1) % TWELFTHS <= 2).float().mean())
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("passages", type=Path)
     parser.add_argument("weights", type=Path)
-    parser.add_argument("--leave-out", type=Path, help="a folder of tracks to score, and not fit")
     options = parser.parse_args()
-    torch.set_num_threads(1)  # the order of sums, and so the result, would depend on the count
-    torch.manual_seed(0)
-    random = np.random.default_rng(0)
-    tracks = sets.read_tracks(options.leave_out) if options.leave_out else []
-    left_out = {track.path.stem for track in tracks}
     files = sorted(options.passages.glob("*.npz"))
-    weights = fit(Passages([f for f in files if f.stem.split("+")[0] not in left_out], random))
-    np.savez(options.weights, **{name: each.half().numpy() for name, each in weights.items()})
-    if left_out:
-        unseen = Passages([file for file in files if file.stem in left_out], random)
-        print(f"Right on {share_right(weights, unseen):.1%} of the passages left out.")
+    networks = Parallel(n_jobs=-1)(delayed(fit)(files, seed) for seed in range(NETWORKS))
+    stacked = {name: [np.atleast_2d(each[name]) for each in networks] for name in networks[0]}
+    np.savez(options.weights, **{name: np.float16(values) for name, values in stacked.items()})
 
 
 if __name__ == "__main__":

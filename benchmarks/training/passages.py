@@ -1,8 +1,9 @@
 """Passages for the beat network to learn from, as a deck's tap might carry them.
 
-    python -m benchmarks.training.passages FOLDER MUSIC... [--without FILE ...] [--packages FOLDER]
+    python -m benchmarks.training.passages FOLDER MUSIC... --packages FOLDER [--without FILE ...]
 
-It writes one file for each piece of music, and resumes if stopped.
+It writes one file for each piece of music, and resumes if stopped. Beyond the corpus's tools it
+needs `apt-get install mma hydrogen-drumkits timgm6mb-soundfont opl3-soundfont`.
 """
 
 import argparse
@@ -75,11 +76,8 @@ def passage(audio: np.ndarray, bpm: float, random: Random) -> tuple[np.ndarray, 
     frames = round(beats * beat)
     stretch = np.resize(loop[first : first + frames], (frames, loop.shape[1]))
     mono = through_a_mixer(stretch, beat, random)
-    read_bpm = in_octave_of(bpm / misread, MIDDLE_BPM) if misread == 1 else bpm / misread
-    speed = np.clip(
-        2 ** random.uniform(-0.25, 0.25), *np.array([0.98, 2.02]) * SLOWEST_BPM / read_bpm
-    )
-    rate = round(RATE * speed)
+    readable = np.array([0.98, 2.02]) * SLOWEST_BPM / (bpm / misread)
+    rate = round(RATE * np.clip(2 ** random.uniform(-0.25, 0.25), *readable))
     history, readings = History(rate, (0,)), frames * READINGS_PER_S // rate
     history.add(mono[:, None], 0, readings)
     power = history.power(0, readings * 1000 // READINGS_PER_S)
@@ -128,7 +126,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("music", type=Path, nargs="+", help="folders of tracks with a tracks.csv")
     parser.add_argument("--without", nargs="+", default=[], help="parts of file names to leave out")
-    parser.add_argument("--packages", type=Path, required=True, help="the corpus's own folder")
+    parser.add_argument("--packages", type=Path, required=True, help="the corpus's `packages`")
     options = parser.parse_args()
     tracks = [
         track

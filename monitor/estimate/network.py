@@ -18,7 +18,7 @@ REACHES = {"passage": (1, 2, 4, 8), "bar": (1, 2, 4, 6)}
 def through_passage(xp: Any, weights: Mapping[str, Any], cues: Any) -> Any:
     """From (..., twelfths, cues), in whole bars, to what is heard at each step."""
     steps = (cues - weights["usual"]) / weights["spread"]
-    steps = xp.roll(steps, 1, -2).reshape(*cues.shape[:-2], -1, STEP * cues.shape[-1])
+    steps = xp.roll(steps, 1, -2).reshape(*steps.shape[:-2], -1, STEP * cues.shape[-1])
     return _layers(xp, weights, "passage", steps @ weights["steps"])
 
 

@@ -17,13 +17,14 @@ _BAR = 4 * TWELFTHS
 _COPY_WEIGHT, _COPY_POWER = 4, 12
 
 with files(__package__).joinpath("weights.npz").open("rb") as _file:
+    # Each array's first axis runs over networks that were fitted apart. One alone has whims.
     _WEIGHTS = {name: np.float32(values) for name, values in np.load(_file).items()}
 
 
 def beat_chances(cues: Floats) -> NDArray[np.float64]:
     """On a grid at the wrong tempo, every twelfth is as likely as the next."""
     heard = through_passage(np, _WEIGHTS, cues[: len(cues) // _BAR * _BAR])
-    scores = beat_scores(np, _WEIGHTS, heard).astype(np.float64)
+    scores = beat_scores(np, _WEIGHTS, heard).mean(axis=0, dtype=np.float64)
     odds = np.exp(scores - scores.max())
     return np.asarray((odds[:TWELFTHS] + odds[TWELFTHS] / TWELFTHS) / odds.sum())
 
