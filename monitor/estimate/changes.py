@@ -31,7 +31,7 @@ _PATH_DELAY_S = 8  # the path leaves a tempo this late on the slowest ramps
 _NUDGE_S = 0.12  # a new tempo must gain or lose more time than nudges do
 _REVIEW_S = 3
 _FIGURE_S = 40  # a rhythm that lasts longer may be another track
-_CLEARER, _FAINTER, _FIGURE_CLARITY = 1.2, 0.75, 0.2
+_CLEARER, _FAINTER, _ECHO_CLARITY = 1.2, 0.75, 1 / 3
 _BLUR_S = 0.75  # a reading spans seconds, which widens a change by about this at each end
 
 # Shares of the tempo.
@@ -126,7 +126,8 @@ class ChangeFinder:
             return abs(self._drift(after)) > _DRIFT
         held_s, move = self._path.held_s, after.bpm / before.bpm - 1
         moving_s = max(1, self._now_s - held_s - self._left_s + LOCAL_DELAY_S)
-        if held_s < _MAX_HOLD_S and abs(move) * held_s < max(_NUDGE_S, _WOULD_SHOW * moving_s):
+        slight = abs(move) * held_s < max(_NUDGE_S, _WOULD_SHOW * moving_s)
+        if held_s < _MAX_HOLD_S and (slight or _is_faint(after, before)):
             return True
         return bool(self._drift(after) * np.sign(move) > _DRIFT)
 
@@ -178,7 +179,12 @@ def _differ(before: _Steady, after: _Steady, gates: Estimate) -> bool:
 def _is_figure(heard: _Steady, earlier: _Steady) -> bool:
     """A clear pulse at a nearby tempo is the next track, and its changes are its own."""
     leap = abs(in_octave_of(heard.bpm, earlier.bpm) / earlier.bpm - 1)
-    return leap > _FIGURE_LEAP or heard.clarity < _FIGURE_CLARITY * earlier.clarity
+    return leap > _FIGURE_LEAP or _is_faint(heard, earlier)
+
+
+def _is_faint(heard: _Steady, earlier: _Steady) -> bool:
+    """As an echo is, which rings on at a tempo of its own through a breakdown."""
+    return heard.clarity < _ECHO_CLARITY * earlier.clarity
 
 
 def _reviewed(before: _Steady, again: _Steady) -> _Steady:

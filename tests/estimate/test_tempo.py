@@ -133,9 +133,19 @@ BEATS = TIME * 128 / 60
         np.where(TIME < 20, drums(BEATS), drums(BEATS / 2)),
         np.where(TIME < 20, drums(BEATS), drums(BEATS * 4 / 3)),
         np.where(abs(TIME - 20) < 6, NOISE, drums(BEATS)),
+        np.where(abs(TIME - 26) < 7, NOISE + 0.13 * drums(BEATS * 1.03), drums(BEATS)),
         np.where(TIME < 20, drums(BEATS), drums(TIME * 132 / 60) * (TIME > 21)),
     ],
-    ids=["nudge", "last nudges", "seek", "half time", "dotted figure", "breakdown", "next track"],
+    ids=[
+        "nudge",
+        "last nudges",
+        "seek",
+        "half time",
+        "dotted figure",
+        "breakdown",
+        "faint echo",
+        "next track",
+    ],
 )
 def test_these_are_not_tempo_changes(sound):
     assert hear(sound)[1] == []
