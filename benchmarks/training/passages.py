@@ -2,8 +2,7 @@
 
     python -m benchmarks.training.passages FOLDER MUSIC... --packages FOLDER [--without FILE ...]
 
-It writes one file for each piece of music, and resumes if stopped. Beyond the corpus's tools it
-needs `apt-get install mma hydrogen-drumkits timgm6mb-soundfont opl3-soundfont`.
+It writes one file for each piece of music, and resumes if stopped. docs/accuracy.md lists its needs.
 """
 
 import argparse
