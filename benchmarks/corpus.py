@@ -118,13 +118,13 @@ def midi_file(path: Path) -> Song | None:
     tempos = set(re.findall(r"\d, Tempo, (\d+)", text))
     units = set(re.findall(r"\d, Time_signature, \d+, (\d+)", text))
     beats = np.array(re.findall(r"(\d+), Note_on_c, \d+, \d+, [1-9]", text), int) / division
-    on_grid = [np.abs(beats - np.round(beats * parts) / parts) < 0.02 for parts in (3, 4)]
-    if len(tempos) != 1 or units - {"1", "2"} or np.any(on_grid, axis=0).mean() < 0.8:
+
+    def on_grid(unit: float) -> np.ndarray:
+        return np.abs(beats - np.round(beats / unit) * unit) < 0.02
+
+    if len(tempos) != 1 or units - {"1", "2"} or np.mean(on_grid(1 / 3) | on_grid(1 / 4)) < 0.8:
         return None
-    notated, *others = (
-        unit * np.mean(np.abs(beats - np.round(beats / unit) * unit) < 0.02)
-        for unit in (1, 3 / 4, 2 / 3)
-    )
+    notated, *others = (unit * on_grid(unit).mean() for unit in (1, 3 / 4, 2 / 3))
     if notated < max(others):  # the file's quarter note is not the music's beat
         return None
     audio = render("fluidsynth", "-ni", "-r", RATE, "-F", "song.wav", SOUND_FONT, path)
@@ -229,15 +229,21 @@ def sources(folder: Path) -> Iterator[Source]:
                 is_song = path.suffix.lower() in READERS[kind][1] and not path.is_symlink()
                 if is_song and (content := digest(path.read_bytes())) not in seen:
                     seen.add(content)
-                    name = re.sub(r"[^\w-]", "", f"{kind}_{game}{path.stem}")
-                    split = splits[digest(name.encode()) % len(splits)]
-                    yield Source(split, name, path, READERS[kind][0])
+                    name = plain(f"{kind}_{game}{path.stem}")
+                    yield Source(split_of(name, splits), name, path, READERS[kind][0])
     _, *rows = csv.reader(RECORDINGS.read_text().splitlines())
     for package, file, *grid in rows:
         path = unpack(package, folder) / "usr/share" / file
-        name = re.sub(r"[^\w-]", "", f"recording_{package}_{path.parent.name}_{path.stem}")
-        split = SPLITS[digest(package.encode()) % len(SPLITS)]
-        yield Source(split, name, path, partial(recording, *map(float, grid)))
+        name = plain(f"recording_{package}_{path.parent.name}_{path.stem}")
+        yield Source(split_of(package, SPLITS), name, path, partial(recording, *map(float, grid)))
+
+
+def plain(name: str) -> str:
+    return re.sub(r"[^\w-]", "", name)
+
+
+def split_of(name: str, splits: tuple[str, ...]) -> str:
+    return splits[digest(name.encode()) % len(splits)]
 
 
 def digest(data: bytes) -> int:

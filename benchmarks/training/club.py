@@ -13,11 +13,12 @@ import numpy as np
 import soxr
 from scipy import signal
 
-from benchmarks.corpus import decode
+from benchmarks.corpus import Song, decode
 from benchmarks.sets import RATE
 
 BARS, STEPS = 20, 16
 SAMPLES = ("/usr/share/lmms/samples/drums", "/usr/share/hydrogen/data/drumkits")
+LAYERED_KIT = "ForzeeStereo"  # has many numbered takes of each drum; one of each is kept
 DRUMS = {
     "kick": "kick(?!04)|bassdrum|_bd|_k_",  # only LMMS can read its kick04
     "snare": "snare|clap|_sn",
@@ -57,10 +58,8 @@ MINOR = np.array([0, 2, 3, 5, 7, 8, 10])
 def _drum_files(kind: str) -> list[Path]:
     paths = sorted(path for folder in SAMPLES for path in Path(folder).rglob("*.[fow][lga]*"))
     found = [path for path in paths if re.search(DRUMS[kind], path.name.lower())]
-    # An acoustic kit has dozens of takes of each drum.
-    return list(
-        {re.sub(r"\d", "", str(p)) if "ee" in p.parent.name else p: p for p in found}.values()
-    )
+    drums = {re.sub(r"\d", "", str(p)) if p.parent.name == LAYERED_KIT else p: p for p in found}
+    return list(drums.values())
 
 
 @cache
@@ -141,8 +140,8 @@ class Track:
             )
 
         starts = _throughout(steps)
-        lengths = np.minimum(np.diff(starts, append=BARS * STEPS), self.pick((1, 2, 4, 16, 16)))
-        lengths = np.diff(starts, append=BARS * STEPS) if len(steps) < 5 else lengths
+        gaps, longest = np.diff(starts, append=BARS * STEPS), self.pick((1, 2, 4, 16, 16))
+        lengths = gaps if len(steps) < 5 else np.minimum(gaps, longest)
         return self.lay(
             (step, note(self.chords[step] + above, length))
             for index, (step, length) in enumerate(zip(starts, lengths, strict=True))
@@ -207,6 +206,6 @@ def _throughout(steps) -> list[int]:
     return [start + step for start in range(0, BARS * STEPS, 2 * STEPS) for step in steps]
 
 
-def club_track(random: np.random.Generator) -> tuple[np.ndarray, float]:
+def club_track(random: np.random.Generator) -> Song:
     track = Track(random)
     return track.mix()[:, None], track.bpm

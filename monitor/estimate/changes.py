@@ -52,6 +52,13 @@ class _Steady(NamedTuple):
     correlation: Floats
 
 
+class _Aside(NamedTuple):
+    """The tempo before what may be a passing figure."""
+
+    steady: _Steady
+    left_s: int
+
+
 class ChangeFinder:
     def __init__(self, deck: Tap, repetition: Repetition) -> None:
         self._deck = deck
@@ -59,7 +66,7 @@ class ChangeFinder:
         self._path = TempoPath()
         self._before: _Steady | None = None
         self._left_s = 0  # when `_before` was last heard
-        self._aside: tuple[_Steady, int] | None = None  # those two, before a passing figure
+        self._aside: _Aside | None = None
         self._away_s = 0  # how long the path has been above it, or below it if negative
         self._now_s = 0
 
@@ -145,14 +152,14 @@ class ChangeFinder:
     ) -> list[TempoChange]:
         """A dotted figure can take over the pulse for a while. It is looked past, if it ends."""
         aside, self._aside = self._aside, None
-        if aside and now_s - aside[1] <= _FIGURE_S and _is_figure(before, aside[0]):
-            resumed = after._replace(bpm=in_octave_of(after.bpm, aside[0].bpm))
-            if not _differ(aside[0], resumed, gates):
+        if aside and now_s - aside.left_s <= _FIGURE_S and _is_figure(before, aside.steady):
+            resumed = after._replace(bpm=in_octave_of(after.bpm, aside.steady.bpm))
+            if not _differ(aside.steady, resumed, gates):
                 return []
-            if _same_rhythm(aside[0], resumed):
-                return [self._dated(*aside, resumed, now_s, gates)]
+            if _same_rhythm(aside.steady, resumed):
+                return [self._dated(aside.steady, aside.left_s, resumed, now_s, gates)]
         else:
-            aside = before, self._left_s
+            aside = _Aside(before, self._left_s)
         if _same_rhythm(before, after):
             return [self._dated(before, self._left_s, after, now_s, gates)]
         self._aside = aside

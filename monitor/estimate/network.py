@@ -10,7 +10,7 @@ from typing import Any
 from monitor.estimate.cues import TWELFTHS
 
 STEP = TWELFTHS // 4
-_BAR_STEPS = 16
+BAR = 4 * TWELFTHS
 REACHES = {"passage": (1, 2, 4, 8), "bar": (1, 2, 4, 6)}
 """How many steps each layer looks back and ahead."""
 
@@ -24,7 +24,7 @@ def through_passage(xp: Any, weights: Mapping[str, Any], cues: Any) -> Any:
 
 def beat_scores(xp: Any, weights: Mapping[str, Any], heard: Any) -> Any:
     """The log odds that each twelfth is the beat, and last that the grid has the wrong tempo."""
-    bar = _fold(heard, _BAR_STEPS)
+    bar = _fold(heard, BAR // STEP)
     votes = _fold(_layers(xp, weights, "bar", bar), 4) @ weights["votes"]
     places = sum(xp.roll(votes[..., step, :TWELFTHS], STEP * step, -1) for step in range(4))
     return xp.concatenate([places, votes[..., TWELFTHS:].sum(-2)], -1)

@@ -11,9 +11,8 @@ from numpy.typing import NDArray
 
 from monitor.estimate.cues import LATER, TWELFTHS
 from monitor.estimate.history import Floats
-from monitor.estimate.network import beat_scores, through_passage
+from monitor.estimate.network import BAR, beat_scores, through_passage
 
-_BAR = 4 * TWELFTHS
 _COPY_WEIGHT, _COPY_POWER = 4, 12
 
 with files(__package__).joinpath("weights.npz").open("rb") as _file:
@@ -23,7 +22,7 @@ with files(__package__).joinpath("weights.npz").open("rb") as _file:
 
 def beat_chances(cues: Floats) -> NDArray[np.float64]:
     """On a grid at the wrong tempo, every twelfth is as likely as the next."""
-    heard = through_passage(np, _WEIGHTS, cues[: len(cues) // _BAR * _BAR])
+    heard = through_passage(np, _WEIGHTS, cues[: len(cues) // BAR * BAR])
     scores = beat_scores(np, _WEIGHTS, heard).mean(axis=0, dtype=np.float64)
     odds = np.exp(scores - scores.max())
     return np.asarray((odds[:TWELFTHS] + odds[TWELFTHS] / TWELFTHS) / odds.sum())
