@@ -1,0 +1,1 @@
+"""What each deck is doing, by whatever evidence there is."""
