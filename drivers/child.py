@@ -1,19 +1,37 @@
-"""Runs a driver in a child process, and replaces it when it dies, hangs or is frozen."""
+"""Runs a driver in a child process, and replaces it when it dies, hangs or is frozen.
 
+`Child` is the parent's end, and `Parent` the child's. Messages go up a pipe as length-prefixed
+MessagePack. Nothing comes down: standard input closes when the parent wants the child gone, or has
+died.
+"""
+
+import ctypes
 import os
 import select
+import signal
+import struct
 import subprocess
 import sys
 import time
-from collections.abc import Sequence
-from contextlib import closing, suppress
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NoReturn, TypeVar
 
 import msgspec
 
-from drivers.link import CLOSE_S, LENGTH, Alive, Ended
-
+LENGTH = struct.Struct("<I")
+# Waking with cold caches is most of a driver's CPU time, and of the engine's. But an alert waits
+# for the next tick, so this is as long as a delay of 50 ms allows.
+TICK_S = 0.025
+PATIENCE_S = 1.0
+HEARTBEAT_S = 0.2
+CLOSE_S = 0.4
+MAX_BACKLOG_BYTES = 4 << 20
+# A service manager signals every process at once. The parent must be seen to stop first.
+SIGNAL_GRACE_S = 0.2
+PR_SET_PDEATHSIG = 1
 START_S = 10.0
 # Long enough that a child's death shows as an outage, and is not papered over.
 RESTART_PAUSE_S = 0.6
@@ -21,24 +39,47 @@ MAX_RESTART_PAUSE_S = 10.0
 PROMPT_RESTARTS = 4
 MAX_TURN_S = 0.1
 READ_BYTES = 1 << 16
+# Libraries chatter on standard error, so only what came just before the end explains it.
+LAST_OUTPUT_S = 2.0
+LAST_OUTPUT_LINES = 2
+LAST_OUTPUT_CHARACTERS = 300
+EXIT_S = 0.05
+# Not an argument, which every user of the machine can read: a request may hold a password.
+REQUEST_VARIABLE = "SETWATCH_DRIVER_REQUEST"
 
 Report = TypeVar("Report")
+Request = TypeVar("Request")
+
+
+class Message(msgspec.Struct, frozen=True, array_like=True, tag=True):
+    """Anything that a child tells its parent."""
+
+
+class Alive(Message, frozen=True):
+    patience_s: float
+    """From now on, no message for this long means that the child has hung."""
+
+
+class Ended(Message, frozen=True):
+    """The child is gone, or about to be."""
+
+    reason: str
 
 
 class DriverError(Exception):
     """A driver could not answer. The message is for the operator."""
 
 
-class Silence:
-    """Times a silence, leaving out the listener's own stalls: they say nothing of the speaker."""
+class IdleTimer:
+    """The time since something last arrived, less this process's own stalls."""
 
     def __init__(self) -> None:
         self.seconds = 0.0
         self._checked_at = time.monotonic()
 
-    def update(self, heard: bool) -> None:
+    def update(self, active: bool) -> None:
         now = time.monotonic()
-        self.seconds = 0.0 if heard else self.seconds + min(now - self._checked_at, MAX_TURN_S)
+        self.seconds = 0.0 if active else self.seconds + min(now - self._checked_at, MAX_TURN_S)
         self._checked_at = now
 
 
@@ -46,22 +87,28 @@ class Child(Generic[Report]):
     """Nothing here waits for the child, but for a moment in `close`."""
 
     def __init__(self, module: str, request: object, reports: Any, fds: Sequence[int] = ()) -> None:
-        """`module` calls `link.serve`. `reports` is the union of the messages that it sends."""
+        """`module` calls `serve`. `reports` is the union of the messages that it sends."""
         self.restarts = 0
         self.heard_at = time.monotonic()
         self.pipe: int | None = None
-        self.readable = False
+        self.stderr: int | None = None
+        self.readable: set[int] = set()
         self._module = module
-        self._request = msgspec.json.encode(request)
+        self._request = msgspec.json.encode(request).decode()
         self._decode = msgspec.msgpack.Decoder(reports | Alive | Ended).decode
         self._fds = fds
         self._processes: list[subprocess.Popen[bytes]] = []
         self._received = bytearray()
-        self._silence = Silence()
+        self._output, self._output_at = b"", 0.0
+        self._idle = IdleTimer()
         self._patience_s = START_S
         self._crashes = 0
         self._start_at = 0.0
         self._start()
+
+    @property
+    def descriptors(self) -> list[int]:
+        return [descriptor for descriptor in (self.pipe, self.stderr) if descriptor is not None]
 
     def receive(self) -> list[Report | Ended]:
         """What the child has sent. Call it after each `wait_for`: it also supervises."""
@@ -102,34 +149,43 @@ class Child(Generic[Report]):
     def _start(self) -> None:
         # -P and the path make the child import this very package, whatever the working folder.
         paths = [str(Path(__file__).parent.parent), os.environ.get("PYTHONPATH")]
-        settings = {"PYTHONPATH": os.pathsep.join(filter(None, paths)), "JACK_NO_START_SERVER": "1"}
-        self.pipe, theirs = os.pipe()
-        os.set_blocking(self.pipe, False)
-        try:
+        settings = {
+            REQUEST_VARIABLE: self._request,
+            "PYTHONPATH": os.pathsep.join(filter(None, paths)),
+            "PYTHONFAULTHANDLER": "",  # Its stack would bury a library's own last message.
+            "JACK_NO_START_SERVER": "1",
+        }
+        with ExitStack() as their_ends:
+            self.pipe, theirs = _pipe(their_ends)
+            self.stderr, their_stderr = _pipe(their_ends)
             process = subprocess.Popen(
-                [sys.executable, "-P", "-m", self._module, str(theirs), self._request],
+                [sys.executable, "-P", "-m", self._module, str(theirs)],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
+                stderr=their_stderr,
                 pass_fds=(theirs, *self._fds),
                 env=os.environ | settings,
                 # Out of Ctrl-C's reach. And POSIX wakes a frozen group when it is orphaned.
                 process_group=0,
             )
-        finally:
-            os.close(theirs)
         self._processes = [old for old in self._processes if old.poll() is None] + [process]
         self._patience_s = START_S
-        self._silence = Silence()
+        self._idle = IdleTimer()
 
     def _listen(self, pipe: int) -> list[Report | Ended]:
-        readable, self.readable = self.readable, False
-        self._silence.update(heard=readable)
+        if self.stderr in self.readable:
+            self._read_stderr()
+        readable, self.readable = pipe in self.readable, set()
+        self._idle.update(active=readable)
         if not readable:
-            hung = self._silence.seconds > self._patience_s
-            return [self._end("stopped answering", crashed=False)] if hung else []
+            hung = self._idle.seconds > self._patience_s
+            return (
+                [self._end(f"stopped answering{self._last_output()}", crashed=False)]
+                if hung
+                else []
+            )
         if not (data := os.read(pipe, READ_BYTES)):
-            return [self._end("ended", crashed=True)]
+            return [self._end(f"ended{self._exit_status()}{self._last_output()}", crashed=True)]
         self.heard_at = time.monotonic()
         self._received += data
         reports: list[Report | Ended] = []
@@ -152,13 +208,44 @@ class Child(Generic[Report]):
         del self._received[:end]
         return message
 
+    def _read_stderr(self) -> None:
+        if self.stderr is None:
+            return
+        with suppress(BlockingIOError):
+            if data := os.read(self.stderr, READ_BYTES):
+                self._output = (self._recent_output() + data)[-READ_BYTES:]
+                self._output_at = time.monotonic()
+            else:
+                os.close(self.stderr)
+                self.stderr = None
+
+    def _recent_output(self) -> bytes:
+        return self._output if time.monotonic() - self._output_at < LAST_OUTPUT_S else b""
+
+    def _last_output(self) -> str:
+        self._read_stderr()
+        lines = self._recent_output().decode(errors="replace").strip().splitlines()
+        words = " ".join(lines[-LAST_OUTPUT_LINES:]).split()
+        text = "".join(filter(str.isprintable, " ".join(words)))
+        return f" ({text[-LAST_OUTPUT_CHARACTERS:]})" if text else ""
+
+    def _exit_status(self) -> str:
+        try:
+            code = self._processes[-1].wait(EXIT_S)
+        except subprocess.TimeoutExpired:
+            return ""
+        if code < 0:
+            return f' on the signal "{signal.strsignal(-code)}"'
+        return f" with exit code {code}" if code else ""
+
     def _end(self, reason: str, crashed: bool) -> Ended:
         self.dismiss()
         for process in self._processes:
             process.kill()
-        if self.pipe is not None:
-            os.close(self.pipe)
-        self.pipe = None
+        for descriptor in self.descriptors:
+            os.close(descriptor)
+        self.pipe = self.stderr = None
+        self._output = b""
         self._received.clear()
         self._crashes += crashed
         looping = self._crashes > PROMPT_RESTARTS
@@ -166,15 +253,24 @@ class Child(Generic[Report]):
         return Ended(reason)
 
 
+def _pipe(write_ends: ExitStack) -> tuple[int, int]:
+    """Neither end blocks, so a child never waits for its parent to read."""
+    read_end, write_end = os.pipe()
+    write_ends.callback(os.close, write_end)
+    os.set_blocking(read_end, False)
+    os.set_blocking(write_end, False)
+    return read_end, write_end
+
+
 def wait_for(children: Sequence[Child[Any]], seconds: float) -> None:
     """Sleep until one of the children has sent something, or the time is up."""
     pipes = select.poll()  # select() refuses the high descriptors that a busy server hands out.
     for child in children:
-        if child.pipe is not None:
-            pipes.register(child.pipe, select.POLLIN)
-    ready = dict(pipes.poll(seconds * 1000))
+        for descriptor in child.descriptors:
+            pipes.register(descriptor, select.POLLIN)
+    ready = {descriptor for descriptor, _ in pipes.poll(seconds * 1000)}
     for child in children:
-        child.readable = child.pipe in ready
+        child.readable = ready
 
 
 def ask(module: str, answer: type[Report], subject: str) -> Report:
@@ -185,3 +281,96 @@ def ask(module: str, answer: type[Report], subject: str) -> Report:
     if isinstance(reports[0], Ended):
         raise DriverError(f"the search for {subject} {reports[0].reason}")
     return reports[0]
+
+
+class Dismissed(BaseException):
+    """The parent has died, or wants the child to leave."""
+
+
+class Parent:
+    """What a child reports to."""
+
+    def __init__(self, pipe: int) -> None:
+        self._pipe = pipe
+        self._encode = msgspec.msgpack.Encoder().encode
+        self._backlog = bytearray()
+        self._patience_s = PATIENCE_S
+        self._beat_at = 0.0
+        self._leave_at = float("inf")
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)
+        signal.signal(signal.SIGINT, self._leave_soon)
+        signal.signal(signal.SIGTERM, self._leave_soon)
+
+    @property
+    def congested(self) -> bool:
+        """The parent is far behind in its reading. Drop what can be dropped, and count it."""
+        return len(self._backlog) > MAX_BACKLOG_BYTES
+
+    def send(self, message: Message) -> None:
+        """Never blocks: what the pipe cannot take yet goes out later."""
+        payload = self._encode(message)
+        self._backlog += LENGTH.pack(len(payload)) + payload
+        self._flush()
+
+    def tick(self, period_s: float = TICK_S) -> None:
+        """Show a sign of life, and sleep. Raises Dismissed when it is time to leave.
+
+        Ticks fall on multiples of the period, so that all the children wake their parent at once.
+        """
+        now = time.monotonic()
+        if now - self._beat_at >= HEARTBEAT_S:
+            self._beat_at = now
+            self._promise(self._patience_s)
+        elif self._backlog:
+            self._flush()
+        if now > self._leave_at or select.select([0], [], [], period_s - now % period_s)[0]:
+            raise Dismissed
+
+    @contextmanager
+    def allow(self, seconds: float) -> Iterator[None]:
+        """Around a call that may be slow, or may never return."""
+        before = self._patience_s
+        self._promise(seconds)
+        try:
+            yield
+        finally:
+            self._promise(before)
+
+    def _promise(self, seconds: float) -> None:
+        self._patience_s = seconds
+        # The kernel ends a child that hangs, even with the GIL held and no parent left to do it.
+        signal.setitimer(signal.ITIMER_REAL, seconds + PATIENCE_S)
+        if self.congested:
+            self._flush()
+        else:
+            self.send(Alive(seconds))
+
+    def _flush(self) -> None:
+        try:
+            del self._backlog[: os.write(self._pipe, self._backlog)]
+        except (BlockingIOError, BrokenPipeError):
+            return  # The parent is busy, or the next tick will find that it has gone.
+
+    def _leave_soon(self, *_: object) -> None:
+        self._leave_at = time.monotonic() + SIGNAL_GRACE_S
+
+
+def serve(work: Callable[[Parent, Request], None], shape: Any) -> NoReturn:
+    """The whole life of a child."""
+    if sys.platform == "linux":
+        ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
+    parent = Parent(int(sys.argv[1]))
+    try:
+        parent.tick(0.001)  # The parent may have died before the kernel was asked to watch it.
+        work(parent, msgspec.json.decode(os.environ.pop(REQUEST_VARIABLE), type=shape))
+    except Exception as error:
+        frame = traceback.extract_tb(error.__traceback__)[-1]
+        where = f"{Path(frame.filename).name}:{frame.lineno}"
+        parent.send(Ended(f"failed with {type(error).__name__} at {where}: {error}"))
+    finally:
+        leave()
+
+
+def leave() -> NoReturn:
+    """Exit with no clean-up, which hangs for minutes in a library whose server has died."""
+    os._exit(0)

@@ -16,7 +16,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from drivers.link import CLOSE_S, Link
+from drivers.child import CLOSE_S, Parent
 
 CONNECT_S = 1.5
 LISTING_TRIES = 5
@@ -43,9 +43,9 @@ def await_shown(shows: Callable[[], bool]) -> None:
 
 
 class JackGraph:
-    def __init__(self, link: Link, jack: Any) -> None:
+    def __init__(self, parent: Parent, jack: Any) -> None:
         """Raises JackError if no server is running."""
-        self._link, self._error = link, jack.JackError
+        self._parent, self._error = parent, jack.JackError
         before = _open_sockets()
         self._client = jack.Client(client_name("watch"), no_start_server=True)
         # PipeWire calls no shutdown callback, but every server's sockets hang up when it dies.
@@ -57,13 +57,13 @@ class JackGraph:
         self._last_cycle = (-1, 0.0)
 
     @classmethod
-    def connect(cls, link: Link) -> "JackGraph | None":
+    def connect(cls, parent: Parent) -> "JackGraph | None":
         """None if no server is running. It never starts one."""
         if (jack := _library()) is None:
             return None
         try:
-            with link.allow(CONNECT_S):
-                return cls(link, jack)
+            with parent.allow(CONNECT_S):
+                return cls(parent, jack)
         except jack.JackError:
             return None
 
@@ -132,7 +132,7 @@ class JackGraph:
         if self.gone:
             abandoned.append(self)
         else:
-            with self._link.allow(CLOSE_S):
+            with self._parent.allow(CLOSE_S):
                 self._client.close()
         for descriptor in self._sockets:
             os.close(descriptor)

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 import msgspec
 
-from drivers.child import Child, ask
-from drivers.link import Ended, Message
+from drivers.child import Child, Ended, Message, ask
 
 READER = "drivers.midi_reader"
 

@@ -1,27 +1,185 @@
 """The MIDI child: keeps each wanted port open, and empties RtMidi's queues into the pipe."""
 
+import ctypes
+import ctypes.util
+import itertools
+import re
 import time
 from collections.abc import Sequence
 from operator import attrgetter
+from pathlib import Path
+from typing import Any
 
-from drivers.link import HEARTBEAT_S, TICK_S, Link, leave, serve
+from drivers.child import HEARTBEAT_S, TICK_S, Parent, leave, serve
+from drivers.jackgraph import JackGraph, abandoned, await_shown, client_name
 from drivers.midi import MidiMessage, MidiPortInfo, Ports, PortState, Received, Request
-from drivers.midi_apis import QUEUE_MESSAGES, Api, Connection, JackApi, Refused, available_apis
-from drivers.names import best_matches, listed
+from drivers.names import ALSA_ADDRESS, best_matches, listed
 
-HURRIED_TICK_S = TICK_S / 5
-HURRY_S = 0.03
-LOOK_S = 0.25
+# The wheel brings its own libjack, which cannot talk to PipeWire. The system's must come first.
+if _system_jack := ctypes.util.find_library("jack"):
+    ctypes.CDLL(_system_jack, ctypes.RTLD_GLOBAL)
+
+import rtmidi
+
+QUEUE_MESSAGES = 8192
+OPEN_S = 1.5
+ALSA_CLIENTS = Path("/proc/asound/seq/clients")
+FAST_TICK_S = TICK_S / 5
+FAST_FOR_S = 0.03
+CHECK_PORTS_S = 0.25
 RETRY_REFUSED_S = 1.0
 MAX_MESSAGE_BYTES = 65_536
 
+_serials = itertools.count(1)
 
-class Listener:
+
+class PortRefused(Exception):
+    """The port is there, but would not open."""
+
+
+class Connection:
+    def __init__(self, api: "Api", source: str) -> None:
+        self.api, self.source = api, source
+        self.client = client_name(f"midi{next(_serials)}")
+        self.midi: Any = None
+        self.inputs: list[str] = []
+        """Our own ports, on JACK."""
+
+
+class Api:
+    """The system's own MIDI: the ALSA sequencer, or CoreMIDI."""
+
+    def __init__(self, parent: Parent, code: int) -> None:
+        self.name: str = rtmidi.get_api_display_name(code)
+        self._parent, self._code = parent, code
+        self._lister: Any = None
+
+    def sources(self) -> list[str]:
+        try:
+            self._lister = self._lister or rtmidi.MidiIn(self._code, client_name("midi"))
+            return list(self._lister.get_ports())
+        except rtmidi.RtMidiError:  # No sequencer, or a port went while it was being listed.
+            return []
+
+    def open(self, source: str) -> Connection:
+        connection = Connection(self, source)
+        with self._parent.allow(OPEN_S):
+            try:
+                midi = connection.midi = rtmidi.MidiIn(
+                    self._code, connection.client, QUEUE_MESSAGES
+                )
+                midi.ignore_types(sysex=False, timing=True, active_sense=True)
+                midi.open_port(midi.get_ports().index(source), "in")
+                self._settle(connection)
+                if not self.holds(connection):
+                    raise ValueError("no connection was made")
+            except (rtmidi.RtMidiError, ValueError) as error:
+                self.close(connection)
+                raise PortRefused(
+                    f'"{source}" would not open ({error}); {self._advice()}'
+                ) from error
+        return connection
+
+    def holds(self, connection: Connection) -> bool:
+        """Whether it is still connected. RtMidi would always say yes."""
+        # Twice, because a listing can skip a port when another one goes.
+        if not any(connection.source in self.sources() for _ in range(2)):
+            return False
+        address = ALSA_ADDRESS.search(connection.source)
+        try:
+            clients = ALSA_CLIENTS.read_text(errors="replace")
+        except OSError:
+            return True
+        return not address or not alsa_dropped(clients, connection.client, address[1])
+
+    def trouble(self) -> str | None:
+        """Why open ports cannot be heard just now."""
+        return None
+
+    def close(self, connection: Connection) -> None:
+        if connection.midi is not None:
+            with self._parent.allow(OPEN_S):
+                connection.midi.delete()
+
+    def leave(self) -> None:
+        """The child is about to exit."""
+
+    def _settle(self, connection: Connection) -> None:
+        """Wait until a new connection shows."""
+
+    def _advice(self) -> str:
+        return (
+            "another program probably holds it for itself: "
+            "have that program use the shared sequencer port, or listen to a copy"
+        )
+
+
+class JackApi(Api):
+    def __init__(self, parent: Parent) -> None:
+        super().__init__(parent, rtmidi.API_UNIX_JACK)
+        self._graph: JackGraph | None = None
+
+    @property
+    def server_died(self) -> bool:
+        return self._graph is not None and self._graph.gone
+
+    def sources(self) -> list[str]:
+        if self.server_died:
+            self.leave()
+        self._graph = self._graph or JackGraph.connect(self._parent)
+        return self._graph.midi_sources() if self._graph else []
+
+    def holds(self, connection: Connection) -> bool:
+        if (graph := self._graph) is None or graph.gone:
+            return False
+        connection.inputs = connection.inputs or graph.inputs_of(connection.client)
+        return any(map(graph.feeds, connection.inputs))
+
+    def trouble(self) -> str | None:
+        return "the JACK server is stuck" if self._graph and self._graph.stuck() else None
+
+    def close(self, connection: Connection) -> None:
+        if self._graph is None or self._graph.gone:
+            abandoned.append(connection)
+        else:
+            super().close(connection)
+
+    def leave(self) -> None:
+        if self._graph:
+            self._graph.close()
+        self._graph = None
+
+    def _settle(self, connection: Connection) -> None:
+        # jackd's refusal is final, and the other ports are not read meanwhile.
+        if self._graph and self._graph.is_pipewire:
+            await_shown(lambda: self.holds(connection))
+
+    def _advice(self) -> str:
+        return "the JACK server refused the connection"
+
+
+def available_apis(parent: Parent) -> list[Api]:
+    """The system's own comes first: JACK often shows bridged copies of its ports."""
+    codes = rtmidi.get_compiled_api()
+    native = [Api(parent, code) for code in codes if code != rtmidi.API_UNIX_JACK]
+    return [*native, JackApi(parent)] if rtmidi.API_UNIX_JACK in codes else native
+
+
+def alsa_dropped(clients: str, client: str, address: str) -> bool:
+    """Whether the kernel's table shows a client of ours that nothing at `address` feeds.
+
+    A port that closes and reopens between two looks keeps its name, but not its listeners.
+    """
+    ours = [entry for entry in re.split(r"(?m)^Client ", clients) if f'"{client}"' in entry]
+    return bool(ours) and not re.search(rf"Connected From:.*\b{address}\b", ours[0])
+
+
+class WantedPort:
     """One wanted port, connected or not."""
 
-    def __init__(self, link: Link, wanted: str, rivals: Sequence[str]) -> None:
+    def __init__(self, parent: Parent, wanted: str, rivals: Sequence[str]) -> None:
         self.connection: Connection | None = None
-        self._link, self._wanted, self._rivals = link, wanted, rivals
+        self._parent, self._wanted, self._rivals = parent, wanted, rivals
         self._reported: tuple[bool, str | None] | None = None
         self._retry_at = 0.0
         self._drained_at = 0.0
@@ -70,7 +228,7 @@ class Listener:
             return
         try:
             self.connection = api.open(matches[0])
-        except Refused as refusal:
+        except PortRefused as refusal:
             self._retry_at = time.monotonic() + RETRY_REFUSED_S
             self._report(False, str(refusal))
         else:
@@ -80,80 +238,80 @@ class Listener:
     def _report(self, connected: bool, reason: str | None) -> None:
         if self._reported != (connected, reason):
             self._reported = connected, reason
-            self._link.send(PortState(time.monotonic(), self._wanted, connected, reason))
+            self._parent.send(PortState(time.monotonic(), self._wanted, connected, reason))
 
 
-class Reader:
-    def __init__(self, link: Link, apis: list[Api], request: Request) -> None:
-        self._link, self._apis = link, apis
-        self._listeners = [Listener(link, name, request.ports) for name in request.ports]
+class MidiReader:
+    def __init__(self, parent: Parent, apis: list[Api], request: Request) -> None:
+        self._parent, self._apis = parent, apis
+        self._ports = [WantedPort(parent, name, request.ports) for name in request.ports]
         self._urgent = request.urgent
-        self._hurried, self._hurry_until = False, 0.0
+        self._fast, self._fast_until = False, 0.0
         self._dropped = 0
 
     def run(self) -> None:
-        look_at, period_s = 0.0, TICK_S
+        check_at, period_s = 0.0, TICK_S
         try:
             while True:
                 self._forward()
-                if time.monotonic() >= look_at:
-                    self._look()
-                    look_at = time.monotonic() + LOOK_S
+                if time.monotonic() >= check_at:
+                    self._check_ports()
+                    check_at = time.monotonic() + CHECK_PORTS_S
                     period_s = TICK_S if self._connections() else HEARTBEAT_S
-                self._link.tick(HURRIED_TICK_S if self._hurried else period_s)
+                self._parent.tick(FAST_TICK_S if self._fast else period_s)
         finally:
             for connection in self._connections():
                 connection.api.close(connection)
 
     def _connections(self) -> list[Connection]:
-        return [listener.connection for listener in self._listeners if listener.connection]
+        return [port.connection for port in self._ports if port.connection]
 
     def _forward(self) -> None:
         messages: list[MidiMessage] = []
-        for listener in self._listeners:
-            queued = listener.drain()
+        for port in self._ports:
+            queued = port.drain()
             # RtMidi does not count what its full queue refuses, so this is the least it can be.
             self._dropped += len(queued) >= QUEUE_MESSAGES - 1
             messages += queued
-        if not messages and not self._hurried:
+        if not messages and not self._fast:
             return
-        if self._link.congested:
+        if self._parent.congested:
             self._dropped += len(messages)
             return
         kept = [message for message in messages if len(message.data) <= MAX_MESSAGE_BYTES]
         kept.sort(key=attrgetter("stamp"))
         for message in kept:
             if message.port in self._urgent:
-                self._hurry_until = message.stamp + HURRY_S
-        self._hurried = time.monotonic() < self._hurry_until
-        self._link.send(Received(kept, self._dropped + len(messages) - len(kept), self._hurried))
+                self._fast_until = message.stamp + FAST_FOR_S
+        self._fast = time.monotonic() < self._fast_until
+        self._parent.send(Received(kept, self._dropped + len(messages) - len(kept), self._fast))
         self._dropped = 0
 
-    def _look(self) -> None:
-        for listener in self._listeners:
-            if (connection := listener.connection) is None:
+    def _check_ports(self) -> None:
+        for port in self._ports:
+            if (connection := port.connection) is None:
                 continue
             if connection.api.holds(connection):
-                listener.report_trouble(connection.api.trouble())
+                port.report_trouble(connection.api.trouble())
             else:
                 self._forward()
-                listener.disconnect()
+                port.disconnect()
         server_died = any(isinstance(api, JackApi) and api.server_died for api in self._apis)
         if server_died and not self._connections():
             leave()  # A fresh process is the cleanest way back, when it interrupts no other port.
-        if waiting := [listener for listener in self._listeners if not listener.connection]:
+        if waiting := [port for port in self._ports if not port.connection]:
             sources = {api: api.sources() for api in self._apis}
-            for listener in waiting:
-                listener.connect(sources)
+            for port in waiting:
+                port.connect(sources)
 
 
-def _work(link: Link, request: Request | None) -> None:
-    apis = available_apis(link)
+def _work(parent: Parent, request: Request | None) -> None:
+    apis = available_apis(parent)
     try:
         if request is None:
-            link.send(Ports([MidiPortInfo(n, api.name) for api in apis for n in api.sources()]))
+            parent.send(Ports([MidiPortInfo(n, api.name) for api in apis for n in api.sources()]))
         else:
-            Reader(link, apis, request).run()
+            MidiReader(parent, apis, request).run()
     finally:
         for api in apis:
             api.leave()

@@ -6,7 +6,6 @@ of new bytes through a pipe, which also orders the memory accesses.
 
 import mmap
 import os
-import sys
 import tempfile
 
 HEADER_BYTES = 64
@@ -14,9 +13,10 @@ HEADER_BYTES = 64
 
 def shared_memory() -> int:
     """A descriptor to hand to the other process."""
-    if sys.platform == "linux":
+    if hasattr(os, "memfd_create"):  # Some builds of Python for Linux lack it too.
         return os.memfd_create("setwatch-ring")
-    with tempfile.TemporaryFile() as file:
+    folder = "/dev/shm" if os.access("/dev/shm", os.W_OK) else None  # Keeps it off the disk.
+    with tempfile.TemporaryFile(dir=folder) as file:
         return os.dup(file.fileno())
 
 

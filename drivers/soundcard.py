@@ -6,8 +6,7 @@ from dataclasses import dataclass
 
 import msgspec
 
-from drivers.child import Child, DriverError, ask
-from drivers.link import Ended, Message
+from drivers.child import Child, DriverError, Ended, Message, ask
 from drivers.ring import Ring, shared_memory
 
 CAPTURE = "drivers.capture"

@@ -1,6 +1,6 @@
 import pytest
 
-from drivers.midi_apis import alsa_dropped
+from drivers.midi_reader import alsa_dropped
 from drivers.names import best_matches, listed
 
 DDJ = "DDJ-400:DDJ-400 MIDI 1 24:0"

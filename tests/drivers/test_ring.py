@@ -24,3 +24,11 @@ def test_what_the_ring_accepts_comes_out_unchanged_however_late_it_is_read(steps
             unread.append((position, data))
         else:
             assert last_read + sum(len(written) for _, written in unread) + len(data) > SIZE
+
+
+def test_a_python_with_no_memfd_create_still_shares_memory(monkeypatch):
+    monkeypatch.delattr(os, "memfd_create", raising=False)
+    memory = shared_memory()
+    writer, reader = Ring(memory, SIZE), Ring(memory, SIZE)
+    os.close(memory)
+    assert reader.read(writer.write(bytearray(b"beat")), 4) == b"beat"

@@ -6,8 +6,7 @@ from operator import attrgetter
 
 import numpy as np
 
-from drivers.child import Silence, wait_for
-from drivers.link import TICK_S
+from drivers.child import TICK_S, IdleTimer, wait_for
 from drivers.midi import MidiInputs, MidiMessage, PortState
 from drivers.soundcard import Audio, Missing, Opened, SoundCard
 from monitor.config import Config
@@ -50,7 +49,7 @@ class LiveSource:
         self._children = [driver.child for driver in (self._card, self._midi) if driver]
         self._stream: Opened | None = None
         self._reason = NO_ANSWER
-        self._no_audio = Silence()
+        self._no_audio = IdleTimer()
         self._gap_at = 0.0
         self._event_t = 0.0
         self._early_audio: list[AudioNews] = []
@@ -70,7 +69,7 @@ class LiveSource:
         deliveries: list[Delivery] = []
         for news in heapq.merge(audio, midi, key=attrgetter("stamp")) if midi else audio:
             deliveries += self._take(news, now)
-        self._no_audio.update(heard=Audio in map(type, audio))
+        self._no_audio.update(active=Audio in map(type, audio))
         if self._without_audio() and now - self._gap_at >= GAP_S:
             self._gap_at = now
             deliveries += self._clock.gap_until(now, self._reason)
