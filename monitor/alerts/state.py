@@ -3,7 +3,6 @@
 import numpy as np
 
 from monitor.dsp.hops import MOMENTARY_HOPS
-from monitor.dsp.jit import source_mark
 from monitor.taps import Tap
 
 # What an episode or an edge is about. GAP and SILENCE are kept with the master.
@@ -84,7 +83,6 @@ WATCH = np.dtype(
         ("episodes", EPISODE, (len(Tap), PAUSE)),
         ("edge_count", "i8"),
         ("edges", EDGE, (MAX_EDGES,)),
-        source_mark(__file__),
     ],
     align=True,
 )

@@ -1,7 +1,10 @@
-"""How the meter's and the alerts' kernels are compiled."""
+"""How kernels are compiled and cached. Use these decorators, never numba's own."""
 
+import re
+import sys
 import zlib
 from collections.abc import Callable
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -9,26 +12,52 @@ from numba import njit
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# Kernels never allocate, so they can do without numba's reference counting (`_nrt`).
-_OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
+# Code that never allocates can do without numba's reference counting (`_nrt`).
+_NO_ALLOCATION = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
+_IMPORT = re.compile(r"^(?:from|import) ([\w.]+)(?: import (\([^)]*|.*))?", re.MULTILINE)
+
+
+def compiled(**options: Any) -> Callable[[Function], Function]:
+    """numba's `njit`, cached until the function's file, or any file that it imports, changes."""
+
+    def decorate(function: Function) -> Function:
+        dispatcher = njit(cache=True, nogil=True, **options)(function)
+        # numba bakes in constants and functions from other files, but watches only this one.
+        dispatcher._cache._cache_file._source_stamp = _sources_checksum(function.__module__)
+        return cast(Function, dispatcher)
+
+    return decorate
 
 
 def kernel(function: Function) -> Function:
-    """Called from Python."""
-    return cast(Function, njit(cache=True, nogil=True, **_OPTIONS)(function))
+    """Called from Python, and never allocates."""
+    return compiled(**_NO_ALLOCATION)(function)
 
 
 def step(function: Function) -> Function:
     """Called only from kernels."""
-    return cast(Function, njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+    return cast(Function, njit(no_cpython_wrapper=True, **_NO_ALLOCATION)(function))
 
 
-def source_mark(module_file: str) -> tuple[str, str]:
-    """A field for a kernel's state, named after the sources here and beside `module_file`.
+@cache
+def _sources_checksum(module: str) -> tuple[int, ...]:
+    """Of a module, and of all that it imports from its own package, directly or not."""
+    package = module.partition(".")[0]
+    found, waiting = {}, [module]
+    while waiting:
+        name = waiting.pop()
+        if name not in found and name.partition(".")[0] == package and name in sys.modules:
+            found[name], imports = _read_source(name)
+            waiting += imports
+    return tuple(found[name] for name in sorted(found))
 
-    numba's cache notices edits to a kernel's own file only, and would go on running the old steps
-    after an update. The field's name is part of the kernel's signature, so it is compiled again.
-    """
-    folders = {Path(__file__).parent, Path(module_file).parent}
-    sources = sorted(path for folder in folders for path in folder.glob("*.py"))
-    return f"source_{zlib.crc32(b''.join(map(Path.read_bytes, sources))):x}", "u1"
+
+@cache
+def _read_source(module: str) -> tuple[int, list[str]]:
+    """Its checksum, and every name that it imports, any of which may be a module."""
+    file = sys.modules[module].__file__
+    source = Path(file).read_bytes() if file else b""
+    imports = []
+    for parent, names in _IMPORT.findall(source.decode()):
+        imports += [parent, *(f"{parent}.{name}" for name in re.findall(r"\w+", names))]
+    return zlib.crc32(source), imports

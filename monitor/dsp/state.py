@@ -4,7 +4,6 @@ import numpy as np
 
 from monitor.dsp.filters import DELAYS, FILTERS
 from monitor.dsp.hops import SHORT_TERM_HOPS
-from monitor.dsp.jit import source_mark
 from monitor.dsp.lanes import DOUBLES, SINGLES
 from monitor.taps import Tap
 
@@ -86,7 +85,6 @@ METER = np.dtype(
         ("channels", CHANNEL, (MAX_COLUMNS,)),
         ("live", LIVE, (len(Tap),)),
         ("taps", TAP, (len(Tap),)),
-        source_mark(__file__),
     ],
     align=True,
 )

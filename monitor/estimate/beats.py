@@ -61,7 +61,8 @@ def find_beats(history: History, start_ms: int, end_ms: int, guesses: list[Times
 
 def at_strongest_onset(rises: Floats, ticks: Times) -> tuple[Times, Floats]:
     """The ticks moved there, and the onsets over a beat. The off-beat helps to time a soft one."""
-    profile: Floats = cut((_TIMING_WEIGHTS @ rises)[None], ticks, _CELLS).mean(axis=(0, 1))
+    onsets = np.asarray(_TIMING_WEIGHTS @ rises, np.float32)
+    profile: Floats = cut(onsets[None], ticks, _CELLS).mean(axis=(0, 1))
     profile += _OFF_BEAT_SHARE * (np.roll(profile, _CELLS // 2) - profile)
     strongest = int(profile.argmax())
     return ticks + strongest / _CELLS * beat_lengths(ticks), np.roll(profile, -strongest)

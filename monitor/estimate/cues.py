@@ -1,8 +1,8 @@
 """What is heard at each twelfth of a beat, so that both sixteenths and triplets have a place."""
 
 import numpy as np
-from numba import njit
 
+from monitor.dsp.jit import compiled
 from monitor.estimate.grid import Times
 from monitor.estimate.history import BANDS, PITCH_RATE, Floats, History
 from monitor.estimate.onsets import cut
@@ -39,7 +39,7 @@ def beat_cues(
     return np.hstack([*halves.reshape(2, len(middles), -1), *_pitch_cues(spectra)])
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")  # type: ignore[untyped-decorator]
+@compiled(fastmath=True, error_model="numpy")
 def _pitch_cues(magnitudes: Floats) -> tuple[Floats, Floats, Floats]:
     """The level of each band, and for each span and register, what is new and how far it turns.
 
@@ -64,7 +64,7 @@ def _pitch_cues(magnitudes: Floats) -> tuple[Floats, Floats, Floats]:
     return bands, gains, turns
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")  # type: ignore[untyped-decorator]
+@compiled(fastmath=True, error_model="numpy")
 def _soften(magnitudes: Floats) -> tuple[Floats, Floats]:
     """Undo fades, take the root and add pitch classes. Also the running sums, from a row of 0."""
     count = len(magnitudes)
@@ -90,7 +90,7 @@ def _soften(magnitudes: Floats) -> tuple[Floats, Floats]:
     return spectra, sums
 
 
-@njit(cache=True, nogil=True, fastmath=True, inline="always")  # type: ignore[untyped-decorator]
+@compiled(fastmath=True, inline="always")
 def _gain(now: Floats, before: Floats, low: int, high: int) -> float:
     total = np.float32(0)
     for index in range(np.uint64(low), np.uint64(high)):
@@ -98,7 +98,7 @@ def _gain(now: Floats, before: Floats, low: int, high: int) -> float:
     return float(total / (high - low))
 
 
-@njit(cache=True, nogil=True, fastmath=True, inline="always")  # type: ignore[untyped-decorator]
+@compiled(fastmath=True, inline="always")
 def _turn(first: Floats, middle: Floats, last: Floats, low: int, high: int) -> float:
     """The angle, roughly, between the spectra on either side of the middle running sum."""
     both = old = new = np.float32(1e-6)

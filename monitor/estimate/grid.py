@@ -4,9 +4,9 @@ Onsets are cut into beats and laid over one another. The better the grid, the sh
 """
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from monitor.dsp.jit import compiled
 from monitor.estimate.history import Floats
 from monitor.estimate.onsets import cut
 
@@ -71,7 +71,7 @@ def _follow(spectra: Spectra, ticks: Times) -> tuple[Times, float]:
         match[:, 1 : len(_HARMONICS) + 1] = np.einsum("sch,ch->sh", spectra, pattern.conj())
         agreement = np.fft.irfft(match)
         agreement /= agreement.max(axis=1).mean() + np.float32(1e-12)
-        shifts = _best_path(agreement) / _CELLS
+        shifts = _best_path(np.asarray(agreement, np.float32)) / _CELLS
         pattern = _pile(spectra, shifts)
     centres = (np.arange(len(shifts)) + 0.5) * _STEP_BEATS
     bend = np.interp(np.arange(len(ticks)), centres, shifts)
@@ -96,7 +96,7 @@ def peak(values: NDArray[np.floating]) -> float:
     return float(top + (right - left) / (2 * (2 * middle - left - right)))
 
 
-@njit(cache=True, nogil=True, fastmath=True)  # type: ignore[untyped-decorator]
+@compiled(fastmath=True)
 def _pile(spectra: Spectra, shifts: Times) -> Spectra:
     """The sum of the steps' patterns, each moved earlier by its shift in beats."""
     total = np.zeros(spectra.shape[1:], np.complex64)
@@ -110,7 +110,7 @@ def _pile(spectra: Spectra, shifts: Times) -> Spectra:
     return total
 
 
-@njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+@compiled()
 def _best_path(agreement: Floats) -> NDArray[np.int64]:
     """Viterbi over each step's shift, in cells.
 

@@ -7,9 +7,9 @@ Neither depends on the sound card's rate.
 import math
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from monitor.dsp.jit import compiled
 from monitor.taps import READINGS_PER_S, Block
 
 Floats = NDArray[np.float32]
@@ -94,7 +94,7 @@ def _resampling_filters(rate: int) -> Floats:
     return np.asarray(filters / filters.sum(axis=1, keepdims=True), np.float32)
 
 
-@njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+@compiled()
 def _reduce(
     block: Block, left: int, right: int, rate: int, first_reading: int, readings: int,
     filters: Floats, stereo: NDArray[np.float64], mono: Floats, crossovers: NDArray[np.float64],
@@ -123,7 +123,7 @@ def _reduce(
             mono[tap] = mono[frames + tap]
 
 
-@njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+@compiled()
 def _polarity(block: Block, left: int, right: int, stereo: NDArray[np.float64]) -> np.float32:
     """-1 while the channels would cancel, as with a miswired cable or a "surround" effect.
 
@@ -141,7 +141,7 @@ def _polarity(block: Block, left: int, right: int, stereo: NDArray[np.float64]) 
     return np.float32(stereo[2])
 
 
-@njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+@compiled()
 def _mix(block: Block, left: int, right: int, polarity: np.float32, mono: Floats) -> bool:
     """Mix to mono, and say whether there was any sound."""
     sound = False
@@ -156,7 +156,7 @@ def _mix(block: Block, left: int, right: int, polarity: np.float32, mono: Floats
     return sound
 
 
-@njit(cache=True, nogil=True, fastmath=True)  # type: ignore[untyped-decorator]
+@compiled(fastmath=True)
 def _resample(mono: Floats, frames: int, filters: Floats, samples: Floats) -> None:
     for index in range(_SAMPLES):
         position = np.uint64(index * frames * _PHASES // _SAMPLES)
@@ -167,7 +167,7 @@ def _resample(mono: Floats, frames: int, filters: Floats, samples: Floats) -> No
         samples[index] = total
 
 
-@njit(cache=True, nogil=True, fastmath=True)  # type: ignore[untyped-decorator]
+@compiled(fastmath=True)
 def _crossover(
     sample: float, gains: tuple[float, ...], band: float, low: float
 ) -> tuple[float, float, float, float]:
@@ -177,7 +177,7 @@ def _crossover(
     return (low + next_low) / 2, gains[4] * (next_band - band), next_band, next_low
 
 
-@njit(cache=True, nogil=True, fastmath=True)  # type: ignore[untyped-decorator]
+@compiled(fastmath=True)
 def _split(samples: Floats, state: NDArray[np.float64], power: Floats, first_hop: int) -> None:
     """Peel off one band after another. The state is spelt out so that it stays in registers."""
     a0, b0, a1, b1 = state[0], state[1], state[2], state[3]
@@ -202,7 +202,7 @@ def _split(samples: Floats, state: NDArray[np.float64], power: Floats, first_hop
         state[index] = value if abs(value) > _TINY else 0.0
 
 
-@njit(cache=True, nogil=True, fastmath=True)  # type: ignore[untyped-decorator]
+@compiled(fastmath=True)
 def _treble(mono: Floats, frames: int, lag: int, power: Floats, first_hop: int) -> None:
     """The power of the second difference: a high-pass that needs no state."""
     one, two = np.uint64(lag), np.uint64(2 * lag)
@@ -216,7 +216,7 @@ def _treble(mono: Floats, frames: int, lag: int, power: Floats, first_hop: int) 
         power[first_hop + hop] = total / (16 * (end - start))
 
 
-@njit(cache=True, nogil=True, fastmath=True)  # type: ignore[untyped-decorator]
+@compiled(fastmath=True)
 def _gather(audio: Floats, starts: NDArray[np.int64], window: Floats, frames: Floats) -> None:
     """Halve the rate with a seven-tap half-band filter."""
     size = 2 * len(window) + 5

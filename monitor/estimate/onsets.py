@@ -1,9 +1,9 @@
 """Where notes start in each band, to the millisecond, whatever the fader and the EQ are doing."""
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from monitor.dsp.jit import compiled
 from monitor.estimate.history import BANDS, Floats
 
 # Power is compared across each moment. A low band needs longer, to span a cycle.
@@ -21,7 +21,7 @@ def smooth(curve: Floats, width: int) -> Floats:
     return np.convolve(curve, np.full(width, 1 / width, np.float32), "same").astype(np.float32)
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")  # type: ignore[untyped-decorator]
+@compiled(fastmath=True, error_model="numpy")
 def find_onsets(power: Floats) -> tuple[Floats, Floats]:
     """Each band's rise from 0 to 1, and its amplitude against that of the seconds around it."""
     length = power.shape[1]
@@ -44,7 +44,7 @@ def find_onsets(power: Floats) -> tuple[Floats, Floats]:
     return rises, amplitudes
 
 
-@njit(cache=True, nogil=True, fastmath=True)  # type: ignore[untyped-decorator]
+@compiled(fastmath=True)
 def _average(power: Floats, width: int, means: Floats, count: int) -> None:
     weight = np.float32(1 / width)
     for at in range(count):
@@ -54,7 +54,7 @@ def _average(power: Floats, width: int, means: Floats, count: int) -> None:
             means[at] += weight * power[np.uint64(at + step)]
 
 
-@njit(cache=True, nogil=True, fastmath=True)  # type: ignore[untyped-decorator]
+@compiled(fastmath=True)
 def _usual_power(power: Floats) -> Floats:
     strides = power.shape[1] // _STRIDE_MS
     means = np.zeros((BANDS, strides), np.float32)
@@ -77,7 +77,7 @@ def _usual_power(power: Floats) -> Floats:
     return usual
 
 
-@njit(cache=True, nogil=True, fastmath=True)  # type: ignore[untyped-decorator]
+@compiled(fastmath=True)
 def cut(curves: Floats, edges_ms: NDArray[np.float64], cells: int) -> Floats:
     """Lay curves out as (spans between edges, curves, cells), each cell the mean of its part."""
     spans = len(edges_ms) - 1

@@ -8,9 +8,9 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from monitor.dsp.jit import compiled
 from monitor.estimate.history import BANDS, HISTORY_S, POWER_RATE, Floats, History
 
 SLOWEST_BPM = 92.0
@@ -114,7 +114,7 @@ def in_octave_of(bpm: float, reference: float) -> float:
     return float(bpm * 2.0 ** round(math.log2(reference / bpm)))
 
 
-@njit(cache=True, nogil=True, fastmath=True)  # type: ignore[untyped-decorator]
+@compiled(fastmath=True)
 def _correlate(power: Floats, onsets: Floats, row: Floats, quiet_hops: int) -> tuple[int, bool]:
     """Append a second's onsets and fill its row. Also counts how long the deck has been quiet."""
     hops = power.shape[1] // _HOP
@@ -150,7 +150,7 @@ def _correlate(power: Floats, onsets: Floats, row: Floats, quiet_hops: int) -> t
     return quiet_hops, stopped
 
 
-@njit(cache=True, nogil=True, fastmath=True, error_model="numpy")  # type: ignore[untyped-decorator]
+@compiled(fastmath=True, error_model="numpy")
 def _add_onsets(coarse: Floats, level: float, onsets: Floats) -> bool:
     """Rises in each band's power, with no mean and unit length, so that faders do not matter."""
     for band in range(BANDS):
@@ -177,7 +177,7 @@ def _add_onsets(coarse: Floats, level: float, onsets: Floats) -> bool:
     return bool(scale > 0)
 
 
-@njit(cache=True, nogil=True, fastmath=True)  # type: ignore[untyped-decorator]
+@compiled(fastmath=True)
 def _mean(rows: Floats, first_second: int, end_second: int) -> Floats:
     total = np.zeros(LAGS, np.float32)
     for second in range(first_second, end_second):
@@ -188,7 +188,7 @@ def _mean(rows: Floats, first_second: int, end_second: int) -> Floats:
     return total / np.float32(max(total[0], _MIN_SECONDS))
 
 
-@njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+@compiled()
 def _comb(correlation: Floats, comb: NDArray[np.float64], period: float, shift: float) -> float:
     """The mean correlation at multiples of a period, read between lags on a cubic."""
     total = 0.0
@@ -201,7 +201,7 @@ def _comb(correlation: Floats, comb: NDArray[np.float64], period: float, shift: 
     return total / len(comb)
 
 
-@njit(cache=True, nogil=True, fastmath=True)  # type: ignore[untyped-decorator]
+@compiled(fastmath=True)
 def _strengths(correlation: Floats, comb: NDArray[np.float64]) -> NDArray[np.float64]:
     """The comb at each of the periods, read roughly."""
     totals = np.zeros(_CANDIDATES)
@@ -214,7 +214,7 @@ def _strengths(correlation: Floats, comb: NDArray[np.float64]) -> NDArray[np.flo
     return totals / len(comb)
 
 
-@njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+@compiled()
 def _pulse(correlation: Floats, comb: NDArray[np.float64], best: float) -> tuple[float, float]:
     """Climb from a period to its peak, and give the tempo and strength there."""
     step, strength = _REACH * best, _comb(correlation, comb, best, 0.0)
@@ -231,7 +231,7 @@ def _pulse(correlation: Floats, comb: NDArray[np.float64], best: float) -> tuple
     return 60 * LAGS_PER_S / best, strength if broad > _MIN_BROAD_SHARE * strength else 0.0
 
 
-@njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+@compiled()
 def _advance(scores: NDArray[np.float64], held_s: NDArray[np.int64], row: Floats) -> int:
     """One step of the Viterbi algorithm: each tempo is kept, or moved to from the best."""
     top, strengths = scores.max(), _strengths(row, LONG_COMB)

@@ -1,9 +1,9 @@
 """The spectra of the master and the decks, with each deck's delay to the master taken out."""
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from monitor.dsp.jit import compiled
 from monitor.taps import READINGS_PER_S, Block, Layout
 
 Spectra = NDArray[np.complex128]
@@ -86,7 +86,7 @@ def read_only(audio: Block) -> Block:
     return view
 
 
-@njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+@compiled()
 def _mix_down(audio: Block, sides: NDArray[np.int64], right_gain: float, mono: Block) -> None:
     """Move each tap's row along, and write the sum of its left and right to the end."""
     kept = mono.shape[1] - len(audio)
@@ -100,7 +100,7 @@ def _mix_down(audio: Block, sides: NDArray[np.int64], right_gain: float, mono: B
             fresh[frame] = sample if abs(sample) < MAX_SAMPLE else 0
 
 
-@njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+@compiled()
 def _cut_out(
     mono: Block, starts: NDArray[np.int64], step: int, window: Block, out: NDArray[np.float64]
 ) -> None:

@@ -4,9 +4,9 @@ import math
 from typing import Any
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from monitor.dsp.jit import compiled
 from monitor.mix.facts import SumPeak
 from monitor.mix.heard.aligner import MAX_LAG_S, MAX_LEAD_S, MAX_SAMPLE, TINY, read_only
 from monitor.mix.heard.history import Series
@@ -129,7 +129,7 @@ def _fit(sums: Any, masters: Any, both: Any) -> tuple[Any, Any]:
     return both / (sums + TINY), 1 - both * abs(both) / (sums * masters + TINY)
 
 
-@njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+@compiled()
 def _add_up(
     audio: Block,
     master: NDArray[np.int64],

@@ -10,9 +10,9 @@ Throughout, tap 0 is the master.
 import math
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from monitor.dsp.jit import compiled
 from monitor.mix.heard.aligner import TINY, Aligner, Spectra
 from monitor.mix.heard.history import Series
 from monitor.taps import READINGS_PER_S, Block, Layout
@@ -73,7 +73,7 @@ class Shares:
         return shares
 
 
-@njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+@compiled()
 def _fit(
     spectra: Spectra,
     edges: Edges,
@@ -93,7 +93,7 @@ def _fit(
     _share(products[: min(kept, GAIN_READINGS)], edges, weights, present, powers, shares)
 
 
-@njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+@compiled()
 def _multiply(spectra: Spectra, edges: Edges, products: Spectra, powers: Series) -> None:
     """Each band's powers, and its products of every two taps. Those are whitened, so that one
     loud partial does not pass for a whole band's evidence."""
@@ -113,7 +113,7 @@ def _multiply(spectra: Spectra, edges: Edges, products: Spectra, powers: Series)
                     products[band, tap, other] += whitened * spectra[other, line]
 
 
-@njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+@compiled()
 def _solve(products: Spectra, band: int, decks: Mask, fit: Spectra) -> float:
     """Least squares over some readings of one band, by Gauss-Jordan elimination. It leaves a
     deck's gain in `fit[deck, 0]`, and in `fit[deck, deck]` the power that only it explains.
@@ -143,7 +143,7 @@ def _solve(products: Spectra, band: int, decks: Mask, fit: Spectra) -> float:
     return float(max(fit[0, 0].real, MODEL_FLOOR * master))
 
 
-@njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+@compiled()
 def _choose(products: Spectra, edges: Edges, present: Mask, gains: Spectra) -> None:
     """Drop the deck that adds least, until each that is left adds something of its own. Updates
     `present`, and gives those decks' gains in this reading.
@@ -181,7 +181,7 @@ def _choose(products: Spectra, edges: Edges, present: Mask, gains: Spectra) -> N
         count -= 1
 
 
-@njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+@compiled()
 def _share(
     products: Spectra, edges: Edges, weights: Series, present: Mask, powers: Series, shares: Series
 ) -> None:
