@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from monitor.config.load import with_labels
 from monitor.config.runs import Storage
+from monitor.evaluate import cache
 from monitor.evaluate.measures import MEASURES
 from monitor.experiment.comparison import compare
 from monitor.experiment.pairing import pair_runs
@@ -53,10 +54,12 @@ class Lab:
         return compare(self.pairing(systems, **filters), names, 0)
 
     def restate(self, result, change):
-        """Edit a stored result, as if another version had made it."""
+        """Edit a stored result, as if its run had gone otherwise."""
         document = json.loads(msgspec.json.encode(result))
         change(document)
-        (self.runs / result.run_id / "result.json").write_text(json.dumps(document))
+        data, folder = json.dumps(document).encode(), self.runs / result.run_id
+        (folder / "result.json").write_bytes(data)
+        (folder / cache.CHECKSUM).write_bytes(cache._checksum(data))
 
 
 @contextlib.contextmanager

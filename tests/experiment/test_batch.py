@@ -7,8 +7,10 @@ import pytest
 import soundfile
 import structlog
 import tomli_w
+from msgspec.structs import replace
 
 from monitor.errors import InputError
+from monitor.evaluate import cache
 from monitor.experiment.pool import Crash, Pool
 from monitor.wiring.replay import batch, receipts
 from tests.daemon import SETWATCH, setwatch
@@ -83,6 +85,30 @@ def test_a_rerun_redoes_whatever_changed(bench, monkeypatch):
         assert bench.run() == ["scored", "scored"]
     monkeypatch.setattr(batch, "ANALYSIS", batch.ANALYSIS | {"mix": 99})
     assert bench.run() == ["scored", "scored"]
+
+
+def test_a_rerun_notices_what_a_look_up_would_find(bench):
+    bench.events.write_text('{"t": 0, "type": "track", "deck": "deck1", "path": "a.wav"}')
+    bench.run()
+    beside = bench.events.with_name("a.json")
+    for key in ("8A", "9A"):
+        beside.write_text(json.dumps({"key": key}))
+        assert bench.run() == ["skipped", "scored"]
+        assert bench.run() == ["skipped", "skipped"]
+    beside.unlink()
+    assert bench.run() == ["skipped", "scored"]
+
+
+def test_a_result_that_another_version_stored_is_made_again(bench, monkeypatch):
+    bench.run()
+    run = bench.runs / bench.outcomes[0].run_id
+    fresh = cache.load_result(run)
+    with monkeypatch.context() as older:
+        older.setattr(cache, "_version", lambda: "0.1.0")
+        older.setattr(cache, "compute_result", lambda _: replace(fresh, sum_peak_dbfs=9.0))
+        assert cache.load_result(run).sum_peak_dbfs == 9.0
+    assert cache.load_result(run) == fresh
+    assert not run.stat().st_mode & 0o007
 
 
 def test_bad_files_fail_alone_and_count_against_their_system(bench):

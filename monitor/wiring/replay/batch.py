@@ -19,11 +19,13 @@ from monitor.experiment.attempts import Attempt, describe, pairable, read_attemp
 from monitor.experiment.manifest import Entry, read_manifest
 from monitor.experiment.pool import Crash, Pool
 from monitor.facts import ANALYSIS
+from monitor.library.catalogue import Catalogue
 from monitor.store.folders import check_runs_folder, list_runs
 from monitor.store.format import Mode, Origin, PinnedFile
 from monitor.wiring.new_run import NewRun
+from monitor.wiring.references import open_catalogue
 from monitor.wiring.replay.batch_job import Job, Outcome, State, score
-from monitor.wiring.replay.receipts import Receipt, read_receipt, still_stands
+from monitor.wiring.replay.receipts import Receipt, answers_to, read_receipt, still_stands
 
 
 class Batch:
@@ -38,6 +40,7 @@ class Batch:
             self._job(number, entry, configs[entry.config])
             for number, entry in enumerate(manifest.entries, 1)
         ]
+        self._catalogues: dict[tuple[str, ...], Catalogue] = {}
         _refuse_twins(path, self.jobs)
         check_runs_folder(self.runs)
         self._attempts, _ = read_attempts(self.runs)
@@ -50,7 +53,7 @@ class Batch:
             candidates = standing.get(job.recipe, [])
             if job.fault:
                 yield self._kept(job, job.outcome(State.FAILED, failure=job.fault))
-            elif done := _done(job, candidates):
+            elif done := self._done(job, candidates):
                 yield job.outcome(State.SKIPPED, run_id=done.name)
             else:
                 waiting.append(job)
@@ -80,6 +83,21 @@ class Batch:
             if current and attempt.finished and (receipt := read_receipt(attempt.folder)):
                 standing[receipt.recipe].append((attempt.folder, receipt))
         return standing
+
+    def _done(self, job: Job, candidates: list[tuple[Path, Receipt]]) -> Path | None:
+        for run, receipt in candidates:
+            with contextlib.suppress(InputError):  # a library has gone, as scoring will say
+                if still_stands(run, receipt, job.files) and receipt.answers == answers_to(
+                    receipt.tracks, self._catalogue(job.config), job.base
+                ):
+                    return run
+        return None
+
+    def _catalogue(self, config: Config) -> Catalogue:
+        paths = tuple(config.library.paths)
+        if paths not in self._catalogues:
+            self._catalogues[paths] = open_catalogue(config)
+        return self._catalogues[paths]
 
     def _kept(self, job: Job, outcome: Outcome) -> Outcome:
         """Every failure is a stored run, so that a comparison counts it against its system."""
@@ -112,10 +130,6 @@ class Batch:
             with contextlib.suppress(InputError):
                 self._attempts.append(known.get(folder) or Attempt(folder, load_result(folder)))
         return self._attempts
-
-
-def _done(job: Job, candidates: list[tuple[Path, Receipt]]) -> Path | None:
-    return next((run for run, receipt in candidates if still_stands(run, receipt, job.files)), None)
 
 
 def _config(path: Path | None) -> Config | InputError:

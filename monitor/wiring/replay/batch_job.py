@@ -11,10 +11,13 @@ from typing import Any, NoReturn
 from monitor.config import Config
 from monitor.config.load import runs_folder
 from monitor.config.runs import Labels
+from monitor.event_json import read_events
+from monitor.events import Track
 from monitor.experiment.manifest import Entry
 from monitor.schema import Choice, Record
+from monitor.wiring.references import open_catalogue
 from monitor.wiring.replay.pins import hash_of
-from monitor.wiring.replay.receipts import Receipt, stamps_of, write_receipt
+from monitor.wiring.replay.receipts import Receipt, answers_to, stamps_of, write_receipt
 
 _warnings: ContextVar[list[str]] = ContextVar("warnings")
 
@@ -48,10 +51,15 @@ class Job:
 
     @property
     def files(self) -> dict[str, Path]:
-        """Every file whose change could change the result."""
+        """The files that the entry and its config name."""
         named = [port.mapping for port in self.config.midi] + list(self.config.library.paths)
         paths = [Path(name) for name in named if name and not Path(name).is_dir()]
         return self.entry.files | {f"reference{n}": path for n, path in enumerate(paths, 1)}
+
+    @property
+    def base(self) -> Path:
+        """What the events' relative paths follow."""
+        return self.entry.events.parent if self.entry.events else Path()
 
     @property
     def size(self) -> int:
@@ -81,12 +89,16 @@ def _replay(job: Job) -> str:
     entry, files = job.entry, job.files
     stamps = stamps_of(files)  # first, so that a file which changes meanwhile is not trusted
     hashes = {role: hash_of(files[role]) for role in files.keys() - entry.files.keys()}
+    events = read_events(entry.events, ()) if entry.events else ()
+    tracks = tuple(event for event in events if isinstance(event, Track))
+    answers = answers_to(tracks, open_catalogue(job.config), job.base)
     from monitor.wiring.replay.files import replay_files  # numba: only the workers pay for it
 
     audio = entry.audio.get("audio", entry.audio)
     result = replay_files(audio, job.config, entry.events, fader=entry.fader)
     hashes |= {file.role: file.blake3 for file in result.run.origin.files}
-    write_receipt(runs_folder(job.config) / result.run_id, Receipt(job.recipe, hashes, stamps))
+    receipt = Receipt(job.recipe, hashes, stamps, tracks, answers)
+    write_receipt(runs_folder(job.config) / result.run_id, receipt)
     return result.run_id
 
 

@@ -1,11 +1,15 @@
 """What a batch's run was made from, so that the next batch can tell whether it still stands."""
 
 import contextlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import msgspec
+from blake3 import blake3
+from msgspec.structs import replace
 
+from monitor.events import Track
+from monitor.library.catalogue import Catalogue
 from monitor.schema import Record
 from monitor.store.format import Stamp
 from monitor.wiring.replay.pins import hash_of, stamp_of
@@ -19,7 +23,17 @@ class Receipt(Record, frozen=True):
     hashes: dict[str, str]
     stamps: dict[str, Stamp]
     """A file with the same stamp need not be hashed again."""
+    tracks: tuple[Track, ...] = ()
+    answers: str = ""
+    """A hash of what the look-ups of `tracks` gave, whichever files and folders they read."""
     format: int = 1
+
+
+def answers_to(tracks: Sequence[Track], catalogue: Catalogue, base: Path) -> str:
+    answers = [catalogue.look_up(track, base) for track in tracks]
+    # A miss's reason may name a folder, and moving the files changes no result.
+    found = [answer if isinstance(answer, Track) else None for answer in answers]
+    return blake3(msgspec.json.encode(found)).hexdigest()
 
 
 def stamps_of(files: Mapping[str, Path]) -> dict[str, Stamp]:
@@ -49,5 +63,5 @@ def still_stands(folder: Path, receipt: Receipt, files: Mapping[str, Path]) -> b
     except OSError:
         return False
     if same and stamps != receipt.stamps:
-        write_receipt(folder, Receipt(receipt.recipe, receipt.hashes, stamps))
+        write_receipt(folder, replace(receipt, stamps=stamps))
     return same
