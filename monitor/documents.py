@@ -15,9 +15,13 @@ import msgspec
 from msgspec import inspect
 
 from monitor.errors import InputError
-from monitor.schema import fold_keys
+from monitor.schema import MAX_TEXT, fold_keys
 
 MAX_TOML_BYTES = 4 << 20
+MAX_KEY_PARTS = 32
+# tomllib needs time and memory that grow with the square of a dotted key's length.
+_KEY_PART = r"""\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+"""
+DEEP_KEY = re.compile(f"(?:{_KEY_PART}){{{MAX_KEY_PARTS}}}")
 # A URL, token or key on the wrong line would be quoted as a name. No real name is this long.
 SECRET_LIKE = re.compile(r"(?<=['`])(?:\S*://\S*|\S{30,})(?=['`])")
 
@@ -83,8 +87,11 @@ def read_toml(path: Path, schema: type[T]) -> T:
 
 def read_toml_and_tables(path: Path, schema: type[T]) -> tuple[T, dict[str, Any]]:
     """The tables tell a key that the file states from one that is left at its default."""
+    text = read_text(path, MAX_TOML_BYTES)
+    if DEEP_KEY.search(text):
+        raise InputError(f"{path}: nested too deeply; a key may have {MAX_KEY_PARTS} parts")
     try:
-        tables = fold_keys(tomllib.loads(read_text(path, MAX_TOML_BYTES)))
+        tables = fold_keys(tomllib.loads(text))
         return convert(tables, schema), tables
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path}: not valid TOML: {_discreet(str(error))}") from error
@@ -116,7 +123,10 @@ def _check_size(path: Path, size: int, max_bytes: int) -> None:
 
 
 def _discreet(message: str) -> str:
-    return SECRET_LIKE.sub("(not shown, as it may be a secret)", message)
+    hidden = "(not shown, as it may be a secret)"
+    if len(message) > MAX_TEXT:  # the search is quadratic, and no sender wants so much back
+        return re.split("['`]", message[:MAX_TEXT])[0] + hidden
+    return SECRET_LIKE.sub(hidden, message)
 
 
 def _advice(problem: str, expected: inspect.Type | None) -> str:
@@ -131,6 +141,8 @@ def _advice(problem: str, expected: inspect.Type | None) -> str:
         return "; use " + " or ".join(f'"{member.value}"' for member in expected.cls)
     if isinstance(expected, inspect.FloatType | inspect.IntType) and expected.le is not None:
         return f"; use a number from {expected.ge or expected.gt or 0:g} to {expected.le:g}"
+    if problem.startswith("Expected `array` of length"):
+        return "; the list is too long" if "<=" in problem else ""
     if problem.startswith("Expected `array`"):
         of_tables = isinstance(getattr(expected, "item_type", None), inspect.StructType)
         return "; give a list of tables, as [[NAME]] does" if of_tables else "; put it in [ ]"

@@ -5,6 +5,7 @@ from itertools import pairwise
 from typing import Annotated
 
 from msgspec import Meta, field
+from msgspec.structs import force_setattr
 
 from monitor.schema import Choice, Name, Record, Share, Text
 from monitor.taps import Tap
@@ -12,6 +13,8 @@ from monitor.taps import Tap
 DAY_S = 86_400
 MAX_BEATS = 50_000
 MAX_OSC_ARGS = 64
+STILL_RATE = 1e-6
+"""A slower playhead stands still. Dividing by its rate could overflow."""
 
 Time = Annotated[float, Meta(ge=-1e10, le=1e10)]
 TrackTime = Annotated[float, Meta(ge=-DAY_S, le=DAY_S)]
@@ -92,6 +95,8 @@ class Transport(Stamped, frozen=True, tag="transport"):
 
     def __post_init__(self) -> None:
         _require_decks(self.deck)
+        if abs(self.rate) < STILL_RATE:
+            force_setattr(self, "rate", 0.0)
 
 
 class TransitionDeclared(Stamped, frozen=True, tag="transition"):

@@ -1,5 +1,6 @@
 """Building blocks of everything that is declared once and validated: config, events, facts."""
 
+from collections import Counter
 from enum import StrEnum
 from typing import Annotated, Any, Self
 
@@ -31,15 +32,23 @@ class Record(msgspec.Struct, frozen=True):
     """A value that crosses the engine's edge, and may be stored or streamed as JSON."""
 
 
+def valid_text(text: str) -> str:
+    return text if text.isascii() else text.encode(errors="replace").decode()
+
+
 def fold_keys(value: Any) -> Any:
-    """Lower-case every key of a parsed document. Raises ValueError if two keys then collide."""
+    """Lower-case every key of a parsed document. Raises ValueError if two keys then collide.
+
+    Lone surrogates, which JSON can spell but UTF-8 cannot hold, are replaced on the way.
+    """
+    if isinstance(value, str):
+        return valid_text(value)
     if isinstance(value, list):
         return [fold_keys(item) for item in value]
     if not isinstance(value, dict):
         return value
-    folded = {key.lower(): fold_keys(item) for key, item in value.items()}
+    folded = {valid_text(key).lower(): fold_keys(item) for key, item in value.items()}
     if len(folded) < len(value):
-        names = [key.lower() for key in value]
-        twice = max(names, key=names.count)
-        raise ValueError(f"`{twice}` is given twice, in different letter case; keep one")
+        [(twice, _)] = Counter(valid_text(key).lower() for key in value).most_common(1)
+        raise ValueError(f"`{twice[:MAX_TEXT]}` is given twice, in different letter case; keep one")
     return folded

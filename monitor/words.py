@@ -1,8 +1,12 @@
 """Numbers and names as people read them."""
 
+import re
 from collections.abc import Sequence
 
 UNKNOWN = "n/a"
+# Control codes, line breaks, changes of direction and lone surrogates. Wide spaces and the joiners
+# that some scripts need are left alone.
+CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def number(value: float | None, digits: int = 1, unit: str = "", *, signed: bool = False) -> str:
@@ -19,9 +23,7 @@ def clock(seconds: float) -> str:
 
 def printable(text: str) -> str:
     """Users' text with nothing left in it that a terminal would obey."""
-    if text.isprintable():
-        return text
-    return "".join(character if character.isprintable() else "\ufffd" for character in text)
+    return CONTROLS.sub("\ufffd", text)
 
 
 def duration(seconds: float) -> str:

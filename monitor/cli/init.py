@@ -165,5 +165,8 @@ def _write(path: Path, text: str, force: bool) -> None:
         data = text.encode()
     except UnicodeEncodeError as error:
         raise InputError("a name is not valid UTF-8; give a part of it that is") from error
-    with writing(path), path.open("wb" if force else "xb") as file:
-        file.write(data)
+    with writing(path):
+        path.touch(0o600, exist_ok=force)  # it will hold the notifications' secrets
+        if path.is_file():
+            path.chmod(0o600)
+        path.write_bytes(data)

@@ -12,6 +12,7 @@ from monitor.documents import writing
 from monitor.evaluate.local_time import local_time
 from monitor.evaluate.result import Incident, Result
 from monitor.mix.facts import Transition
+from monitor.words import printable
 
 FORMULA_SIGNS = ("=", "+", "-", "@")
 
@@ -44,7 +45,7 @@ def _cell(value: Any) -> Any:
     if isinstance(value, list | tuple) and all(isinstance(item, str) for item in value):
         value = "; ".join(value)
     if isinstance(value, list | tuple | dict):
-        return msgspec.json.encode(value).decode()
-    if isinstance(value, str) and value.lstrip().startswith(FORMULA_SIGNS):
-        return f"'{value}"
-    return value
+        value = msgspec.json.encode(value).decode()
+    if not isinstance(value, str):
+        return value
+    return "'" * value.lstrip().startswith(FORMULA_SIGNS) + printable(value)

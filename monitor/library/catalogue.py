@@ -11,7 +11,7 @@ from monitor.library.listing import Listing, plain_path
 from monitor.library.merge import completed, has_grid
 from monitor.library.shelf import Shelf, file_name, shared_depth
 from monitor.library.sidecar import ANALYSIS, read_sidecar
-from monitor.schema import MAX_TEXT, Record
+from monitor.schema import MAX_TEXT, Record, valid_text
 
 SOURCE = "library"
 
@@ -120,4 +120,4 @@ def _is_complete(track: Track) -> bool:
 
 def _miss(reason: str) -> Miss:
     """Long paths lose their start, so that the cause at the end is kept."""
-    return Miss(reason[-MAX_TEXT:])
+    return Miss(valid_text(reason[-MAX_TEXT:]))

@@ -76,7 +76,7 @@ class Journal:
         draft = draft_of(self.folder)
         shutil.rmtree(draft, ignore_errors=True)
         try:
-            draft.mkdir(parents=True)
+            draft.mkdir(0o750, parents=True)  # for its owner and group alone
             self._lock = (draft / LOCK).open("wb", buffering=0)
             fcntl.flock(self._lock, fcntl.LOCK_EX)
             self._lock.write(self._header.created_at.encode())

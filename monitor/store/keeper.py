@@ -126,6 +126,7 @@ class AudioKeeper:
         try:
             with self._room_for(cut.size):
                 path.parent.mkdir(exist_ok=True)
+                path.touch(0o640)
                 soundfile.write(path, cut.audio(), cut.layout.rate, "FLOAT")
         except StorageError:
             with suppress(OSError):  # half a clip would take the journal's room

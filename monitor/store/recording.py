@@ -22,6 +22,7 @@ class Recording:
     def append(self, audio: Block) -> None:
         """After a failure, the same audio can be given again: it overwrites what got through."""
         if not self.frames:
+            self._path.touch(0o640)
             soundfile.SoundFile(
                 self._path, "w", self._rate, audio.shape[1], "FLOAT", format="RF64"
             ).close()

@@ -117,7 +117,7 @@ def test_csv_holds_text_as_text_and_unknowns_as_empty_cells(night, tmp_path):
     result = result_of("report", night, "--csv", tmp_path)
     with (tmp_path / "transitions.csv").open(newline="") as file:
         first = next(csv.DictReader(file))
-    assert first["title_from"] == "'" + NASTY
+    assert first["title_from"] == "'" + NASTY.replace("\x1b", "\ufffd")
     assert first["local_time"] == "2027-01-02T22:00:07+01:00"
     assert float(first["beat_error_ms"]) == result["transitions"][0]["beat_error_ms"]
     with (tmp_path / "takeovers.csv").open(newline="") as file:

@@ -7,11 +7,11 @@ found under another.
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 from scipy import ndimage
 
 from monitor.decks.recognised.bands import COLUMNS_PER_S, Doubles, Floats, hz_of
+from monitor.dsp.jit import compiled
 
 LOWEST_BAND, HIGHEST_BAND = 6, 112
 """From 120 Hz to 7 kHz."""
@@ -85,7 +85,7 @@ def key_of(second: Indices, third: Indices, ratio: Indices) -> Indices:
     return (second * 128 + third) * 32 + ratio
 
 
-@njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+@compiled()
 def _peaks(rise: Floats, allowed: NDArray[np.bool_], per_s: int) -> Doubles:
     """Column, band and height of local maxima that are among the highest of their second."""
     columns, bands = rise.shape
@@ -125,7 +125,7 @@ def _peaks(rise: Floats, allowed: NDArray[np.bool_], per_s: int) -> Doubles:
     return kept[:total]
 
 
-@njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+@compiled()
 def triples(
     column: Doubles, pitch: Doubles, strength: Doubles, partners: int, slack: float
 ) -> Indices:

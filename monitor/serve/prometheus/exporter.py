@@ -24,6 +24,7 @@ from monitor.serve.prometheus.series import DAEMON_COUNTERS, GAUGES, RUN_COUNTER
 from monitor.serve.prometheus.tallies import AlertTally, PeakHold, Place, Totals
 from monitor.serve.state import State
 from monitor.taps import Tap
+from monitor.words import printable
 
 PREFIX = "setwatch"
 BLOCK_BUCKETS_S = (0.0001, 0.0002, 0.0005, 0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1)
@@ -180,5 +181,5 @@ def _family(
 ) -> Metric:
     family = kind(f"{PREFIX}_{series.name}", series.help, labels=[series.label or ""])
     for label, value in samples:
-        family.add_metric([label] if series.label else [], value)
+        family.add_metric([printable(label)] if series.label else [], value)
     return family
