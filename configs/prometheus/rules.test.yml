@@ -22,6 +22,8 @@ tests:
         values: 0x3 1x7 0x8
       - series: setwatch_alert_active{kind="clipping", instance="a"}
         values: 0x3 1x7 0x8
+      - series: setwatch_alert_active{kind="analysis_failed", instance="a"}
+        values: 0x3 1x7 0x8
       - series: setwatch_alert_active{kind="storage", instance="a"}
         values: 0x3 1x7 0x8
       - series: setwatch_alert_active{kind="flat_tops", instance="a"}
@@ -39,6 +41,7 @@ tests:
           - {value: 1, labels: '{alertname="SetwatchDeadChannel", instance="a"}'}
           - {value: 1, labels: '{alertname="SetwatchMidiLost", instance="a"}'}
           - {value: 1, labels: '{alertname="SetwatchClipping", instance="a"}'}
+          - {value: 1, labels: '{alertname="SetwatchAnalysisFailed", instance="a"}'}
           - {value: 1, labels: '{alertname="SetwatchStorage", instance="a"}'}
       - eval_time: 3m
         expr: *firing

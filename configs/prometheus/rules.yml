@@ -74,6 +74,13 @@ groups:
           description: >-
             Turn down the gain ahead of this tap: the deck's trim and EQ, then the master.
 
+      - alert: SetwatchAnalysisFailed
+        expr: setwatch:alert_recent{kind="analysis_failed"}
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.booth }}: part of the set is not being watched"
+          description: Part of the set is not being watched. Restart setwatch, and report the error.
+
       - alert: SetwatchStorage
         expr: setwatch:alert_recent{kind="storage"}
         labels: {severity: warning}

@@ -17,6 +17,7 @@ class AlertKind(Choice):
     MIDI_LOST = auto()
     AI_LOST = auto()
     STORAGE = auto()
+    ANALYSIS_FAILED = auto()
 
 
 class Alert(Record, frozen=True, kw_only=True, tag="alert", tag_field="fact"):

@@ -29,6 +29,11 @@ ALERTS: dict[AlertKind, AlertText] = {
         title="AI lost",
         remedy="Take over before the track ends, or restart the AI.",
     ),
+    AlertKind.ANALYSIS_FAILED: AlertText(
+        priority=55,
+        title="Analysis failed",
+        remedy="Part of the set is not being watched. Restart setwatch, and report the error.",
+    ),
     AlertKind.CLIPPING: AlertText(
         priority=50,
         title="Clipping",

@@ -9,6 +9,7 @@ from monitor.config import Config
 from monitor.control.booth import Control
 from monitor.events import Autopilot, Heartbeat, Midi, Osc, OwnerDeclared, Port
 from monitor.facts import Fact
+from monitor.guard import Guard
 from monitor.inputs import Input, Mapped, Reload, Start, StorageStatus, Tick
 from monitor.taps import Tap
 
@@ -16,7 +17,8 @@ STEPS_PER_S = 100
 
 
 class Desk:
-    def __init__(self, config: Config, rate: int) -> None:
+    def __init__(self, config: Config, rate: int, guard: Guard) -> None:
+        self._run = guard.run
         self.control = Control(config)
         self.storage: Alert | None = None
         self.latest_s = 0.0
@@ -25,6 +27,18 @@ class Desk:
 
     def follow(self, heard: Iterable[Fact], frame: int) -> list[Fact]:
         """Keep up with the audio, which has reached `frame` and given these facts."""
+        return self._run("control", self._follow, heard, frame) or []
+
+    def apply(self, event: Input) -> list[Fact]:
+        if isinstance(event, StorageStatus):
+            return self._judge_storage(event)
+        facts = self._run("control", self._apply, event) or []
+        if isinstance(event, Start) and event.carry and event.carry.storage:
+            self.storage = event.carry.storage
+            facts.append(self.storage)
+        return facts
+
+    def _follow(self, heard: Iterable[Fact], frame: int) -> list[Fact]:
         facts: list[Fact] = []
         for fact in heard:
             # A deck's trouble does not keep the master from being heard.
@@ -35,7 +49,7 @@ class Desk:
         facts += self.control.advance(frame * STEPS_PER_S // self._rate / STEPS_PER_S)
         return facts
 
-    def apply(self, event: Input) -> list[Fact]:
+    def _apply(self, event: Input) -> list[Fact]:
         match event:
             case Midi() | Osc() | Port() | OwnerDeclared() | Autopilot() | Heartbeat():
                 self.latest_s = max(self.latest_s, event.t)
@@ -46,10 +60,7 @@ class Desk:
             case Start(carry=carry):
                 if carry is None:
                     return [*self.control.start()]
-                self.storage = carry.storage
-                return [*self.control.resume(carry.control), *filter(None, [self.storage])]
-            case StorageStatus():
-                return self._judge_storage(event)
+                return [*self.control.resume(carry.control)]
             case Mapped():
                 self.control.use_mapping(event.port, event.controls)
             case Reload():

@@ -17,9 +17,9 @@ from monitor.dsp.digest import Digest
 from monitor.dsp.summary import TapResult, summarise_taps
 from monitor.evaluate.local_time import ClockReading, clock_readings
 from monitor.evaluate.measures import MEASURES
-from monitor.facts import Fact, metric_version
-from monitor.metric import Metric
-from monitor.mix.facts import MixFact, Transition
+from monitor.facts import Fact, metric_version, parts_of
+from monitor.metric import Evidence, Metric
+from monitor.mix.facts import MetricFailed, MixFact, Transition
 from monitor.mix.summary import mix_metrics, sum_peak_dbfs, transitions
 from monitor.schema import Record
 from monitor.store.format import FORMAT_VERSION, Clip, Origin
@@ -131,6 +131,13 @@ def _metrics(
         "silence": silence_metric(facts.audio, digest, config, duration_s),
         "human_takeover": takeover_metric(facts.control, duration_s, config, notes),
     }
+    for failure in (fact for fact in facts.mix if isinstance(fact, MetricFailed)):
+        reason = f"A bug in {failure.metric} stopped it ({failure.error}); please report that."
+        for name, metric in metrics.items():
+            if failure.metric in parts_of(name):
+                metrics[name] = replace(
+                    metric, evidence=Evidence.UNAVAILABLE, value=None, reason=reason
+                )
     return {
         name: replace(metrics[name], version=metric_version(name, run.header.analysis))
         for name in MEASURES

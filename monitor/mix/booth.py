@@ -2,15 +2,14 @@
 
 from monitor.config import Config
 from monitor.estimate.estimator import Estimator
+from monitor.guard import Guard
 from monitor.mix.declared.deck import Deck
-from monitor.mix.facts import Flaw, MetricFailed, MixFact, MixMetric, Part, Rejected
-from monitor.mix.guard import Guard
+from monitor.mix.facts import Flaw, MetricFailed, MixFact, MixMetric, Rejected
 from monitor.mix.heard.blends import Blends
 from monitor.mix.heard.ear import Ear
 from monitor.mix.heard.history import LevelHistory
 from monitor.mix.heard.presence import Presence
 from monitor.mix.windows import Windows
-from monitor.schema import MAX_TEXT
 from monitor.taps import READINGS_PER_S, Layout, Tap
 
 
@@ -53,6 +52,5 @@ class Booth:
     def reject(self, deck: Tap, flaw: Flaw, detail: str | None = None) -> None:
         self.facts.append(Rejected(t=self.now_s, deck=deck, flaw=flaw, detail=detail))
 
-    def _failed(self, name: MixMetric | Part, error: Exception) -> None:
-        text = f"{type(error).__name__}: {error}"[:MAX_TEXT]
-        self.facts.append(MetricFailed(t=self.now_s, metric=name.value, error=text))
+    def _failed(self, name: str, error: str) -> None:
+        self.facts.append(MetricFailed(t=self.now_s, metric=name, error=error))

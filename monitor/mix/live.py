@@ -1,16 +1,16 @@
 """The mix as it is now, for the live state.
 
-A fact must not depend on who is watching, so a bug here only blanks the display. The same code
-reports it when the transition is measured.
+A fact must not depend on who is watching, so a bug here blanks the display and is counted
+there. The same code states it as a fact when the transition is measured.
 """
 
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any, TypeVar
 
 import numpy as np
 from msgspec.structs import replace
 
+from monitor.guard import Guard
 from monitor.metric import Evidence
 from monitor.mix.booth import Booth
 from monitor.mix.declared.deck import AHEAD_S, Deck
@@ -40,9 +40,14 @@ JITTER_WINDOW_S = 4.0
 LOOSE_MS = 2 * ESTIMATE_ERROR_MS
 """A live estimate hears only a few beats, so it is less tight than a transition's."""
 IDS_KEPT = 256
+DISPLAY = "live_state"
 
 Decks = tuple[Tap, Tap]
 Kept = TypeVar("Kept")
+
+
+def _with_failure(totals: MixTotals, name: str) -> MixTotals:
+    return replace(totals, failures=totals.failures | {name: totals.failures.get(name, 0) + 1})
 
 
 class Live:
@@ -50,6 +55,7 @@ class Live:
         self._booth = booth
         self._totals = MixTotals()
         self._last: Transition | None = None
+        self._guard = Guard(self._failed)
         self._counted: set[int] = set()
         self._kept: dict[str, tuple[object, Any]] = {}
 
@@ -62,8 +68,7 @@ class Live:
     def snapshot(self) -> MixState:
         booth, window = self._booth, None
         if booth.windows.pending and Part.WINDOWS not in booth.guard.down:
-            with suppress(Exception):
-                window = booth.windows.in_progress(booth.now_s)
+            window = self._guard.attempt(DISPLAY, booth.windows.in_progress, booth.now_s)
         step = booth.readings // (DECLARED_EVERY if window else READINGS_PER_S)
         return self._keep("state", (step, window, *booth.blends.audible), self._state, window)
 
@@ -97,18 +102,18 @@ class Live:
             case Rejected():
                 return replace(totals, rejected=totals.rejected + 1)
             case MetricFailed(metric=name):
-                failures = totals.failures | {name: totals.failures.get(name, 0) + 1}
-                return replace(totals, failures=failures)
+                return _with_failure(totals, name)
         return totals
 
+    def _failed(self, name: str, _: str) -> None:
+        self._totals = _with_failure(self._totals, name)
+
     def _state(self, window: Window | None) -> MixState:
-        decks, transition, offset = {}, None, None
-        with suppress(Exception):
-            decks = {tap: deck for tap in self._booth.decks if (deck := self._deck(tap))}
+        attempt, transition, offset = self._guard.attempt, None, None
+        decks = {t: deck for t in self._booth.decks if (deck := attempt(DISPLAY, self._deck, t))}
         if window:
-            with suppress(Exception):
-                transition = statement(self._booth, window, Status.STARTED)
-                offset = self._offset(window.decks)
+            transition = attempt(DISPLAY, statement, self._booth, window, Status.STARTED)
+            offset = attempt(DISPLAY, self._offset, window.decks)
         return MixState(
             beat_offset_ms=round(offset[0], 2) if offset else None,
             beat_offset_evidence=offset[1] if offset else None,

@@ -54,11 +54,21 @@ class Doors:
         self._declared: Closure | None = None  # on the run's clock
         self._known: tuple[tuple[Hours, int], Closure | None] | None = None
 
+    def look(self, unix: float) -> Closure | None:
+        """Brings `opens_at` up to date, and gives the closure under way or the next."""
+        closure = self._closure(unix)
+        self.opens_at = closure.end if closure and closure.start <= unix else None
+        return closure
+
+    def is_closing(self, unix: float) -> bool:
+        """Closed, or so nearly that the run's clock may have got there first."""
+        closure = self._closure(unix)
+        return closure is not None and closure.start <= unix + TOLERANCE_S
+
     def follow(self, run_id: str, t: float, unix: float) -> list[PlannedSilence]:
         """`t` and `unix` are the same moment. The events are dated on the run's clock."""
-        closure = self._closure(unix)
-        closed = closure is not None and closure.start <= unix
-        self.opens_at = closure.end if closure and closed else None
+        closure = self.look(unix)
+        closed = self.opens_at is not None
         wanted = None
         if closure and closure.start <= unix + LEAD_S:
             wanted = Closure(max(closure.start - unix, 0) + t, closure.end - unix + t)

@@ -3,16 +3,15 @@
 import math
 import threading
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from datetime import datetime
 from typing import NamedTuple
 
 import structlog
 
-from monitor.alerts.facts import Alert
+from monitor.alerts.facts import Alert, AlertKind
 from monitor.config import Config
 from monitor.config.notify import Notify
-from monitor.events import PlannedSilence
 from monitor.facts import Fact
 from monitor.notify.command import ON_ALERT, ON_RECOVERY, commands_of
 from monitor.notify.courier import Counts, Courier, Receiver
@@ -40,10 +39,9 @@ class Standing(NamedTuple):
 class Notifier:
     """Any thread may call it, and none waits for a receiver."""
 
-    def __init__(self, config: Config, declare: Callable[[PlannedSilence], None]) -> None:
+    def __init__(self, config: Config) -> None:
         self.counts = Counts()
         self.doors = Doors(config.hours)
-        self._declare = declare
         self._lock = threading.Lock()
         self._muted_until = -math.inf
         self._people, self._programs = map(Policy, _rules(config.notify))
@@ -79,8 +77,7 @@ class Notifier:
 
     def on_state(self, state: State) -> None:
         with self._lock:
-            for event in self.doors.follow(state.run_id, state.t, state.unix):
-                self._declare(event)
+            self.doors.look(state.unix)
             now = time.monotonic()
             for policy in self._people, self._programs:
                 policy.follow(state.run_id, state.t, state.alerts, now)
@@ -144,6 +141,9 @@ class Notifier:
 
     def _tell_people(self, notices: Iterable[Notice]) -> None:
         for notice in notices:
+            silence_over = notice.event is Event.RECOVERY and notice.alert.kind is AlertKind.SILENCE
+            if silence_over and self.doors.is_closing(time.time()):
+                continue  # closing time ended the alert, and the music is not back
             message = compose(notice, self._settings, datetime.now())
             for courier in self._services.values():
                 courier.send(message)

@@ -35,8 +35,8 @@ class Overloaded(Refused):
 
 class Arrival(NamedTuple):
     event: Input
-    true_at: float | None
-    """On the monotonic clock. None for an event whose `t` is set already."""
+    true_at: float
+    """On the monotonic clock."""
     arrived_at: float
 
 
@@ -73,10 +73,10 @@ class Inbox:
         now = time.monotonic()
         self._admit(Arrival(event, now, now), size)
 
-    def put(self, event: Input, *, stamped: bool = False) -> None:
+    def put(self, event: Input) -> None:
         """Add an input that the daemon made itself."""
         now = time.monotonic()
-        self._waiting.append(Arrival(event, None if stamped else now, now))
+        self._waiting.append(Arrival(event, now, now))
 
     def refuse(self, cause: str, kind: type[Refused] = Refused) -> Refused:
         with self._lock:

@@ -42,7 +42,7 @@ class Outputs:
         self.exporter = Exporter(config)
         self._held = held
         self._network: Network | None = None
-        self._notifier = Notifier(config, partial(self.inbox.put, stamped=True))
+        self._notifier = Notifier(config)
         held.callback(self._notifier.close)
         self._board = Board(config, self._notifier)
         self._connections = Connections()

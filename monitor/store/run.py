@@ -13,8 +13,9 @@ import numpy as np
 from msgspec.structs import replace
 
 from monitor.errors import InputError
+from monitor.events import Transport
 from monitor.facts import Fact
-from monitor.inputs import Gap, Input, Reload
+from monitor.inputs import Gap, Input, Reload, Start
 from monitor.schema import Choice
 from monitor.store.folders import is_locked
 from monitor.store.format import (
@@ -81,8 +82,8 @@ class Run:
 
     def inputs(self) -> Iterator[tuple[int, Input]]:
         """Each input with the frame at which it was applied, in flat memory."""
-        for frame, body in self._rows("SELECT frame, body FROM inputs ORDER BY seq"):
-            yield frame, self._decode(body, Input)
+        for frame, kind, body in self._rows("SELECT frame, type, body FROM inputs ORDER BY seq"):
+            yield frame, self._start(body) if kind == "start" else self._decode(body, Input)
 
     def facts(self) -> list[Fact]:
         rows = self._rows("SELECT body FROM facts ORDER BY seq")
@@ -122,6 +123,23 @@ class Run:
     @cached_property
     def anchors(self) -> list[Anchor]:
         return [Anchor(*row) for row in self._rows("SELECT * FROM anchors ORDER BY t")]
+
+    def _start(self, body: str) -> Start:
+        """Up to 0.3.0, a carried playhead could run past the bound that senders are held to."""
+        fields = self._decode(body, dict[str, Any])
+        decks = (fields.get("carry") or {}).get("decks", [])
+        positions = [deck.get("position_s") for deck in decks]
+        for deck in decks:
+            if "position_s" in deck:
+                deck["position_s"] = 0
+        start: Start = self._decode(msgspec.json.encode(fields).decode(), Start)
+        if start.carry is None:
+            return start
+        restored = tuple(
+            replace(event, position_s=position_s) if isinstance(event, Transport) else event
+            for event, position_s in zip(start.carry.decks, positions, strict=True)
+        )
+        return replace(start, carry=replace(start.carry, decks=restored))
 
     def _rare(self, kind: str) -> Iterator[Any]:
         # The first condition lets SQLite use its partial index.

@@ -15,6 +15,7 @@ from monitor.documents import convert
 from monitor.engine.engine import Engine
 from monitor.engine.warm_up import warm_up
 from monitor.inputs import Gap, Start
+from monitor.notify.hours import Doors
 from monitor.serve.outputs import Outputs
 from monitor.serve.state import Health, state_of
 from tests.daemon import Daemon, free_port
@@ -43,6 +44,7 @@ class Stage:
         } | tables
         self.config = convert(self.tables, Config)
         self.facts = []
+        self._doors = Doors(self.config.hours)
         self._cues = queue.SimpleQueue()
         self._over = threading.Event()
         self._run = 0
@@ -67,7 +69,9 @@ class Stage:
         urllib.request.urlopen(self.url + path, json.dumps(body).encode()).close()
 
     def reload(self, **tables):
-        self.outputs.configure(convert(self.tables | tables, Config))
+        config = convert(self.tables | tables, Config)
+        self._doors.hours = config.hours
+        self.outputs.configure(config)
 
     def announce(self, *facts):
         self.facts += facts
@@ -93,8 +97,10 @@ class Stage:
                 self._over.wait(STEP_S)
                 continue
             engine, gain = self._engine, self.gain
-            for event, true_at, _ in self.outputs.inbox.drain():
-                self.announce(*engine.apply(replace(event, t=engine.now) if true_at else event))
+            for event, _, _ in self.outputs.inbox.drain():
+                self.announce(*engine.apply(replace(event, t=engine.now)))
+            for event in self._doors.follow(str(self._run), engine.now, time.time()):
+                self.announce(*engine.apply(event))
             if gain is None:
                 self.announce(*engine.apply(Gap(len(TONE))))
             else:

@@ -20,7 +20,7 @@ def test_a_withdrawn_takeover_does_not_restart_the_ais_time_on_the_page(monkeypa
     monkeypatch.setattr(board, "time", clock)
     night, engine = play(stream(20, 0.2, 70, [65] * 400)), Engine(Config(), RATE)
     engine.apply(Start(None))
-    with closing(Notifier(Config(), lambda _: None)) as notifier:
+    with closing(Notifier(Config())) as notifier:
         page = board.Board(Config(), notifier)
         for fact in night.facts:
             clock.monotonic = lambda fact=fact: 1000 + getattr(fact, "decided_s", fact.t)

@@ -4,7 +4,7 @@ import math
 
 from msgspec.structs import replace
 
-from monitor.events import Track, Transport
+from monitor.events import DAY_S, Track, Transport
 from monitor.mix.declared.grid import Grid
 from monitor.mix.declared.playhead import Playhead
 from monitor.mix.declared.tracks import Load, Tracks
@@ -73,7 +73,8 @@ class Deck:
             replace(track, t=0.0, at=None, same_track=index > 0)
             for index, track in enumerate(load.versions if load else ())
         ]
-        if event := self.transport(t + AHEAD_S):
+        # No track is a day long, so past that the deck's sender has gone quiet.
+        if (event := self.transport(t + AHEAD_S)) and abs(_position_s(event, t)) <= DAY_S:
             events.append(replace(event, t=0.0, at=None, position_s=_position_s(event, t)))
         return events
 

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 from monitor.config import Config
 from monitor.estimate.estimator import Estimator
+from monitor.guard import Arguments, Guard, Result
 from monitor.mix.facts import Part
-from monitor.mix.guard import Arguments, Guard, Result
 from monitor.taps import Layout
 
 

@@ -95,7 +95,7 @@ RUN_COUNTERS = [
     ),
     Series(
         "metric_failures",
-        "Errors inside a mix metric, which then goes missing.",
+        "Errors inside an analysis, which then goes missing.",
         lambda s: sum(s.mix.totals.failures.values()),
     ),
 ]

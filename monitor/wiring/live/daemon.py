@@ -20,6 +20,7 @@ from monitor.config.load import runs_folder
 from monitor.errors import RunError
 from monitor.events import Track, TransitionDeclared, Transport
 from monitor.inputs import Carry, Input, Reload, Start, StorageStatus, Tick
+from monitor.notify.hours import Doors
 from monitor.serve.inbox import Arrival
 from monitor.serve.outputs import Outputs
 from monitor.serve.state import Health, State, state_of
@@ -30,7 +31,8 @@ from monitor.wiring.live.kernels import load_kernels
 from monitor.wiring.live.live_run import LiveRun
 from monitor.wiring.live.scribe import Scribe
 from monitor.wiring.live.source import Delivery, NewRate, Source
-from monitor.wiring.references import read_mappings
+from monitor.wiring.references import from_sender, read_mappings
+from monitor.words import printable
 
 log = structlog.get_logger()
 
@@ -55,6 +57,7 @@ class Daemon:
         self._config = config
         self._mode = mode
         self._held = held
+        self._doors = Doors(config.hours)
         self._systemd = Notifier()  # before any child can inherit its variables
         read_config = self._systemd.reloading()(read_config)
         self._mappings = read_mappings(config)
@@ -87,8 +90,13 @@ class Daemon:
             self._loop(stop, time.monotonic() + seconds)
             self._run.finish()
         except BaseException as error:
-            self._run.scribe.end(failure=str(error) or type(error).__name__)
-            raise
+            failure = printable(str(error)) or type(error).__name__
+            self._run.scribe.end(failure)
+            if isinstance(error, RunError) or not isinstance(error, Exception):
+                raise
+            # Whatever it was, it is no fault of the config: systemd should start the daemon again.
+            log.exception("the loop failed")
+            raise RunError(failure) from error
         finally:
             self._systemd.stopping()
             deadline = time.monotonic() + LAST_WRITE_S
@@ -101,7 +109,6 @@ class Daemon:
 
     def _loop(self, stop: threading.Event, until: float) -> None:
         state_due = 0.0
-        self._take_arrivals()  # the opening hours apply from the first frame
         while not stop.is_set() and time.monotonic() < until:
             for delivery in self._source.poll():
                 self._deliver(delivery)
@@ -129,14 +136,12 @@ class Daemon:
 
     def _take_arrivals(self) -> None:
         for arrival in self._outputs.inbox.drain():
-            self._apply(self._stamped(arrival))
+            self._apply(from_sender(self._stamped(arrival)))
         for answer in self._errands.answers():
-            self._run.apply(answer)
+            self._keep(answer)
 
     def _stamped(self, arrival: Arrival) -> Input:
         event, true_at, arrived_at = arrival
-        if true_at is None:  # dated by a state, which may have been the last of the run before
-            return replace(event, t=min(event.t, self._run.engine.now))
         if not isinstance(event, Track | Transport | TransitionDeclared):
             true_at = min(true_at, arrived_at)  # only a playhead can be known in advance
         return replace(event, t=self._source.time_at(true_at), on_arrival=event.at is None)
@@ -144,17 +149,29 @@ class Daemon:
     def _apply(self, event: Input) -> None:
         if isinstance(event, Reload):
             self._config = event.config
+            self._doors.hours = event.config.hours
             self._outputs.configure(event.config)
             event = replace(event, config=event.config.public())
             log.info("config reloaded")
-        elif isinstance(event, Track) and not event.same_track:
+        elif isinstance(event, Track):
             self._errands.look_up(event)
-        self._run.apply(event)
+        self._keep(event)
+
+    def _keep(self, event: Input) -> None:
+        try:
+            self._run.apply(event)
+        except UnicodeError as error:  # the journal refused it, before the engine saw it
+            self._outputs.inbox.refuse(f"an input is not valid text: {error}")
+
+    def _follow_hours(self) -> None:
+        for event in self._doors.follow(self._run.id, self._run.engine.now, time.time()):
+            self._run.apply(event)
 
     def _chores(self) -> None:
         if not self._outputs.alive:
             raise RunError("an output has stopped; the log above says why")
         self._judge_storage()
+        self._follow_hours()
         self._run.keep_books()
         self._outputs.announcer.publish(self._state())
         self._systemd.feed_watchdog()
@@ -170,7 +187,7 @@ class Daemon:
             if trouble and self._trouble:
                 log.warning("the trouble with the storage has changed", detail=trouble)
             self._trouble = trouble
-            self._run.apply(StorageStatus(trouble, t=self._run.engine.now))
+            self._run.apply(StorageStatus(trouble and printable(trouble), t=self._run.engine.now))
 
     def _roll_over(self) -> None:
         self._run.finish()
@@ -193,6 +210,7 @@ class Daemon:
         self._run.apply(Start(carry))
         for mapping in self._mappings:
             self._run.apply(mapping)
+        self._follow_hours()
         self._run.keep_books()
 
     def _storage_trouble(self) -> str | None:

@@ -2,7 +2,7 @@
 
 import queue
 import threading
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -33,30 +33,31 @@ class Errands:
         self._base = base
         self._inbox = inbox
         self._catalogue = open_catalogue(config)
-        self._loaded: dict[Tap, Track] = {}
-        self._answers: deque[tuple[int, Track, list[Input]]] = deque()
+        self._loads: Counter[Tap] = Counter()
+        self._answers: deque[tuple[int, int, Track, list[Input]]] = deque()
         self._run_number = 0
         self._waiting: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
         threading.Thread(target=self._work, name="errands", daemon=True).start()
 
     def look_up(self, track: Track) -> None:
-        """Takes every newly loaded track, so as to know which answers still matter."""
-        self._loaded[track.deck] = track
+        """Takes every `track` event, so as to know which answers still matter."""
+        self._loads[track.deck] += not track.same_track
+        asked = self._run_number, self._loads[track.deck], track
         if not (track.path or track.title):
             return
         if self._waiting.qsize() < MAX_WAITING:
-            self._waiting.put(partial(self._look_up, self._run_number, track))
+            self._waiting.put(partial(self._look_up, *asked))
         else:
             missed = LookupMissed(track.deck, "too many look-ups at once", t=track.t)
-            self._answers.append((self._run_number, track, [missed]))
+            self._answers.append((*asked, [missed]))
 
     def answers(self) -> Iterator[Input]:
         """An answer is dated to its track's loading, which for a carried track is 0."""
         while self._answers:
-            run_number, track, answers = self._answers.popleft()
+            run_number, load, track, answers = self._answers.popleft()
             if run_number == self._run_number:
                 yield from answers
-            elif self._loaded[track.deck] is track:
+            elif self._loads[track.deck] == load:
                 yield from (replace(answer, t=0.0) for answer in answers)
 
     def roll_over(self) -> None:
@@ -73,8 +74,8 @@ class Errands:
             except Exception:  # one bad file must not end all later look-ups
                 log.exception("reading a file failed")
 
-    def _look_up(self, run_number: int, track: Track) -> None:
-        self._answers.append((run_number, track, look_up(self._catalogue, track, self._base)))
+    def _look_up(self, run_number: int, load: int, track: Track) -> None:
+        self._answers.append((run_number, load, track, look_up(self._catalogue, track, self._base)))
 
     def _reload(self) -> None:
         try:

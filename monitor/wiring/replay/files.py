@@ -17,7 +17,7 @@ from monitor.inputs import Input, Start
 from monitor.library.catalogue import Catalogue
 from monitor.store.format import Mode, Origin
 from monitor.taps import Tap
-from monitor.wiring.references import look_up, open_catalogue, read_mappings
+from monitor.wiring.references import from_sender, look_up, open_catalogue, read_mappings
 from monitor.wiring.replay.events_file import events_in_order
 from monitor.wiring.replay.pins import pin, pin_unread
 from monitor.wiring.replay.player import OnProgress, Player
@@ -67,7 +67,7 @@ def _scheduled(
     yield from ((0, event) for event in opening)
     for event in events:
         frame = round(event.t * rate)
-        yield frame, event
+        yield frame, from_sender(event)
         if isinstance(event, Track):
             yield from ((frame, found) for found in look_up(catalogue, event, base))
 

@@ -9,7 +9,9 @@ from monitor.engine.desk import Desk
 from monitor.engine.reports import Reports
 from monitor.evaluate.result import Result
 from monitor.facts import Fact
+from monitor.guard import Guard
 from monitor.inputs import Input, Start
+from monitor.mix.facts import MetricFailed
 from monitor.store.run import Run
 from monitor.wiring.new_run import NewRun
 from monitor.wiring.replay.player import COMMIT_EVERY_INPUTS
@@ -29,7 +31,11 @@ def rescore_ownership(source: Run, run: NewRun, inputs: Iterable[tuple[int, Inpu
         if backlog.facts % COMMIT_EVERY_INPUTS == 0:
             run.journal.commit()
 
-    desk, reports = Desk(run.config, rate), Reports(run.config)
+    def failed(name: str, error: str) -> None:
+        backlog.add_facts([MetricFailed(t=desk.latest_s, metric=name, error=error)])
+
+    desk: Desk
+    desk, reports = Desk(run.config, rate, Guard(failed)), Reports(run.config)
     alerts = deque(fact for fact in heard if isinstance(fact, Alert))
 
     def follow(frame: int) -> None:
