@@ -32,7 +32,13 @@ BEAT_ERROR_BUCKETS_S = (0.002, 0.005, 0.01, 0.02, 0.04, 0.08, 0.16)
 DURATION_BUCKETS_S = (0, 4, 8, 16, 32, 64, 128)
 PEAK_HOLD_S = 65  # Prometheus scrapes once a minute unless it is told otherwise
 PER_TAP = (AlertKind.CLIPPING, AlertKind.FLAT_TOPS, AlertKind.DEAD_CHANNEL, AlertKind.AUDIO_LOST)
-TAPLESS = (AlertKind.AUDIO_LOST, AlertKind.MIDI_LOST, AlertKind.AI_LOST, AlertKind.STORAGE)
+TAPLESS = (
+    AlertKind.AUDIO_LOST,
+    AlertKind.MIDI_LOST,
+    AlertKind.AI_LOST,
+    AlertKind.STORAGE,
+    AlertKind.ANALYSIS_FAILED,
+)
 
 
 class Exporter(Collector):
