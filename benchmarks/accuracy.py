@@ -22,12 +22,12 @@ from rich.table import Table
 
 from benchmarks import listeners, moves, sets, truth
 from benchmarks.sets import RATE, Blend, Track
-from monitor.config import Config
-from monitor.estimate.tempo import in_octave_of
-from monitor.evaluate.result import Result
-from monitor.mix.facts import Transition
-from monitor.mix.keys import parse_key
-from monitor.wiring.replay.files import replay_files
+from monitor.decks.estimated.tempo import in_octave_of
+from monitor.decks.keys import parse_key
+from monitor.model.config import Config
+from monitor.model.mix import Transition
+from monitor.report.result import Result
+from monitor.runtime.replay import replay_files
 
 Line = tuple[str, ...]
 PARTS = ("blends", "aubio", "moves", "ramps", "keys")

@@ -12,16 +12,16 @@ from msgspec.structs import replace
 
 from benchmarks.cost import Row, cost, setwatch
 from benchmarks.night import Night
-from monitor.config.load import load_config, with_labels
-from monitor.config.runs import Storage
-from monitor.wiring.replay.files import replay_files
+from monitor.model.config import StorageConfig
+from monitor.model.config_file import load_config, with_labels
+from monitor.runtime.replay import replay_files
 from tests.daemon import Daemon
 
 ABOUT_AS_QUICK = 1.5
 BATCH_FILES, BATCH_MINUTES = 24, 20
 LOAD_KERNELS = (
-    "from monitor.config import Config; from monitor.config.audio import *;"
-    "from monitor.engine.warm_up import warm_up;"
+    "from monitor.model.config import Config; from monitor.model.config import *;"
+    "from monitor.runtime.kernels import warm_up;"
     "warm_up(Config(taps=Taps(MasterTap((1, 2)), DeckTap((3, 4), Fader.POST))))"
 )
 
@@ -43,7 +43,7 @@ def reading(music: Path, folder: Path) -> Iterator[Row]:
 
     shutil.rmtree(folder / "runs")
     small.write(folder, 5)
-    plain = Storage(dir=str(folder / "runs"), record=False, max_clips_gb=0)
+    plain = StorageConfig(dir=str(folder / "runs"), record=False, max_clips_gb=0)
     for number in range(200):
         labels = {"system": "ab"[number % 2], "scenario": "night", "seed": number // 2}
         labelled = with_labels(replace(load_config(config), storage=plain), labels)

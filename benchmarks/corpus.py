@@ -29,7 +29,7 @@ from scipy import ndimage, signal
 
 from benchmarks import sets
 from benchmarks.sets import RATE
-from monitor.estimate.tempo import MIDDLE_BPM, in_octave_of
+from monitor.decks.estimated.tempo import MIDDLE_BPM, in_octave_of
 
 Song = tuple[np.ndarray, float]
 """Stereo audio whose first bar starts at 0 s, and its tempo."""

@@ -7,7 +7,7 @@ import numpy as np
 import soundfile
 
 from benchmarks.sets import RATE
-from monitor.mix.keys import Key, parse_key
+from monitor.decks.keys import Key, parse_key
 
 _KEY_EXTRACTOR = """
 import sys, essentia.standard as es

@@ -12,7 +12,7 @@ import psutil
 
 from benchmarks.cost import Row
 from benchmarks.night import Night
-from monitor.serve.prometheus.exporter import BLOCK_BUCKETS_S
+from monitor.outputs.prometheus import BLOCK_BUCKETS_S
 from tests.daemon import Daemon
 from tests.rig import Rig
 

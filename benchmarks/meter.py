@@ -17,9 +17,9 @@ import soundfile
 import soxr
 
 from monitor.alerts.audio import AudioAlerts
-from monitor.config import Config
-from monitor.dsp.meter import Meter
-from monitor.taps import Block, Layout, Tap
+from monitor.meter.meter import Meter
+from monitor.model.config import Config
+from monitor.model.taps import Block, Layout, Tap
 
 RATE = 48000
 LAYOUT = Layout(RATE, {Tap.MASTER: (0, 1), Tap.DECK1: (2, 3), Tap.DECK2: (4, 5)})

@@ -11,9 +11,9 @@ import soxr
 import tomli_w
 
 from benchmarks.meter import DECK_PEAK, SUFFIXES
-from monitor.config import Config
-from monitor.estimate.estimator import Estimator
-from monitor.taps import Layout, Tap
+from monitor.decks.estimated.estimator import Estimator
+from monitor.model.config import Config
+from monitor.model.taps import Layout, Tap
 
 BPM = 128
 SLOT_S, BLEND_S = 60, 15  # a transition every minute

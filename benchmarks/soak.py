@@ -21,16 +21,16 @@ import psutil
 import structlog
 from msgspec.structs import replace
 
-from monitor.config.load import load_config
-from monitor.events import DAY_S
-from monitor.simulate.scenario import Scenario
+from monitor.model.config_file import load_config
+from monitor.model.events import DAY_S
+from monitor.runtime import daemon
+from monitor.runtime.live_run import LiveRun
+from monitor.runtime.rescore import replay_run
+from monitor.simulate.plan import Scenario
 from monitor.simulate.set import SimulatedSet
-from monitor.store import keeper
+from monitor.sources.simulator import PacedSource
+from monitor.store import audio
 from monitor.store.format import Mode
-from monitor.wiring.live import daemon
-from monitor.wiring.live.live_run import LiveRun
-from monitor.wiring.live.paced import PacedSource
-from monitor.wiring.replay.stored import replay_run
 from tests.daemon import Daemon
 from tests.faults.booth import Booth, assert_replays_from_its_recording, await_stored, stored
 from tests.faults.crowd import crowd, osc_port
@@ -151,7 +151,7 @@ def week(folder, days=7, day_s=DAY_S, rate=8000, record=0):
     source = Unpaced(simulated, day_s, days, stop)
     with (
         patch.object(LiveRun, "_today", lambda _: source.today()),
-        patch.object(keeper, "MAX_WAITING_S", math.inf),  # a minute passes between two writes
+        patch.object(audio, "MAX_WAITING_S", math.inf),  # a minute passes between two writes
         ExitStack() as held,
     ):
         daemon.Daemon(config, lambda: config, folder, Mode.DEMO, held).watch(lambda: source, stop)

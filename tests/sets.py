@@ -4,9 +4,9 @@ import msgspec
 import soundfile
 from msgspec.structs import replace
 
-from monitor.config.runs import Storage
 from monitor.experiment.samples import event_line
-from monitor.simulate.scenario import Scenario
+from monitor.model.config import StorageConfig
+from monitor.simulate.plan import Scenario
 from monitor.simulate.set import SimulatedSet
 
 SCORED = ("taps", "alerts", "ownership", "takeovers", "transitions", "metrics")
@@ -32,7 +32,7 @@ def write_set(folder, seconds, **scenario):
     audio, events = folder / "set.wav", folder / "set.jsonl"
     soundfile.write(audio, simulated.render(0, round(seconds * rate)), rate, "FLOAT")
     events.write_bytes(b"".join(event_line(event) for event in simulated.events(0, seconds)))
-    config = replace(simulated.config, storage=Storage(dir=str(folder / "runs")))
+    config = replace(simulated.config, storage=StorageConfig(dir=str(folder / "runs")))
     return audio, events, config, simulated.truth(seconds)
 
 

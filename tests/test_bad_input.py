@@ -4,12 +4,12 @@ import tracemalloc
 import msgspec
 import pytest
 
-from monitor.config.load import load_config
-from monitor.errors import InputError
-from monitor.evaluate.export import _cell
-from monitor.event_json import parse_live_event
-from monitor.library.sidecar import read_sidecar
-from monitor.taps import Tap
+from monitor.model.config_file import load_config
+from monitor.model.errors import InputError
+from monitor.model.event_json import parse_live_event
+from monitor.model.taps import Tap
+from monitor.report.export import _cell
+from monitor.tracks.catalogue import read_sidecar
 from tests.daemon import setwatch
 
 

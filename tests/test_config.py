@@ -5,9 +5,9 @@ import tomli_w
 from hypothesis import given
 from hypothesis import strategies as st
 
-from monitor.config import Config
-from monitor.config.load import load_config
-from monitor.errors import InputError
+from monitor.model.config import Config
+from monitor.model.config_file import load_config
+from monitor.model.errors import InputError
 from tests.needs import ROOT
 
 BOOTH = """[taps.master]

@@ -10,12 +10,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from structlog.testing import capture_logs
 
-from monitor.config import Config
-from monitor.errors import InputError
-from monitor.event_json import parse_live_event
-from monitor.events import LiveEvent, Owner, OwnerDeclared
-from monitor.taps import Tap
-from monitor.wiring.replay.events_file import events_in_order
+from monitor.model.config import Config
+from monitor.model.errors import InputError
+from monitor.model.event_json import parse_live_event
+from monitor.model.events import LiveEvent, Owner, OwnerDeclared
+from monitor.model.taps import Tap
+from monitor.sources.events_file import events_in_order
 
 DECKS = [Tap.DECK1, Tap.DECK2]
 LINES = '{"t": 1, "type": "owner", "owner": "ai"}\n{"t": 2, "type": "track", "deck": "deck1"}\n'
@@ -51,7 +51,7 @@ def test_an_empty_file_is_read_with_a_warning(tmp_path):
 
 
 def test_a_huge_file_is_refused_unread_and_an_endless_pipe_at_the_limit(tmp_path, monkeypatch):
-    monkeypatch.setattr("monitor.event_json.MAX_FILE_BYTES", 1 << 20)
+    monkeypatch.setattr("monitor.model.event_json.MAX_FILE_BYTES", 1 << 20)
     with pytest.raises(InputError, match="larger than 1 MB"):
         read(tmp_path, "not JSON\n" * 200_000)
     with subprocess.Popen(["yes", LINES], stdout=subprocess.PIPE) as writer:

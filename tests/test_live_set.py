@@ -8,7 +8,7 @@ import time
 import numpy as np
 import pytest
 
-from monitor.simulate.scenario import Scenario
+from monitor.simulate.plan import Scenario
 from monitor.simulate.set import SimulatedSet
 from tests import needs
 from tests.daemon import SETWATCH, Daemon, result_of, setwatch

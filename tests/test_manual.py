@@ -13,8 +13,8 @@ import typer.main
 from msgspec import inspect
 
 from monitor.cli.main import app
-from monitor.config import Config
-from monitor.documents import convert
+from monitor.model.config import Config
+from monitor.model.documents import convert
 from tests import manual
 from tests.daemon import START_S, free_port, setwatch
 from tests.needs import ROOT

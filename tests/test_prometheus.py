@@ -11,17 +11,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import fields, replace
 
-from monitor.alerts.table import ALERTS
-from monitor.engine.engine import Engine
-from monitor.inputs import Gap, Start, StorageStatus
-from monitor.mix.facts import Status, Transition
-from monitor.notify.policy import SWITCHED_OFF
-from monitor.serve.prometheus.exporter import Exporter
-from monitor.serve.prometheus.tallies import PeakHold, Totals
-from monitor.serve.state import Health, state_of
-from monitor.simulate.scenario import Scenario
+from monitor.engine import Engine
+from monitor.model.alerts import ALERTS
+from monitor.model.inputs import Gap, Start, StorageStatus
+from monitor.model.mix import Transition, TransitionStatus
+from monitor.model.taps import Tap
+from monitor.outputs.notify.policy import SWITCHED_OFF
+from monitor.outputs.prometheus import Exporter, PeakHold, Totals
+from monitor.outputs.state import Health, state_of
+from monitor.simulate.plan import Scenario
 from monitor.simulate.set import SimulatedSet
-from monitor.taps import Tap
 from tests import needs
 
 CONFIGS = needs.ROOT / "configs" / "prometheus"
@@ -136,7 +135,9 @@ def test_an_alert_counts_once_however_often_it_is_stated():
 def test_a_transition_is_observed_once_though_its_id_returns_in_the_next_run():
     booth = Booth()
     decks = {"outgoing": Tap.DECK1, "incoming": Tap.DECK2}
-    blend = Transition(t=9, id=1, status=Status.MEASURED, start_s=1, duration_s=8, **decks)
+    blend = Transition(
+        t=9, id=1, status=TransitionStatus.MEASURED, start_s=1, duration_s=8, **decks
+    )
     for _ in range(2):
         booth.exporter.on_fact(blend)
         booth.exporter.on_fact(blend)

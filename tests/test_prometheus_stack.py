@@ -16,7 +16,7 @@ import pytest
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
-from monitor.simulate.scenario import Scenario
+from monitor.simulate.plan import Scenario
 from monitor.simulate.set import SimulatedSet
 from tests import needs
 from tests.daemon import Daemon, free_port

@@ -17,8 +17,8 @@ import psutil
 import pytest
 
 from drivers.systemd import Notifier
-from monitor.evaluate.cache import load_result
-from monitor.wiring.live.daemon import LAST_WRITE_S
+from monitor.report.result import load_result
+from monitor.runtime.daemon import LAST_WRITE_S
 from tests import needs
 from tests.daemon import START_S, Daemon, result_of, setwatch
 from tests.rig import Rig, wait_until

@@ -15,5 +15,5 @@ def test_the_wheel_holds_the_pages_and_the_examples(tmp_path, monkeypatch):
         for path in (ROOT / folder).rglob("[!.]*")
         if path.is_file() and "__pycache__" not in path.parts
     }
-    assert {"monitor/serve/web/page/index.html", "configs/mixxx/setwatch.js"} <= wanted
+    assert {"monitor/outputs/web/page/index.html", "configs/mixxx/setwatch.js"} <= wanted
     assert wanted - held == set()

@@ -11,9 +11,8 @@ import numpy as np
 import torch
 from joblib import Parallel, delayed
 
-from monitor.estimate import network
-from monitor.estimate.cues import TWELFTHS
-from monitor.estimate.network import STEP
+from monitor.decks.estimated import network
+from monitor.decks.estimated.network import STEP, TWELFTHS
 
 Weights = dict[str, torch.Tensor]
 

@@ -19,12 +19,12 @@ from benchmarks import corpus, sets
 from benchmarks.corpus import Song
 from benchmarks.sets import RATE
 from benchmarks.training import band, clicks, club
-from monitor.estimate.beats import at_strongest_onset
-from monitor.estimate.cues import TWELFTHS, beat_cues
-from monitor.estimate.history import History
-from monitor.estimate.onsets import find_onsets
-from monitor.estimate.tempo import MIDDLE_BPM, SLOWEST_BPM, in_octave_of
-from monitor.taps import READINGS_PER_S
+from monitor.decks.estimated.beats import at_strongest_onset
+from monitor.decks.estimated.history import History
+from monitor.decks.estimated.network import TWELFTHS, beat_cues
+from monitor.decks.estimated.onsets import find_onsets
+from monitor.decks.estimated.tempo import MIDDLE_BPM, SLOWEST_BPM, in_octave_of
+from monitor.model.taps import READINGS_PER_S
 
 Random = np.random.Generator
 Piece = tuple[str, int, Callable[[Random], Song | None]]

@@ -1,42 +1,110 @@
 """The alerts that the audio alone decides: the meter's hops go in, and facts come out."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
 
-from monitor.alerts import state
-from monitor.alerts.facts import Alert, AlertFact, AlertKind, AudioCarry, Pause, Suspicion
+from monitor.alerts import episodes
+from monitor.alerts.episodes import MAX_WINDOWS
 from monitor.alerts.kernel import judge
-from monitor.alerts.plans import Plans
-from monitor.config import Config
-from monitor.dsp.hops import Metered
-from monitor.dsp.levels import from_lufs
-from monitor.events import PlannedSilence
-from monitor.taps import Layout, Tap
+from monitor.meter.hops import Metered
+from monitor.model.alerts import (
+    Alert,
+    AlertFact,
+    AlertKind,
+    AudioCarry,
+    Pause,
+    PlannedWindow,
+    Suspicion,
+)
+from monitor.model.config import Config
+from monitor.model.events import PlannedSilence
+from monitor.model.levels import from_lufs
+from monitor.model.taps import Layout, Tap
+
+# The windows of planned silence that are still to be honoured.
+
+KEEP_S = 1.0  # past its end, so that the hop under way still sees a window
+
+
+class Plans:
+    """Holds MAX_WINDOWS; past that, the one that would end first is ended at once."""
+
+    def __init__(self, windows: Iterable[PlannedWindow] = ()) -> None:
+        self.windows = list(windows)
+
+    def add(self, event: PlannedSilence, now_s: float) -> list[PlannedWindow]:
+        """The windows that the event opens or changes."""
+        start_s, end_s = event.t, event.t + event.duration_s
+        self.windows = [window for window in self.windows if window.end_s > now_s - KEEP_S]
+        own = [w for w in self.windows if w.source == event.source and w.end_s >= start_s]
+        if event.duration_s == 0:
+            return [self._move_end(window, max(start_s, window.start_s), now_s) for window in own]
+        for window in own:
+            if window.start_s <= start_s:
+                return [self._move_end(window, end_s, now_s)] if end_s > window.end_s else []
+
+        window = PlannedWindow(t=now_s, start_s=start_s, end_s=end_s, source=event.source)
+        self.windows.append(window)
+        return [window, self._drop(now_s)] if len(self.windows) > MAX_WINDOWS else [window]
+
+    def until_s(self, now_s: float) -> float | None:
+        """When the planned silence that is under way ends."""
+        until_s = now_s
+        for window in sorted(self.windows, key=lambda window: window.start_s):
+            if window.start_s <= until_s:
+                until_s = max(until_s, window.end_s)
+        return until_s if until_s > now_s else None
+
+    def carry(self, t: float) -> tuple[PlannedWindow, ...]:
+        return tuple(
+            replace(window, t=0.0, start_s=window.start_s - t, end_s=window.end_s - t)
+            for window in self.windows
+            if window.end_s > t
+        )
+
+    def _drop(self, now_s: float) -> PlannedWindow:
+        window = min(self.windows, key=lambda window: window.end_s)
+        self.windows.remove(window)
+        end_s = min(max(now_s, window.start_s), window.end_s)
+        return replace(window, t=now_s, end_s=end_s, dropped=end_s < window.end_s)
+
+    def _move_end(self, window: PlannedWindow, end_s: float, now_s: float) -> PlannedWindow:
+        moved = replace(window, t=now_s, end_s=end_s)
+        self.windows[self.windows.index(window)] = moved
+        return moved
+
+
+# The alerts that the audio alone decides: the meter's hops go in, and facts come out.
 
 KINDS = {
-    state.SILENCE: AlertKind.SILENCE,
-    state.CLIPPING: AlertKind.CLIPPING,
-    state.FLAT_TOPS: AlertKind.FLAT_TOPS,
-    state.DEAD_CHANNEL: AlertKind.DEAD_CHANNEL,
-    state.GARBLED: AlertKind.AUDIO_LOST,
-    state.GAP: AlertKind.AUDIO_LOST,
+    episodes.SILENCE: AlertKind.SILENCE,
+    episodes.CLIPPING: AlertKind.CLIPPING,
+    episodes.FLAT_TOPS: AlertKind.FLAT_TOPS,
+    episodes.DEAD_CHANNEL: AlertKind.DEAD_CHANNEL,
+    episodes.GARBLED: AlertKind.AUDIO_LOST,
+    episodes.GAP: AlertKind.AUDIO_LOST,
 }
 DETAILS = {
-    state.LEFT: "the left channel is dead",
-    state.RIGHT: "the right channel is dead",
-    state.CHOPPY: "the audio keeps dropping out",
-    state.ONLY_ZEROS: (
+    episodes.LEFT: "the left channel is dead",
+    episodes.RIGHT: "the right channel is dead",
+    episodes.CHOPPY: "the audio keeps dropping out",
+    episodes.ONLY_ZEROS: (
         "the input has been exactly zero since the start; check the routing, and on macOS the "
         "microphone permission"
     ),
 }
 GARBLED_DETAIL = "the samples are NaN or infinite"
 # When a run ends, a fault that has not shown for so long is over, without the usual wait.
-OVER_AT_FINISH_S = {state.CLIPPING: 1, state.FLAT_TOPS: 1, state.GAP: 0.01, state.GARBLED: 0.01}
+OVER_AT_FINISH_S = {
+    episodes.CLIPPING: 1,
+    episodes.FLAT_TOPS: 1,
+    episodes.GAP: 0.01,
+    episodes.GARBLED: 0.01,
+}
 
 Subject = tuple[AlertKind, Tap | None]
 
@@ -48,7 +116,7 @@ class AudioAlerts:
         self._gap_reason: str | None = None
         self._active: dict[Subject, Alert] = {}
         self._plans = Plans()
-        self._state = np.zeros(1, state.WATCH)
+        self._state = np.zeros(1, episodes.WATCH)
         self._watch = watch = self._state[0]
         self._quiet = watch["quiet"]
         watch["rate"] = layout.rate
@@ -155,23 +223,23 @@ class AudioAlerts:
             self._watch["windows"][index] = window.start_s, window.end_s
 
     def _subject(self, topic: int, tap: int) -> Subject:
-        return KINDS[topic], None if topic == state.GAP else self._taps[tap]
+        return KINDS[topic], None if topic == episodes.GAP else self._taps[tap]
 
     def _episodes(self) -> Iterator[tuple[Subject, Any]]:
         for topic in KINDS:
-            for tap in range(1 if topic in (state.GAP, state.SILENCE) else len(self._taps)):
+            for tap in range(1 if topic in (episodes.GAP, episodes.SILENCE) else len(self._taps)):
                 yield self._subject(topic, tap), self._watch["episodes"][tap, topic]
 
     def _fact(
         self, topic: int, tap: int, variant: int, t: float, start_s: float, end_s: float
     ) -> AlertFact:
         begins = math.isnan(end_s)
-        if topic == state.PAUSE:
+        if topic == episodes.PAUSE:
             return Pause(t=t, start_s=start_s, end_s=None if begins else end_s)
         subject = kind, name = self._subject(topic, tap)
         if not begins:
             return self._clear(subject, end_s, t)
-        cause = {state.GAP: self._gap_reason, state.GARBLED: GARBLED_DETAIL}.get(topic)
+        cause = {episodes.GAP: self._gap_reason, episodes.GARBLED: GARBLED_DETAIL}.get(topic)
         detail = cause or DETAILS.get(variant)
         alert = Alert(kind=kind, tap=name, start_s=start_s, raised_s=t, detail=detail)
         self._active[subject] = alert

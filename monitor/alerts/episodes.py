@@ -1,10 +1,100 @@
-"""An episode: evidence of one fault that builds up, is raised as an alert, and ends."""
+"""What the audio alerts' kernel remembers, and how evidence of a fault becomes an alert."""
 
 import math
 from typing import Any
 
-from monitor.alerts.state import EPSILON_S, PLAIN
-from monitor.dsp.jit import step
+import numpy as np
+
+from monitor.meter.hops import MOMENTARY_HOPS
+from monitor.meter.jit import step
+from monitor.model.taps import Tap
+
+# All that the audio alerts' kernel remembers, and the edges that it reports.
+
+# What an episode or an edge is about. GAP and SILENCE are kept with the master.
+SILENCE, CLIPPING, FLAT_TOPS, DEAD_CHANNEL, GARBLED, GAP, REVIVAL, PAUSE = range(8)
+# An episode's variant.
+PLAIN, LEFT, RIGHT, CHOPPY, ONLY_ZEROS = range(5)
+
+MAX_WINDOWS = 64
+MAX_EDGES = 256
+EDGES_PER_HOP = 2 * PAUSE * len(Tap)
+EPSILON_S = 1e-6  # absorbs rounding in sums of hops
+
+EPISODE = np.dtype(
+    [
+        ("topic", "i8"),
+        ("tap", "i8"),
+        ("first_s", "f8"),
+        ("last_s", "f8"),
+        ("score", "f8"),  # how much evidence there is; 0 between episodes
+        ("variant", "i8"),
+        ("raised", "?"),
+    ],
+    align=True,
+)
+
+EDGE = np.dtype(
+    [
+        ("topic", "i8"),
+        ("tap", "i8"),
+        ("variant", "i8"),
+        ("t", "f8"),
+        ("start_s", "f8"),
+        ("end_s", "f8"),  # NaN when it begins
+    ]
+)
+
+QUIET = np.dtype(
+    [
+        ("paused", "?"),
+        ("stated", "?"),
+        ("start_s", "f8"),
+        ("heard_s", "f8"),
+        ("uncounted_s", "f8"),  # unplanned, but sound may yet prove to have begun in it
+        ("total_s", "f8"),
+        ("powers", "f8", (MOMENTARY_HOPS,)),  # the pause's latest hops, without clicks and pops
+        ("last_peak", "f8"),  # of the hop before
+        ("last_power", "f8"),
+        ("dying_hops", "i8"),
+        ("burst_hops", "i8"),
+        ("burst_start_s", "f8"),
+        ("burst_power", "f8"),
+        ("burst_low_power", "f8"),
+        ("first_pulse_s", "f8"),
+        ("last_pulse_s", "f8"),
+        ("rhythm", "i8"),  # the weight of its ticks so far
+        ("first_tick_s", "f8"),  # in this pause
+        ("last_tick_s", "f8"),
+    ],
+    align=True,
+)
+
+WATCH = np.dtype(
+    [
+        ("rate", "i8"),
+        ("stereo", "u1", (len(Tap),)),
+        ("threshold", "f8"),  # of silence, as a K-weighted power
+        ("silence_hold_s", "f8"),
+        ("min_pause_s", "f8"),
+        ("dead_hold_s", "f8"),
+        ("window_count", "i8"),
+        ("windows", "f8", (MAX_WINDOWS, 2)),
+        # The hop being judged.
+        ("hop", "i8"),
+        ("hop_start_s", "f8"),
+        ("now_s", "f8"),
+        ("heard_signal", "?"),
+        ("quiet", QUIET),
+        ("episodes", EPISODE, (len(Tap), PAUSE)),
+        ("edge_count", "i8"),
+        ("edges", EDGE, (MAX_EDGES,)),
+    ],
+    align=True,
+)
+
+
+# An episode: evidence of one fault that builds up, is raised as an alert, and ends.
 
 
 @step

@@ -1,22 +1,117 @@
-"""Puts the meter's hops through the rules, so that Python sees only the edges."""
+"""Puts the meter's hops through the alerts' rules, so that Python sees only the edges."""
 
 from typing import Any
 
-from monitor.alerts.faults import judge_balance, judge_loss, judge_peaks
-from monitor.alerts.silence import judge_silence
-from monitor.alerts.state import (
+from monitor.alerts.episodes import (
+    CHOPPY,
     CLIPPING,
     DEAD_CHANNEL,
     EDGES_PER_HOP,
+    EPSILON_S,
     FLAT_TOPS,
     GAP,
     GARBLED,
+    LEFT,
     MAX_EDGES,
     REVIVAL,
+    RIGHT,
     SILENCE,
+    end,
+    end_after,
+    note,
+    raise_at,
 )
-from monitor.dsp.hops import HOPS_PER_S
-from monitor.dsp.jit import kernel
+from monitor.alerts.silence import MIN_SOUND_HOPS, RHYTHM_S, is_click, judge_silence
+from monitor.meter.hops import HOPS_PER_S
+from monitor.meter.jit import kernel, step
+
+# The rules of clipping, flat tops, a dead channel and lost audio, one hop at a time.
+
+RELEASE_S = 4.0  # overloads closer than this are one loud passage
+OVERLOAD_S = 0.00025  # so much overload in all is no stray
+MIN_OVERLOADS = 6  # samples, at low sample rates
+MIN_FLAT_TOPS = 8
+TURNED_DOWN_S = 1.0  # flat tops that outlast an overload by this are a fault of their own
+
+DEAD_RATIO = 10 ** (15 / 10)  # how far the working channel must be above the dead one
+CROSSTALK = 10 ** (-25 / 10)  # of the working channel: a loud one leaks past the threshold
+DEAD_SHARE = 0.15  # of the hold: sparse music shows the fault only while a note sounds
+DEAD_FORGET_S = 2.0
+
+LOST_S = 0.5
+HEARD_CREDIT = 0.5  # so gaps add up only while they take more than a third of the time
+BACK_S = 0.1
+CHOPPY_BACK_S = 1.0
+
+
+@step
+def judge_peaks(watch: Any, hop: Any, clipping: Any, flat_tops: Any) -> None:
+    if hop.overloads:
+        note(watch, clipping, hop.overloads / max(OVERLOAD_S * watch.rate, MIN_OVERLOADS))
+        raise_at(watch, clipping, 1.0)
+        if clipping.raised and not flat_tops.raised:
+            end(watch, flat_tops, watch.now_s)
+    elif hop.flat_tops:
+        note(watch, flat_tops, float(hop.flat_tops))
+        if not clipping.raised or watch.now_s - clipping.last_s >= TURNED_DOWN_S:
+            raise_at(watch, flat_tops, float(MIN_FLAT_TOPS))
+    end_after(watch, clipping, RELEASE_S)
+    end_after(watch, flat_tops, RELEASE_S)
+
+
+@step
+def judge_balance(watch: Any, hop: Any, dead: Any, revival: Any) -> None:
+    """Only sound on the dead channel is a recovery: silence and gaps say nothing about it."""
+    weak, strong = min(hop.left, hop.right), max(hop.left, hop.right)
+    side = LEFT if hop.left < hop.right else RIGHT
+    floor = max(watch.threshold, strong * CROSSTALK)
+    lopsided = weak < floor <= strong and strong > weak * DEAD_RATIO
+    shows_fault = lopsided and (dead.score == 0 or side == dead.variant)
+
+    # A bad cable crackles, but between the crackles the other side plays alone.
+    end_after(watch, revival, 0.0 if shows_fault else RHYTHM_S)
+    if dead.score > 0:
+        suspect = hop.left if dead.variant == LEFT else hop.right
+        if suspect >= floor and not is_click(watch, hop):
+            note(watch, revival, 1.0)
+        if revival.score >= MIN_SOUND_HOPS:
+            end(watch, dead, revival.first_s)
+            end(watch, revival, watch.now_s)
+    if dead.raised:
+        return
+
+    end_after(watch, dead, DEAD_FORGET_S)
+    if shows_fault:
+        dead.variant = side
+        note(watch, dead, hop.frames / watch.rate)
+        if watch.now_s - dead.first_s >= watch.dead_hold_s - EPSILON_S:
+            raise_at(watch, dead, DEAD_SHARE * watch.dead_hold_s)
+
+
+@step
+def judge_loss(watch: Any, lost_s: float, heard_s: float, loss: Any) -> None:
+    """The score is the time lost, less a credit for the audio that came in between."""
+    if lost_s > 0:
+        if loss.score == 0:
+            loss.first_s = loss.last_s = watch.now_s - lost_s
+        elif watch.hop_start_s - loss.last_s > EPSILON_S:
+            loss.variant = CHOPPY
+        loss.last_s = min(max(loss.last_s, watch.hop_start_s) + lost_s, watch.now_s)
+        loss.score += lost_s
+    if loss.score == 0:
+        return
+    if loss.raised:
+        end_after(watch, loss, CHOPPY_BACK_S if loss.variant == CHOPPY else BACK_S)
+        return
+    raise_at(watch, loss, LOST_S)
+    # The audio before a gap, in the hop where it starts, earns nothing.
+    if not loss.raised and loss.first_s <= watch.hop_start_s:
+        loss.score -= HEARD_CREDIT * heard_s
+        if loss.score <= 0:
+            end(watch, loss, watch.now_s)
+
+
+# Puts the meter's hops through the rules, so that Python sees only the edges.
 
 
 @kernel

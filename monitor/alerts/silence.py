@@ -8,10 +8,9 @@ lasts or is one of a rhythm of ticks. So edges are true to a hop, yet clicks and
 import math
 from typing import Any
 
-from monitor.alerts.episodes import end, note, raise_at, report
-from monitor.alerts.state import EPSILON_S, ONLY_ZEROS, PAUSE, PLAIN
-from monitor.dsp.hops import MOMENTARY_HOPS
-from monitor.dsp.jit import step
+from monitor.alerts.episodes import EPSILON_S, ONLY_ZEROS, PAUSE, PLAIN, end, note, raise_at, report
+from monitor.meter.hops import MOMENTARY_HOPS
+from monitor.meter.jit import step
 
 CLICK_S = 0.0002  # a click's energy fits in this time at its peak
 MAX_GAIN = 5.0  # of K-weighted power over a stereo peak's square; any more is the filter ringing

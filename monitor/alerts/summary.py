@@ -6,13 +6,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from monitor.alerts.facts import Alert, AlertFact, AlertKind, Pause, PlannedWindow
-from monitor.config import Config
-from monitor.config.audio import DeckTap, Limiter
-from monitor.dsp.digest import Digest
-from monitor.dsp.summary import DIGITS, peak_dbfs
-from monitor.metric import Evidence, Metric
-from monitor.taps import Tap
+from monitor.meter.summary import DIGITS, Digest, peak_dbfs
+from monitor.model.alerts import Alert, AlertFact, AlertKind, Pause, PlannedWindow
+from monitor.model.config import Config, DeckTap, Limiter
+from monitor.model.metric import Evidence, Metric
+from monitor.model.taps import Tap
 
 CLIPPING_DEFINITION = (
     "The fraction of a tap's samples at or above the ceiling, and its highest sample. It shows "

@@ -10,23 +10,12 @@ from typing import Annotated, NoReturn
 
 import typer
 
-from monitor.cli.batch import batch
-from monitor.cli.check import check
-from monitor.cli.compare import compare
-from monitor.cli.demo import demo
-from monitor.cli.devices import devices
-from monitor.cli.init import init
-from monitor.cli.keys import keys, link
-from monitor.cli.learn import learn
-from monitor.cli.listen import listen
-from monitor.cli.note import note
+from monitor.cli.experiment import batch, compare, listen, simulate
+from monitor.cli.live import demo, keys, link, run, tail
 from monitor.cli.replay import replay
-from monitor.cli.report import report
-from monitor.cli.run import run
-from monitor.cli.runs import runs
-from monitor.cli.simulate import simulate
-from monitor.cli.tail import tail
-from monitor.errors import InputError, RunError
+from monitor.cli.runs import note, report, runs
+from monitor.cli.setup import check, devices, init, learn
+from monitor.model.errors import InputError, RunError
 
 YOUNG_OBJECTS = 50_000
 

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from monitor.errors import InputError
+from monitor.model.errors import InputError
 
 if TYPE_CHECKING:
-    from monitor.config import Config
+    from monitor.model.config import Config
 
 COMPILING = "Compiling for this machine. It takes up to half a minute, and only the first time."
 
@@ -22,7 +22,7 @@ RunName = Annotated[str, typer.Argument(metavar="RUN", help="A run's folder, its
 
 
 def find_run_folder(name: str, config_file: Path | None) -> Path:
-    from monitor.config.load import load_config, runs_folder
+    from monitor.model.config_file import load_config, runs_folder
     from monitor.store.folders import find_run
 
     return find_run(name, runs_folder(load_config(config_file)))
@@ -35,9 +35,9 @@ def load_live_config(config_file: Path | None) -> "Config":
     """
     from msgspec.structs import replace
 
-    from monitor.config.audio import MasterTap, Taps
-    from monitor.config.load import load_config
-    from monitor.notify.trial import check_receivers
+    from monitor.model.config import MasterTap, Taps
+    from monitor.model.config_file import load_config
+    from monitor.outputs.notify.delivery import check_receivers
 
     config = load_config(config_file)
     try:

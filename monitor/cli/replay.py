@@ -15,7 +15,7 @@ from monitor.cli.options import (
     skip_optional_imports,
     tell_of_compiling,
 )
-from monitor.errors import InputError
+from monitor.model.errors import InputError
 
 
 def replay(
@@ -48,8 +48,8 @@ def replay(
     """Put a recording or a stored run through the engine at full speed, as a new run."""
     skip_optional_imports(draws=sys.stderr.isatty())
 
-    from monitor.config.load import load_changes, runs_folder, with_labels
-    from monitor.serve.log import configure_log
+    from monitor.model.config_file import load_changes, runs_folder, with_labels
+    from monitor.outputs.log import configure_log
     from monitor.store.folders import check_runs_folder, find_run
 
     changes = load_changes(config_file)
@@ -62,7 +62,7 @@ def replay(
         if source and not files and _is_run(source):
             if events:
                 raise InputError("a stored run has its own events; leave out --events")
-            from monitor.wiring.replay.stored import replay_run
+            from monitor.runtime.rescore import replay_run
 
             result = replay_run(
                 find_run(source, runs_folder(config)),
@@ -72,7 +72,7 @@ def replay(
                 on_progress=on_progress,
             )
         elif source or files:
-            from monitor.wiring.replay.files import replay_files
+            from monitor.runtime.replay import replay_files
 
             check_runs_folder(runs_folder(config))
             if source and files:
@@ -90,7 +90,7 @@ def replay(
     if as_json:
         print_json(result)
     else:
-        from monitor.evaluate.terminal import print_result
+        from monitor.report.text import print_result
 
         print_result(result)
 

@@ -1,20 +1,81 @@
 """Two systems, metric by metric, over their paired runs."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from enum import auto
-from statistics import fmean
+from statistics import NormalDist, fmean
 from typing import Any
 
-from monitor.errors import InputError
-from monitor.evaluate.measures import MEASURES
-from monitor.experiment.attempts import Attempt
-from monitor.experiment.fairness import metric_differences, run_differences
-from monitor.experiment.pairing import LeftOut, Pair, Pairing, Reason
-from monitor.experiment.statistics import ALPHA, MIN_PAIRS, RESAMPLES, paired_interval
-from monitor.metric import Evidence, distribution
-from monitor.schema import Choice, Record
-from monitor.words import printable
+import numpy as np
+
+from monitor.experiment.pairing import (
+    Attempt,
+    LeftOut,
+    Pair,
+    Pairing,
+    Reason,
+    metric_differences,
+    run_differences,
+)
+from monitor.model.errors import InputError
+from monitor.model.metric import Evidence, distribution
+from monitor.model.schema import Choice, Record
+from monitor.model.words import printable
+from monitor.report.measures import MEASURES
+
+# The interval of a paired difference, and the exact sign test.
+
+ALPHA = 0.05
+MIN_PAIRS = 5
+"""With fewer, a count or a share often differs by the same amount in every pair by chance."""
+RESAMPLES = 4000
+RESAMPLES_AT_ONCE = 250
+
+
+def paired_interval(
+    differences: Sequence[float], seed: int, tests: int = 1
+) -> tuple[float, float] | None:
+    """A bootstrap interval for the mean, so wide that `tests` of them all hold 95% of the time.
+
+    Resampling a few runs cannot reach the far tails, and understates the spread. So the percentile
+    interval's arms are stretched from the normal quantile to Student's, at Bonferroni's level, and
+    neither may be shorter than Student's own.
+    """
+    count = len(differences)
+    if count < MIN_PAIRS:
+        return None
+    from scipy.special import stdtrit
+
+    values = np.asarray(differences, np.float64)
+    mean, dice = float(values.mean()), np.random.default_rng(seed)
+    means = [
+        dice.choice(values, (RESAMPLES_AT_ONCE, count)).mean(axis=1)
+        for _ in range(RESAMPLES // RESAMPLES_AT_ONCE)
+    ]
+    low, high = np.quantile(means, [ALPHA / 2, 1 - ALPHA / 2])
+    student = stdtrit(count - 1, 1 - ALPHA / 2 / tests)
+    stretch = math.sqrt(count / (count - 1)) * student / NormalDist().inv_cdf(1 - ALPHA / 2)
+    least = student * values.std(ddof=1) / math.sqrt(count)
+    below, above = (float(max(arm * stretch, least)) for arm in (mean - low, high - mean))
+    return mean - below, mean + above
+
+
+def sign_test(wins: int, losses: int) -> float | None:
+    """The exact two-sided p of so uneven a split of fair coins. None with no coins."""
+    count = wins + losses
+    if not count:
+        return None
+    tail = sum(math.comb(count, k) for k in range(min(wins, losses) + 1))
+    return float(min(1, 2 * tail / 2**count))
+
+
+def least_signs(tests: int = 1) -> int:
+    """The fewest pairs with which the sign test can find anything."""
+    return math.ceil(math.log2(2 * tests / ALPHA))
+
+
+# Two systems, metric by metric, over their paired runs.
 
 FORMAT = 1
 DIGITS = 9  # one clipped sample in an hour still shows
@@ -48,7 +109,7 @@ class PairedRuns(Record, frozen=True):
     b: str
 
 
-class Side(Record, frozen=True):
+class SystemValues(Record, frozen=True):
     values: list[float | None]
     """One for each pair of runs."""
     distribution: dict[str, float | None]
@@ -64,8 +125,8 @@ class MetricComparison(Record, frozen=True):
     definition: str | None
     version: int | None
     thresholds: dict[str, Any] | None
-    a: Side
-    b: Side
+    a: SystemValues
+    b: SystemValues
     pairs: int
     difference: float | None
     """The mean over the pairs of B less A."""
@@ -184,12 +245,12 @@ def _verdict(interval: tuple[float, float] | None) -> Verdict:
     return Verdict.LOWER if interval[1] < 0 else Verdict.NONE_FOUND
 
 
-def _side(name: str, runs: Sequence[Attempt], complete: Sequence[int]) -> Side:
+def _side(name: str, runs: Sequence[Attempt], complete: Sequence[int]) -> SystemValues:
     values = [run.number(name) for run in runs]
     known = {n: value for n, value in enumerate(values) if value is not None}
     field = MEASURES[name].per_transition
     blends = [blend for run in runs for blend in run.result.transitions]
-    return Side(
+    return SystemValues(
         values=values,
         distribution=distribution([known[n] for n in complete or known], DIGITS),
         missing_runs=len(values) - len(known),

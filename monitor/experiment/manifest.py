@@ -9,12 +9,11 @@ from typing import Annotated, Any
 from msgspec import Meta, field
 from msgspec.structs import asdict, replace
 
-from monitor.config.audio import Fader
-from monitor.config.runs import Labels
-from monitor.documents import read_toml
-from monitor.errors import InputError
-from monitor.schema import Name, Section
-from monitor.taps import Tap
+from monitor.model.config import FaderPoint, Labels
+from monitor.model.documents import read_toml
+from monitor.model.errors import InputError
+from monitor.model.schema import Name, Section
+from monitor.model.taps import Tap
 
 MAX_ENTRIES = 100_000
 LABELS = Labels.__struct_fields__
@@ -27,7 +26,7 @@ class Table(Labels, frozen=True):
 
     audio: Name | None = None
     taps: Annotated[dict[Tap, Name], Meta(min_length=1)] | None = None
-    fader: Fader | None = None
+    fader: FaderPoint | None = None
     events: Name | None = None
     config: Name | None = None
     seeds: Annotated[tuple[int, ...], Meta(min_length=1)] | None = None
@@ -52,7 +51,7 @@ class Entry:
     """One file under `audio`, or one for each tap."""
     events: Path | None
     config: Path | None
-    fader: Fader | None
+    fader: FaderPoint | None
     labels: dict[str, Any]
 
     @property

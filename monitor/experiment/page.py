@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 
-from monitor.evaluate.pages import render
 from monitor.experiment import views
-from monitor.experiment.attempts import describe
 from monitor.experiment.comparison import Comparison
+from monitor.experiment.pairing import describe
+from monitor.report.pages import render
 
 LEFT, RIGHT = 14, 306  # of a chart, in its own units
 

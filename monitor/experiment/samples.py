@@ -8,11 +8,11 @@ import msgspec
 import soundfile
 import tomli_w
 
-from monitor.config.runs import Labels
-from monitor.documents import MAX_TOML_BYTES, read_text
-from monitor.errors import InputError
-from monitor.events import FileEvent
 from monitor.experiment.manifest import given, read_manifest
+from monitor.model.config import Labels
+from monitor.model.documents import MAX_TOML_BYTES, read_text
+from monitor.model.errors import InputError
+from monitor.model.events import FileEvent
 from monitor.simulate.set import SimulatedSet
 
 MANIFEST = "manifest.toml"

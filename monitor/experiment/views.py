@@ -5,11 +5,10 @@ import textwrap
 from collections import Counter
 from collections.abc import Sequence
 
-from monitor.evaluate.measures import MEASURES
-from monitor.experiment.attempts import describe
-from monitor.experiment.comparison import Comparison, MetricComparison, Side, Verdict
-from monitor.experiment.pairing import LeftOut, Reason
-from monitor.words import UNKNOWN, columns, number, printable
+from monitor.experiment.comparison import Comparison, MetricComparison, SystemValues, Verdict
+from monitor.experiment.pairing import LeftOut, Reason, describe
+from monitor.model.words import UNKNOWN, columns, number, printable
+from monitor.report.measures import MEASURES
 
 WIDTH = 100
 MAX_DIGITS = 8
@@ -48,7 +47,7 @@ def unit(name: str) -> str:
     return UNITS.get(name, MEASURES[name].unit)
 
 
-def spread(name: str, side: Side) -> str:
+def spread(name: str, side: SystemValues) -> str:
     mean, low, high = (figure(name, side.distribution[key]) for key in ("mean", "min", "max"))
     return mean if low == high else f"{mean} ({low} to {high})"
 

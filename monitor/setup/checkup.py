@@ -7,14 +7,20 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from monitor.config import Config
-from monitor.control.controls import ControlMap
-from monitor.events import Midi, Port
-from monitor.setup.findings import Checkup, Finding, Status, TapLevels, Topic
+from monitor.model.config import Config
+from monitor.model.events import Midi, Port
+from monitor.model.ownership import ControlMap
+from monitor.model.taps import FLOOR_DB, READINGS_PER_S, Block, Tap, with_master
+from monitor.model.words import columns, number, printable
+from monitor.setup.findings import (
+    CheckStatus,
+    Checkup,
+    Finding,
+    TapLevels,
+    Topic,
+    supported_metrics,
+)
 from monitor.setup.ports import UNSEEN, judge_mappings, judge_ports
-from monitor.setup.support import supported_metrics
-from monitor.taps import FLOOR_DB, READINGS_PER_S, Block, Tap, with_master
-from monitor.words import columns, number, printable
 
 LABEL_WIDTH = 13
 METRIC_WIDTH = 37
@@ -22,7 +28,7 @@ LOST_SHARE = 0.5
 
 
 @dataclass
-class Heard:
+class Audition:
     """What the sound card and the ports gave in a few seconds."""
 
     rate: int
@@ -37,9 +43,9 @@ class Heard:
 
 
 def check_up(
-    config: Config, mappings: Mapping[str, ControlMap], heard: Heard | None, more: list[Finding]
+    config: Config, mappings: Mapping[str, ControlMap], heard: Audition | None, more: list[Finding]
 ) -> Checkup:
-    findings = [Finding(Status.OK, Topic.CONFIG, None, "The config and its files are valid.")]
+    findings = [Finding(CheckStatus.OK, Topic.CONFIG, None, "The config and its files are valid.")]
     taps: dict[Tap, TapLevels] = {}
     if heard:
         taps, of_audio = _judge_audio(heard, config)
@@ -47,7 +53,7 @@ def check_up(
         findings += [*of_audio, *judge_ports(heard.events, ports_s, config, mappings)]
     findings += [*judge_mappings(config, mappings), UNSEEN, *more]
     return Checkup(
-        ok=all(finding.status is not Status.FAULT for finding in findings),
+        ok=all(finding.status is not CheckStatus.FAULT for finding in findings),
         listened_s=heard.seconds if heard else 0.0,
         taps=taps,
         findings=findings,
@@ -55,7 +61,7 @@ def check_up(
     )
 
 
-def _judge_audio(heard: Heard, config: Config) -> tuple[dict[Tap, TapLevels], list[Finding]]:
+def _judge_audio(heard: Audition, config: Config) -> tuple[dict[Tap, TapLevels], list[Finding]]:
     # Only listening needs the compiled meter.
     from monitor.setup.levels import judge_levels
     from monitor.setup.routing import judge_routing
@@ -64,10 +70,14 @@ def _judge_audio(heard: Heard, config: Config) -> tuple[dict[Tap, TapLevels], li
     if frames * READINGS_PER_S <= heard.rate:
         text = f'No audio from "{name}": {heard.trouble or "it delivered nothing"}.'
         advice = "Plug it in, or start its program. `setwatch devices` lists the names."
-        return {}, [Finding(Status.FAULT, Topic.DEVICE, name, text, advice)]
-    device = Finding(Status.OK, Topic.DEVICE, name, f'"{name}" delivers {heard.rate} Hz audio.')
+        return {}, [Finding(CheckStatus.FAULT, Topic.DEVICE, name, text, advice)]
+    device = Finding(
+        CheckStatus.OK, Topic.DEVICE, name, f'"{name}" delivers {heard.rate} Hz audio.'
+    )
     if heard.lost_frames:
-        status = Status.FAULT if heard.lost_frames > LOST_SHARE * frames else Status.WARNING
+        status = (
+            CheckStatus.FAULT if heard.lost_frames > LOST_SHARE * frames else CheckStatus.WARNING
+        )
         text = f'{heard.lost_frames / heard.rate:.2f} s of audio from "{name}" was lost'
         text += f": {heard.trouble}." if heard.trouble else "."
         device = Finding(status, Topic.DEVICE, name, text, "Check its cable and the CPU's load.")
@@ -88,7 +98,9 @@ def describe_checkup(checkup: Checkup, width: int) -> str:
     findings = []
     for finding in checkup.findings:
         label = finding.status.replace("_", " ")
-        label = label.upper() if finding.status in (Status.FAULT, Status.WARNING) else label
+        label = (
+            label.upper() if finding.status in (CheckStatus.FAULT, CheckStatus.WARNING) else label
+        )
         findings.append(hanging(label, f"{finding.text} {finding.advice or ''}", LABEL_WIDTH))
     metrics = [
         hanging(f"{name:<24}{support.evidence}", support.unlock or "", METRIC_WIDTH)
@@ -122,7 +134,7 @@ def _level_table(taps: dict[Tap, TapLevels]) -> str:
 
 def _verdict(checkup: Checkup) -> str:
     counts = Counter(finding.status for finding in checkup.findings)
-    verdict = f"Faults: {counts[Status.FAULT]}. Warnings: {counts[Status.WARNING]}."
+    verdict = f"Faults: {counts[CheckStatus.FAULT]}. Warnings: {counts[CheckStatus.WARNING]}."
     if not checkup.listened_s:
         return f"{verdict} The sound card and the ports were not tried."
-    return f"{verdict} Cannot tell: {counts[Status.CANNOT_TELL]}."
+    return f"{verdict} Cannot tell: {counts[CheckStatus.CANNOT_TELL]}."

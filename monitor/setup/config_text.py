@@ -4,10 +4,8 @@ import re
 
 import tomli_w
 
-from monitor.config import Config
-from monitor.config.audio import DeckTap, MasterTap
-from monitor.config.control import MidiPort, Role
-from monitor.taps import Tap
+from monitor.model.config import Config, DeckTap, MasterTap, MidiPort, Role
+from monitor.model.taps import Tap
 
 COMMENT_COLUMN = 27
 MAX_CHANNEL = 256

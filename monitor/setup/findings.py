@@ -1,13 +1,21 @@
-"""What `setwatch check` has to say."""
+"""What `setwatch check` has to say, and which metrics a config supports."""
 
+from collections.abc import Mapping
 from enum import auto
 
-from monitor.metric import Evidence
-from monitor.schema import Choice, Record
-from monitor.taps import Tap
+from monitor.model.config import Config, ControlRole, Limiter, MidiPort, OscPort, Role
+from monitor.model.metric import Evidence
+from monitor.model.mix import MixMetric
+from monitor.model.ownership import ControlMap
+from monitor.model.schema import Choice, Record
+from monitor.model.taps import Tap
+from monitor.ownership.ports import ControlPort
+from monitor.transitions.summary import DEFINITIONS
+
+# What `setwatch check` has to say.
 
 
-class Status(Choice):
+class CheckStatus(Choice):
     OK = auto()
     NOTE = auto()
     CANNOT_TELL = auto()
@@ -33,7 +41,7 @@ class Topic(Choice):
 
 
 class Finding(Record, frozen=True):
-    status: Status
+    status: CheckStatus
     topic: Topic
     subject: str | None
     """The tap, port or receiver."""
@@ -62,3 +70,61 @@ class Checkup(Record, frozen=True, kw_only=True):
     taps: dict[Tap, TapLevels]
     findings: list[Finding]
     metrics: dict[str, Support]
+
+
+# Which of the ten metrics a config supports, before the AI declares anything.
+
+DECLARE = "Declared by `track` and `transport` events, or by Mixxx's telemetry mapping."
+
+
+def can_speak_for(role: ControlRole, port: MidiPort | OscPort, controls: ControlMap) -> bool:
+    control_port = ControlPort(port)
+    control_port.use(controls)
+    return role in control_port.speaks_for
+
+
+def supported_metrics(config: Config, mappings: Mapping[str, ControlMap]) -> dict[str, Support]:
+    taps = config.taps
+    unlimited = taps.master and taps.master.limiter is Limiter.PRE
+    limiter = 'A limiter hides overloads: tap the master before it, and set limiter = "pre".'
+    return {
+        "human_takeover": _takeover(config, mappings),
+        "silence": Support(Evidence.MEASURED),
+        "clipping": Support(Evidence.MEASURED, None if unlimited else limiter),
+    } | {name.value: _mix(name, config) for name in MixMetric}
+
+
+def _mix(name: MixMetric, config: Config) -> Support:
+    decks = len(config.taps.decks)
+    telemetry = any(port.role is Role.TELEMETRY for port in config.midi)
+    from_tracks = Support(Evidence.DECLARED) if telemetry else Support(Evidence.ESTIMATED, DECLARE)
+    match name:
+        case MixMetric.TEMPO_CHANGE if decks or telemetry:
+            return from_tracks
+        case MixMetric.BEAT_ERROR | MixMetric.HARMONIC_COMPATIBILITY if decks >= 2:
+            return from_tracks
+        case MixMetric.ENERGY_CONTINUITY if decks >= 2:
+            return Support(Evidence.MEASURED)
+        case MixMetric.BASS_OVERLAP | MixMetric.TRANSITION_DURATION if decks >= 2:
+            if config.taps.pre_fader:
+                return Support(Evidence.ESTIMATED, "Measured with the decks tapped post-fader.")
+            return Support(Evidence.MEASURED)
+    return Support(Evidence.UNAVAILABLE, DEFINITIONS[name].needs)
+
+
+def _takeover(config: Config, mappings: Mapping[str, ControlMap]) -> Support:
+    def heard(role: ControlRole) -> bool:
+        return any(
+            can_speak_for(role, port, mappings.get(port.port, ControlMap()))
+            for port in config.ports
+        )
+
+    if not heard(ControlRole.HUMAN):
+        if config.ownership.self_reported:
+            return Support(Evidence.DECLARED, 'Measured with a port that has role = "human".')
+        needs = 'Needs a port with role = "human", or `owner` events and self_reported = true.'
+        return Support(Evidence.UNAVAILABLE, needs)
+    if heard(ControlRole.AI) or any(port.role is Role.TELEMETRY for port in config.midi):
+        return Support(Evidence.MEASURED)
+    needs = 'With no port that has role = "ai", only `owner` or `autopilot` events give the AI '
+    return Support(Evidence.MEASURED, needs + "the set, or give it back after a takeover.")

@@ -7,16 +7,13 @@ import numpy as np
 from msgspec.structs import replace
 
 from monitor.alerts.audio import AudioAlerts
-from monitor.alerts.facts import Alert, AlertKind
-from monitor.alerts.table import ALERTS, describe
-from monitor.config import Config
-from monitor.config.alerts import DeadChannel
-from monitor.dsp.levels import to_db, to_lufs
-from monitor.dsp.meter import Meter
-from monitor.setup.findings import Finding, Status, TapLevels, Topic
-from monitor.setup.likeness import Series
-from monitor.setup.noise import STEADY_DB, is_tone, noise_floor, power_spectra
-from monitor.taps import FLOOR_DB, Block, Layout, Readings, Tap
+from monitor.meter.meter import Meter
+from monitor.model.alerts import ALERTS, Alert, AlertKind, describe
+from monitor.model.config import Config, DeadChannelConfig
+from monitor.model.levels import to_db, to_lufs
+from monitor.model.taps import FLOOR_DB, Block, Layout, Readings, Tap
+from monitor.setup.findings import CheckStatus, Finding, TapLevels, Topic
+from monitor.setup.likeness import STEADY_DB, Series, is_tone, noise_floor, power_spectra
 
 MAX_NOISE_LUFS = -20.0
 MARGIN_DB = 3
@@ -24,10 +21,10 @@ DEAD_SHARE = 0.8
 """Of the time listened, in place of the dead channel alert's longer hold."""
 
 ALERT_FINDINGS = {
-    AlertKind.CLIPPING: (Status.FAULT, Topic.OVERLOAD),
-    AlertKind.FLAT_TOPS: (Status.NOTE, Topic.OVERLOAD),
-    AlertKind.DEAD_CHANNEL: (Status.FAULT, Topic.DEAD_CHANNEL),
-    AlertKind.AUDIO_LOST: (Status.FAULT, Topic.DEVICE),
+    AlertKind.CLIPPING: (CheckStatus.FAULT, Topic.OVERLOAD),
+    AlertKind.FLAT_TOPS: (CheckStatus.NOTE, Topic.OVERLOAD),
+    AlertKind.DEAD_CHANNEL: (CheckStatus.FAULT, Topic.DEAD_CHANNEL),
+    AlertKind.AUDIO_LOST: (CheckStatus.FAULT, Topic.DEVICE),
 }
 
 
@@ -38,7 +35,7 @@ def judge_levels(
     meter = Meter(layout, config)
     metered = meter.feed(audio)
     hold_s = max(1.0, DEAD_SHARE * len(audio) / layout.rate)
-    alerts = AudioAlerts(layout, replace(config, dead_channel=DeadChannel(hold_s)))
+    alerts = AudioAlerts(layout, replace(config, dead_channel=DeadChannelConfig(hold_s)))
     raised = {fact.subject: fact for fact in alerts.hear(metered) if isinstance(fact, Alert)}
     wired = config.taps.wired
     spectra = {
@@ -92,7 +89,7 @@ def _judge_master(master: TapLevels, threshold: float) -> Iterator[Finding]:
     if master.peak_dbfs == FLOOR_DB:
         advice += " If it stays exactly zero, check the routing, and on macOS the microphone"
         advice += " permission."
-    yield Finding(Status.CANNOT_TELL, Topic.LEVEL, Tap.MASTER, text, advice)
+    yield Finding(CheckStatus.CANNOT_TELL, Topic.LEVEL, Tap.MASTER, text, advice)
 
 
 def _judge_deck_floors(levels: dict[Tap, TapLevels], config: Config) -> Iterator[Finding]:
@@ -107,7 +104,7 @@ def _judge_deck_floors(levels: dict[Tap, TapLevels], config: Config) -> Iterator
                 "which a deck counts as audible, so its transitions would never end."
             )
             advice = "Find the hum or hiss, or raise `audible_lufs` in [mix]."
-            yield Finding(Status.WARNING, Topic.NOISE_FLOOR, deck, text, advice)
+            yield Finding(CheckStatus.WARNING, Topic.NOISE_FLOOR, deck, text, advice)
 
 
 def _always_at_rest(levels: TapLevels) -> bool:
@@ -116,28 +113,28 @@ def _always_at_rest(levels: TapLevels) -> bool:
 
 
 def _judge_floor(master: TapLevels, threshold: float, tone: bool) -> Finding:
-    def finding(status: Status, text: str, advice: str | None = None) -> Finding:
+    def finding(status: CheckStatus, text: str, advice: str | None = None) -> Finding:
         return Finding(status, Topic.NOISE_FLOOR, Tap.MASTER, text, advice)
 
     floor = master.noise_floor_lufs
     if floor is None:
         text = "Whether the master's noise would mask a silence: it was never at rest."
-        return finding(Status.CANNOT_TELL, text, "Stop every deck, and check again.")
+        return finding(CheckStatus.CANNOT_TELL, text, "Stop every deck, and check again.")
     limit = f"the silence threshold of {threshold:g} LUFS"
     if floor < threshold - MARGIN_DB:
-        return finding(Status.OK, f"At rest, the master is safely under {limit}.")
+        return finding(CheckStatus.OK, f"At rest, the master is safely under {limit}.")
     advice = "Find the hum or hiss"
     if floor < MAX_NOISE_LUFS:
         advice += f", or set below_lufs = {math.ceil(floor) + 2 * MARGIN_DB} in [silence]"
     noise = f"The master's noise floor of {floor:.1f} LUFS"
     if floor < threshold:
         text = f"{noise} is barely under {limit}, so the silence alert may fail to fire."
-        return finding(Status.WARNING, text, f"{advice}.")
+        return finding(CheckStatus.WARNING, text, f"{advice}.")
     if tone or floor >= MAX_NOISE_LUFS or not _always_at_rest(master):
         text = (
             f"The master held steady at {floor:.1f} LUFS. If nothing was playing then, that is "
             f"its noise floor: it is over {limit}, so the silence alert would never fire."
         )
-        return finding(Status.WARNING, text, "Stop every deck, and check again.")
+        return finding(CheckStatus.WARNING, text, "Stop every deck, and check again.")
     text = f"{noise} is over {limit}, so the silence alert would never fire."
-    return finding(Status.FAULT, text, f"{advice}.")
+    return finding(CheckStatus.FAULT, text, f"{advice}.")

@@ -1,23 +1,82 @@
 """Whether the control ports are there, and whether a takeover on them could be trusted."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import pairwise
 
 from msgspec.structs import replace
 
-from monitor.config import Config
-from monitor.config.control import ControlRole, MidiPort, Role
-from monitor.control.booth import Control
-from monitor.control.controls import ControlMap
-from monitor.control.facts import Touch
-from monitor.control.learn import measure_chatter
-from monitor.events import Midi, Owner, Port
-from monitor.setup.findings import Finding, Status, Topic
-from monitor.setup.support import can_speak_for
-from monitor.setup.travel import was_swept
+from monitor.model.config import Config, ControlRole, MidiPort, Role
+from monitor.model.events import Midi, Owner, Port
+from monitor.model.midi import BEND, CC, FINE_OFFSET, Address, decode, kind_of
+from monitor.model.ownership import ControlMap, Touch
+from monitor.ownership.control import Control
+from monitor.ownership.controls import JITTER_STEPS
+from monitor.setup.findings import CheckStatus, Finding, Topic, can_speak_for
+from monitor.setup.learn import MAX_JITTER, measure_chatter
+
+# Tells a fader that travels from one that only wobbles.
+
+MIN_SWEEP_STEPS = 4
+MAX_JUMP = 48
+
+
+def was_swept(messages: Iterable[Midi]) -> bool:
+    """Whether some control went a long way in one direction, as under a hand."""
+    return any(_longest_run(values) > MAX_JITTER for values in _positions(messages))
+
+
+def is_restless(messages: Iterable[Midi]) -> bool:
+    """Whether some control jumped about or crept along, which no pot does by itself."""
+    return any(
+        max(values) - min(values) > MAX_JITTER
+        or (values in (sorted(values), sorted(values)[::-1]) and len({*values}) > JITTER_STEPS)
+        for values in _positions(messages)
+    )
+
+
+def _positions(messages: Iterable[Midi]) -> list[list[int]]:
+    """Each continuous control's values, in steps of 127."""
+    positions: dict[Address, list[int]] = defaultdict(list)
+    for message in messages:
+        for address, value in decode(message.data)[0]:
+            if kind_of(address) in (CC, BEND):
+                positions[address].append(value >> 7 if kind_of(address) == BEND else value)
+    return [
+        values
+        for address, values in positions.items()
+        if not (_may_be_low_byte(address) and _rests(positions.get(address - FINE_OFFSET)))
+    ]
+
+
+def _may_be_low_byte(address: Address) -> bool:
+    return kind_of(address) == CC and FINE_OFFSET <= address & 0xFF < 2 * FINE_OFFSET
+
+
+def _rests(high_bytes: list[int] | None) -> bool:
+    return high_bytes is not None and max(high_bytes) - min(high_bytes) <= MAX_JITTER
+
+
+def _longest_run(values: list[int]) -> int:
+    """The furthest that it went by small steps without turning back."""
+    longest, run = 0, [0]
+    for step in (after - before for before, after in pairwise(values) if after != before):
+        if abs(step) > MAX_JUMP:
+            run = [0]
+        elif step * run[-1] > 0:
+            run.append(step)
+        else:
+            run = [step]
+        if len(run) >= MIN_SWEEP_STEPS:
+            longest = max(longest, abs(sum(run)))
+    return longest
+
+
+# Whether the control ports are there, and whether a takeover on them could be trusted.
 
 MAX_NAMED = 4
 UNSEEN = Finding(
-    Status.NOTE,
+    CheckStatus.NOTE,
     Topic.UNSEEN,
     None,
     "HID controllers, the mouse and the keyboard are invisible to a MIDI tap: a takeover made "
@@ -29,14 +88,14 @@ def judge_mappings(config: Config, mappings: Mapping[str, ControlMap]) -> Iterat
     for port in config.midi:
         if port.port in mappings and (count := len(mappings[port.port].controls)):
             text = f'The mapping of "{port.port}" knows {count} controls.'
-            yield Finding(Status.OK, Topic.MAPPING, port.port, text)
+            yield Finding(CheckStatus.OK, Topic.MAPPING, port.port, text)
         elif port.role is Role.HUMAN:
             text = (
                 f'"{port.port}" has no mapping{" with controls" * bool(port.mapping)}, so '
                 "cueing in the headphones or browsing on it would count as a takeover."
             )
             advice = "Set `mapping` to its Mixxx .midi.xml, or to a profile from `setwatch learn`."
-            yield Finding(Status.WARNING, Topic.MAPPING, port.port, text, advice)
+            yield Finding(CheckStatus.WARNING, Topic.MAPPING, port.port, text, advice)
 
 
 def judge_ports(
@@ -81,25 +140,25 @@ def _judge_presence(port: MidiPort, states: list[Port], messages: int) -> Findin
         reason = states[-1].reason if states else None
         text = f'The {port.role} port "{name}" is missing: {reason or "it did not answer"}.'
         advice = "Plug it in, or start its program. `setwatch devices` lists the names."
-        return Finding(Status.FAULT, Topic.PORT, name, text, advice)
+        return Finding(CheckStatus.FAULT, Topic.PORT, name, text, advice)
     if port.role is Role.TELEMETRY and not messages:
         text = f'The telemetry port "{name}" is connected, but reported nothing.'
         advice = 'Load the mapping "setwatch telemetry" on it in Mixxx.'
-        return Finding(Status.WARNING, Topic.PORT, name, text, advice)
+        return Finding(CheckStatus.WARNING, Topic.PORT, name, text, advice)
     text = f'The {port.role} port "{name}" is connected; messages heard: {messages}.'
-    return Finding(Status.OK, Topic.PORT, name, text)
+    return Finding(CheckStatus.OK, Topic.PORT, name, text)
 
 
 def _judge_chatter(
     name: str, messages: list[Midi], seconds: float, controls: ControlMap, touched: list[str]
 ) -> Finding:
-    def finding(status: Status, text: str, advice: str | None = None) -> Finding:
+    def finding(status: CheckStatus, text: str, advice: str | None = None) -> Finding:
         return Finding(status, Topic.CHATTER, name, text, advice)
 
     if touched and was_swept(messages):
         text = f'Whether "{name}" chatters: something on it was moved ({_few(touched)}).'
         advice = "Check again, hands off. If nobody touched it, this would count as a takeover."
-        return finding(Status.CANNOT_TELL, text, advice)
+        return finding(CheckStatus.CANNOT_TELL, text, advice)
     chatter = [
         f"{one.control} at {one.per_s:g} a second over {one.spread} steps"
         for one in measure_chatter(messages, seconds, controls)
@@ -110,11 +169,11 @@ def _judge_chatter(
             f"Heard: {_few(chatter or touched)}."
         )
         advice = "If nobody touched it, run `setwatch learn`: its profile allows for chatter."
-        return finding(Status.FAULT, text, advice)
+        return finding(CheckStatus.FAULT, text, advice)
     if chatter:
         text = f'Idle chatter on "{name}" would not count as a takeover: {_few(chatter)}.'
-        return finding(Status.OK, text)
-    return finding(Status.OK, f'"{name}" has no idle chatter.')
+        return finding(CheckStatus.OK, text)
+    return finding(CheckStatus.OK, f'"{name}" has no idle chatter.')
 
 
 def _few(items: list[str]) -> str:

@@ -5,11 +5,11 @@ from itertools import combinations
 
 import numpy as np
 
-from monitor.config.audio import Taps
-from monitor.mix.heard.aligner import MAX_LAG_S, MAX_LEAD_S
-from monitor.setup.findings import Finding, Status, Topic
+from monitor.decks.aligner import MAX_LAG_S, MAX_LEAD_S
+from monitor.model.config import Taps
+from monitor.model.taps import Block, Layout, Tap
+from monitor.setup.findings import CheckStatus, Finding, Topic
 from monitor.setup.likeness import Flags, Likeness, Series
-from monitor.taps import Block, Layout, Tap
 
 MASTER = Tap.MASTER
 MIN_S = 2.0
@@ -36,15 +36,15 @@ def judge_routing(audio: Block, layout: Layout, taps: Taps) -> list[Finding]:
         return []
     if len(audio) < MIN_S * layout.rate:
         text = f"Under {MIN_S:g} s of audio is too little to compare the decks with the master."
-        return [Finding(Status.CANNOT_TELL, Topic.SWAP, None, text, "Give more --seconds.")]
+        return [Finding(CheckStatus.CANNOT_TELL, Topic.SWAP, None, text, "Give more --seconds.")]
     likeness = Likeness(audio, layout)
     swap = _judge_swap(likeness, taps)
-    if swap.status is Status.FAULT:
+    if swap.status is CheckStatus.FAULT:
         return [swap]
     if len(taps.decks) > 1 and _only_master_plays(likeness, taps):
         text = "The master played while every deck's tap was silent."
         advice = "Unless that was an untapped source, check the decks' `channels` and routing."
-        return [Finding(Status.WARNING, Topic.LEVEL, None, text, advice)]
+        return [Finding(CheckStatus.WARNING, Topic.LEVEL, None, text, advice)]
     faders = [_judge_fader(likeness, deck, taps) for deck in taps.decks]
     return [swap, *faders, *_judge_latency(likeness, taps)]
 
@@ -75,13 +75,13 @@ def _judge_swap(likeness: Likeness, taps: Taps) -> Finding:
     for one, other in combinations(heard, 2):
         if not _enough(likeness.shared(one, other)):
             text = f"The master carries both {one} and {other}, so it is not swapped with a deck."
-            return Finding(Status.OK, Topic.SWAP, MASTER, text)
+            return Finding(CheckStatus.OK, Topic.SWAP, MASTER, text)
     why = "no deck was heard in it"
     if heard:
         why = f"only {heard[0]} was heard in it" if len(heard) == 1 else "the decks sound alike"
     text = f"Whether the master is swapped with a deck: {why}."
     advice = TO_TELL_SWAP if pairs else "Play only an untapped deck: its tap should stay silent."
-    return Finding(Status.CANNOT_TELL, Topic.SWAP, MASTER, text, advice)
+    return Finding(CheckStatus.CANNOT_TELL, Topic.SWAP, MASTER, text, advice)
 
 
 def _swapped(likeness: Likeness, pair: tuple[Tap, Tap]) -> Finding:
@@ -90,40 +90,44 @@ def _swapped(likeness: Likeness, pair: tuple[Tap, Tap]) -> Finding:
         mix, other = pair if mixes[0] is pair[0] else pair[::-1]
         text = f"{mix} and the master are swapped: {mix} carries {other}, and the master does not."
         advice = f"Exchange the `channels` of [taps.master] and [taps.{mix}]."
-        return Finding(Status.FAULT, Topic.SWAP, mix, text, advice)
+        return Finding(CheckStatus.FAULT, Topic.SWAP, mix, text, advice)
     text = (
         f"{pair[0]} and {pair[1]} carry the same music, and the master does not: one of them "
         "is probably swapped with the master."
     )
-    return Finding(Status.FAULT, Topic.SWAP, None, text, TO_TELL_SWAP)
+    return Finding(CheckStatus.FAULT, Topic.SWAP, None, text, TO_TELL_SWAP)
 
 
 def _judge_fader(likeness: Likeness, deck: Tap, taps: Taps) -> Finding:
-    def finding(status: Status, text: str, advice: str | None = None) -> Finding:
+    def finding(status: CheckStatus, text: str, advice: str | None = None) -> Finding:
         return Finding(status, Topic.FADER, deck, text, advice)
 
     said_pre = deck in taps.pre_fader
     in_master = _enough(likeness.shared(MASTER, deck))
     if sign := _sign_of_pre(likeness, deck, taps):
         if said_pre:
-            return finding(Status.OK, f"{deck} is before its fader, as the config says: {sign}.")
+            return finding(
+                CheckStatus.OK, f"{deck} is before its fader, as the config says: {sign}."
+            )
         advice = f'Set fader = "pre" in [taps.{deck}], or tap it after the fader and crossfader.'
         if not any(_enough(likeness.shared(MASTER, other)) for other in taps.decks):
             advice += " If its fader was up, check the master's volume, and which tap is which."
         text = f'{deck} seems wired before its fader, though the config says "post": {sign}.'
-        return finding(Status.FAULT, text, advice)
+        return finding(CheckStatus.FAULT, text, advice)
     if in_master and _fades(likeness.level_db[deck]):
         if not said_pre:
-            return finding(Status.OK, f"{deck} faded on its tap as in the master, so it is post.")
+            return finding(
+                CheckStatus.OK, f"{deck} faded on its tap as in the master, so it is post."
+            )
         text = (
             f'{deck} seems wired after its fader, though the config says "pre": it faded on its '
             "tap just as in the master."
         )
         advice = f'Unless the track itself faded just then, set fader = "post" in [taps.{deck}].'
-        return finding(Status.WARNING, text, advice)
+        return finding(CheckStatus.WARNING, text, advice)
     why = "its fader was not heard to act" if in_master else "it was not heard in the master"
     text = f"Whether {deck} is before or after its fader: {why}."
-    return finding(Status.CANNOT_TELL, text, TO_TELL_FADER)
+    return finding(CheckStatus.CANNOT_TELL, text, TO_TELL_FADER)
 
 
 def _sign_of_pre(likeness: Likeness, deck: Tap, taps: Taps) -> str | None:
@@ -177,4 +181,4 @@ def _judge_latency(likeness: Likeness, taps: Taps) -> Iterator[Finding]:
                 f"Tap the master at most {MAX_LAG_S * 1000:.0f} ms behind the decks and "
                 f"{MAX_LEAD_S * 1000:.0f} ms ahead, or tap the decks after their faders."
             )
-            yield Finding(Status.WARNING, Topic.LATENCY, deck, text, advice)
+            yield Finding(CheckStatus.WARNING, Topic.LATENCY, deck, text, advice)

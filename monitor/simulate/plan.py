@@ -8,13 +8,35 @@ from bisect import bisect_right
 from dataclasses import dataclass
 from itertools import accumulate
 from random import Random
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
+from msgspec import Meta
 
-from monitor.simulate.scenario import Scenario
+from monitor.model.config import MAX_RATE, MIN_RATE
+from monitor.model.schema import Name, Record
+from monitor.model.taps import Tap
 from monitor.simulate.synth import Loop, compose
-from monitor.taps import Tap
+
+# What can be chosen about a simulated set.
+
+
+class Scenario(Record, frozen=True):
+    seed: int = 0
+    """Fixes the tracks and the timing."""
+    rate: Annotated[int, Meta(ge=MIN_RATE, le=MAX_RATE)] = 48_000
+    decks: Annotated[int, Meta(ge=2, le=4)] = 2
+    beat_error_ms: Annotated[float, Meta(ge=0, le=200)] = 4.0
+    """The AI's typical beat error. Each transition differs from it by a millisecond or so."""
+    system: Name = "simulated"
+    """Seeds those differences, so that two equally good systems differ by noise alone."""
+    declared: bool = True
+    """The AI sends heartbeats and its track, transport and transition events."""
+    incidents: bool = True
+    """There are takeovers, overloads and silences."""
+
+
+# The running order of an endless set. Any part can be worked out without the parts before it.
 
 DECKS = (Tap.DECK1, Tap.DECK2, Tap.DECK3, Tap.DECK4)
 TRACKS_PER_TEMPO = 3

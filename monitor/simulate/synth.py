@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import NDArray
 
-from monitor.mix.keys import Key
+from monitor.decks.keys import Key
 
 Samples = NDArray[np.float32]
 

@@ -7,12 +7,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from monitor.alerts.facts import Alert, AlertKind
-from monitor.config import Config
-from monitor.control.facts import Cause, OwnerChange
-from monitor.facts import Fact
+from monitor.model.alerts import Alert, AlertKind
+from monitor.model.config import Config
+from monitor.model.facts import Fact
+from monitor.model.ownership import Cause, OwnerChange
+from monitor.model.taps import Block, Layout, Tap, with_master
 from monitor.store.format import CLIPS, Clip
-from monitor.taps import Block, Layout, Tap, with_master
 
 BEFORE_S = AFTER_S = 10
 # An incident is known this long after it began, at most: a hold, or a slow gesture.
@@ -22,7 +22,7 @@ SAME_CLIP_S = 1.0
 
 
 @dataclass(frozen=True)
-class Cut:
+class PendingClip:
     """A clip whose audio is in hand. Assembling it is left to whoever writes it."""
 
     clip: Clip
@@ -48,12 +48,12 @@ class Cut:
         return audio
 
 
-def held_bytes(cuts: Iterable[Cut]) -> int:
+def held_bytes(cuts: Iterable[PendingClip]) -> int:
     """The memory behind these cuts. Those that overlap share their blocks."""
     return sum({frame: block.nbytes for cut in cuts for frame, block in cut.blocks}.values())
 
 
-class Clipper:
+class ClipBuffer:
     def __init__(self, config: Config, layout: Layout) -> None:
         self._layout = layout
         self._history: deque[tuple[int, Block]] = deque()
@@ -79,7 +79,7 @@ class Clipper:
                 case OwnerChange(cause=Cause.TAKEOVER):
                     self._note(fact.t, fact.cause.value, Tap.MASTER)
 
-    def cuts(self, frame: int, *, last: bool = False) -> Iterator[Cut]:
+    def cuts(self, frame: int, *, last: bool = False) -> Iterator[PendingClip]:
         """The clips that are complete at `frame`, or all that are left at the run's end."""
         rate = self._layout.rate
         for incident in [i for i in self._incidents if last or (i[0] + AFTER_S) * rate <= frame]:
@@ -95,7 +95,7 @@ class Clipper:
                 self._count += 1
                 file = f"{CLIPS}/{self._count:04d}-{name}-{tap}.wav"
                 clip = Clip(file, name, at_s, tap, first / rate, end / rate)
-                yield Cut(clip, self._layout, first, end - first, blocks)
+                yield PendingClip(clip, self._layout, first, end - first, blocks)
 
     def _note(self, at_s: float, name: str, tap: Tap) -> None:
         if abs(at_s - self._latest_s.get((name, tap), -math.inf)) >= SAME_CLIP_S:

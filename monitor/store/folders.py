@@ -10,7 +10,7 @@ from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
-from monitor.errors import InputError
+from monitor.model.errors import InputError
 from monitor.store.format import JOURNAL, LOCK
 
 ID_TIME = "%Y%m%d-%H%M%S"

@@ -5,9 +5,9 @@ from typing import Any
 
 from msgspec import field
 
-from monitor.config import Config
-from monitor.schema import Choice, Record
-from monitor.taps import Tap
+from monitor.model.config import Config
+from monitor.model.schema import Choice, Record
+from monitor.model.taps import Tap
 
 FORMAT_VERSION = 1
 APPLICATION_ID = int.from_bytes(b"SETW")

@@ -1,4 +1,4 @@
-"""Reads a stored run, whether it is finished, running or was killed."""
+"""Reads a stored run, whether it is finished, running or was killed, and keeps its notes."""
 
 import os
 import sqlite3
@@ -12,24 +12,29 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from monitor.errors import InputError
-from monitor.events import Transport
-from monitor.facts import Fact
-from monitor.inputs import Gap, Input, Reload, Start
-from monitor.schema import Choice
+from monitor.model.documents import append_json
+from monitor.model.errors import InputError
+from monitor.model.events import Transport
+from monitor.model.facts import Fact
+from monitor.model.inputs import Gap, Input, Reload, Start
+from monitor.model.ownership import Note
+from monitor.model.schema import Choice, Record
+from monitor.model.taps import READING, Readings
 from monitor.store.folders import is_locked
 from monitor.store.format import (
     APPLICATION_ID,
     FORMAT_VERSION,
     JOURNAL,
     LOCK,
+    NOTES,
     Anchor,
     Clip,
     Ending,
     Header,
     Progress,
 )
-from monitor.taps import READING, Readings
+
+# Reads a stored run, whether it is finished, running or was killed.
 
 CHUNK_READINGS = 6000
 RECOPY = "if this is a copy, copy the run's whole folder again"
@@ -37,7 +42,7 @@ RECOPY = "if this is a copy, copy the run's whole folder again"
 _decoder = cache(msgspec.json.Decoder)
 
 
-class Status(Choice):
+class RunStatus(Choice):
     RUNNING = auto()
     FINISHED = auto()
     FAILED = auto()
@@ -70,9 +75,9 @@ class Run:
         self.config = self.header.config
         self.layout = self.config.taps.layout(self.header.sample_rate)
         if self.ending:
-            self.status = Status.FAILED if self.ending.failure else Status.FINISHED
+            self.status = RunStatus.FAILED if self.ending.failure else RunStatus.FINISHED
         else:
-            self.status = Status.RUNNING if running else Status.KILLED
+            self.status = RunStatus.RUNNING if running else RunStatus.KILLED
 
     def __enter__(self) -> Self:
         return self
@@ -178,3 +183,25 @@ def _with_hashes(header: Header, hashes: dict[str, str]) -> Header:
         for file in header.origin.files
     )
     return replace(header, origin=replace(header.origin, files=files))
+
+
+# An operator's notes on takeovers. They have their own file, as the journal has one writer.
+
+
+class _Line(Record, frozen=True):
+    format: int
+    note: Note
+
+
+def add_note(folder: Path, note: Note) -> None:
+    append_json(folder / NOTES, _Line(FORMAT_VERSION, note))
+
+
+def read_notes(folder: Path) -> list[Note]:
+    path = folder / NOTES
+    if not path.exists():
+        return []
+    try:
+        return [line.note for line in msgspec.json.Decoder(_Line).decode_lines(path.read_bytes())]
+    except msgspec.DecodeError as error:
+        raise InputError(f"{path} is damaged: {error}; mend or remove that line") from error

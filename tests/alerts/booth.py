@@ -3,14 +3,14 @@
 import numpy as np
 
 from monitor.alerts.audio import AudioAlerts
-from monitor.alerts.facts import Alert
 from monitor.alerts.summary import clipping_metric, silence_metric
-from monitor.config import Config
-from monitor.dsp.digest import Digest
-from monitor.dsp.meter import Meter
-from monitor.events import PlannedSilence
-from monitor.taps import Layout, Tap
-from tests.dsp.signals import RATE, layout_of
+from monitor.meter.meter import Meter
+from monitor.meter.summary import Digest
+from monitor.model.alerts import Alert
+from monitor.model.config import Config
+from monitor.model.events import PlannedSilence
+from monitor.model.taps import Layout, Tap
+from tests.meter.signals import RATE, layout_of
 
 STEREO = Layout(RATE, {Tap.MASTER: (0, 1)})
 

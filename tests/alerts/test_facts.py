@@ -10,17 +10,22 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from monitor.alerts.facts import Alert, AlertFact, AlertKind
-from monitor.alerts.table import ALERTS, describe
-from monitor.config import Config
-from monitor.config.alerts import DeadChannel, Silence
-from monitor.config.audio import DeckTap, Fader, Limiter, Taps
-from monitor.taps import Tap
+from monitor.model.alerts import ALERTS, Alert, AlertFact, AlertKind, describe
+from monitor.model.config import (
+    Config,
+    DeadChannelConfig,
+    DeckTap,
+    FaderPoint,
+    Limiter,
+    SilenceConfig,
+    Taps,
+)
+from monitor.model.taps import Tap
 from tests import needs
 from tests.alerts.booth import Booth
-from tests.dsp.signals import layout_of, noise
+from tests.meter.signals import layout_of, noise
 
-QUICK = Config(silence=Silence(hold_s=0.5), dead_channel=DeadChannel(hold_s=1))
+QUICK = Config(silence=SilenceConfig(hold_s=0.5), dead_channel=DeadChannelConfig(hold_s=1))
 FAULTS = {
     "none": lambda audio: audio,
     "silence": lambda audio: audio * 0,
@@ -75,7 +80,7 @@ def test_facts_come_in_order_and_each_alert_is_raised_before_it_clears(scene):
 
 
 def test_the_clipping_metric_says_where_each_tap_sits():
-    config = Config(taps=Taps(deck1=DeckTap((1, 2), Fader.POST, Limiter.PRE)))
+    config = Config(taps=Taps(deck1=DeckTap((1, 2), FaderPoint.POST, Limiter.PRE)))
     booth = Booth(config.taps.layout(48000), config).play(noise(-20, 1, channels=4))
     value = booth.clipping.value
     assert (value["fraction"], value["sum_of_decks"]) == (0, True)
@@ -101,5 +106,5 @@ def test_an_alert_is_described_with_its_place_and_its_recovery_with_its_duration
 
 
 def test_results_need_no_numba():
-    code = "import sys, monitor.alerts.summary, monitor.alerts.table; exit('numba' in sys.modules)"
+    code = "import sys, monitor.alerts.summary, monitor.model.alerts; exit('numba' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

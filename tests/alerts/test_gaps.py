@@ -4,10 +4,10 @@ import msgspec
 import numpy as np
 import pytest
 
-from monitor.alerts.facts import AudioCarry
-from monitor.taps import Layout, Tap
+from monitor.model.alerts import AudioCarry
+from monitor.model.taps import Layout, Tap
 from tests.alerts.booth import Booth, heard
-from tests.dsp.signals import noise, tone, zeros
+from tests.meter.signals import noise, tone, zeros
 
 SOUND = tone(-20, 1)
 

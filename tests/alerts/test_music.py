@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 import soundfile
 
-from monitor.dsp.levels import to_lufs_array
+from monitor.model.levels import to_lufs_array
 from tests import needs
 from tests.alerts.booth import heard
-from tests.dsp.signals import in_bits, music, noise, peaking_at, tone, zeros
+from tests.meter.signals import in_bits, music, noise, peaking_at, tone, zeros
 
 EXCERPTS = [
     ("lmms_Momo64-esp", 60, 26, 48000),

@@ -4,10 +4,9 @@ import numpy as np
 import pytest
 from scipy import ndimage, signal
 
-from monitor.config import Config
-from monitor.config.alerts import Clipping
+from monitor.model.config import ClippingConfig, Config
 from tests.alerts.booth import Booth, heard
-from tests.dsp.signals import RATE, in_bits, music, noise, peaking_at, stereo, tone, zeros
+from tests.meter.signals import RATE, in_bits, music, noise, peaking_at, stereo, tone, zeros
 
 PHASE = 2 * np.pi * np.arange(3 * RATE) / RATE
 
@@ -95,7 +94,7 @@ def test_overloads_close_together_are_one_alert_and_far_apart_two():
 
 
 def test_a_lower_ceiling_makes_lower_peaks_an_overload():
-    config = Config(clipping=Clipping(ceiling_dbfs=-6))
+    config = Config(clipping=ClippingConfig(ceiling_dbfs=-6))
     assert heard(tone(-5, 1), config=config).kinds == ["clipping"]
     assert heard(tone(-6.1, 1), config=config).kinds == []
 
@@ -123,7 +122,9 @@ def test_flat_tops_begin_where_an_overload_is_turned_down():
 
 def test_a_ceiling_of_0_dbfs_catches_the_positive_rail_of_16_bits():
     audio = in_bits(16, tone(6, 1, 100).clip(min=-0.5))
-    assert heard(audio, config=Config(clipping=Clipping(ceiling_dbfs=0))).kinds == ["clipping"]
+    assert heard(audio, config=Config(clipping=ClippingConfig(ceiling_dbfs=0))).kinds == [
+        "clipping"
+    ]
 
 
 LEFT_ONLY, RIGHT_ONLY = np.float32([1, 0]), np.float32([0, 1])

@@ -1,12 +1,11 @@
 import numpy as np
 import pytest
 
-from monitor.alerts.facts import Pause
-from monitor.alerts.state import MAX_WINDOWS
-from monitor.config import Config
-from monitor.config.alerts import Silence
+from monitor.alerts.episodes import MAX_WINDOWS
+from monitor.model.alerts import Pause
+from monitor.model.config import Config, SilenceConfig
 from tests.alerts.booth import Booth, heard
-from tests.dsp.signals import RATE, music, noise, tone, zeros
+from tests.meter.signals import RATE, music, noise, tone, zeros
 
 SOUND = tone(-20, 1)
 
@@ -100,7 +99,7 @@ def test_zeros_from_the_start_bring_the_hint_about_macos_and_hiss_does_not():
 
 def test_a_new_hold_applies_to_the_silence_under_way():
     booth = Booth().play(zeros(2))
-    booth.watch.configure(Config(silence=Silence(hold_s=5)))
+    booth.watch.configure(Config(silence=SilenceConfig(hold_s=5)))
     assert edges(booth.play(zeros(4))) == [(0, 5, None)]
 
 

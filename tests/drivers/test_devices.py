@@ -5,7 +5,7 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
-from monitor.cli.devices import devices
+from monitor.cli.setup import devices
 from tests.rig import Rig
 
 pytestmark = pytest.mark.live

@@ -4,15 +4,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from monitor.alerts.facts import Alert, AlertKind
-from monitor.config import Config
-from monitor.config.audio import DeckTap, Fader, Taps
-from monitor.engine.engine import Engine
-from monitor.events import Owner, OwnerDeclared, PlannedSilence
-from monitor.inputs import Gap, Start, StorageStatus
-from monitor.simulate.scenario import Scenario
+from monitor.engine import Engine
+from monitor.model.alerts import Alert, AlertKind
+from monitor.model.config import Config, DeckTap, FaderPoint, Taps
+from monitor.model.events import Owner, OwnerDeclared, PlannedSilence
+from monitor.model.inputs import Gap, Start, StorageStatus
+from monitor.model.taps import Tap
+from monitor.simulate.plan import Scenario
 from monitor.simulate.set import SimulatedSet
-from monitor.taps import Tap
 
 RATE = 22_050  # its 10 ms are not a whole number of frames
 SECONDS = 45
@@ -56,7 +55,7 @@ def test_block_size_changes_no_fact_and_no_reading(night, in_large_blocks, sizes
 
 
 def test_with_no_master_tap_the_sum_of_the_decks_stands_in():
-    taps = Taps(deck1=DeckTap((1, 2), Fader.POST), deck2=DeckTap((3,), Fader.POST))
+    taps = Taps(deck1=DeckTap((1, 2), FaderPoint.POST), deck2=DeckTap((3,), FaderPoint.POST))
     engine = Engine(Config(taps=taps), RATE)
     engine.apply(Start())
     tone = np.sin(np.arange(RATE, dtype=np.float32) * np.float32(np.pi / 20))

@@ -12,13 +12,13 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from monitor.config.load import with_labels
-from monitor.config.runs import Storage
-from monitor.evaluate import cache
-from monitor.evaluate.measures import MEASURES
 from monitor.experiment.comparison import compare
 from monitor.experiment.pairing import pair_runs
-from monitor.wiring.replay.files import replay_files
+from monitor.model.config import StorageConfig
+from monitor.model.config_file import with_labels
+from monitor.report import result as cache
+from monitor.report.measures import MEASURES
+from monitor.runtime.replay import replay_files
 from tests.daemon import SETWATCH
 from tests.sets import write_set
 
@@ -39,7 +39,7 @@ class Lab:
 
     def replay(self, files, system, seed, labels=None, **sections):
         audio, events, config = files
-        config = replace(config, **{"storage": Storage(dir=str(self.runs))} | sections)
+        config = replace(config, **{"storage": StorageConfig(dir=str(self.runs))} | sections)
         labels = {"system": system, "scenario": "blends", "seed": seed} | (labels or {})
         return replay_files(audio, with_labels(config, labels), events)
 

@@ -9,10 +9,11 @@ import structlog
 import tomli_w
 from msgspec.structs import replace
 
-from monitor.errors import InputError
-from monitor.evaluate import cache
-from monitor.experiment.pool import Crash, Pool
-from monitor.wiring.replay import batch, receipts
+from monitor.experiment.workers import Crash, Workers
+from monitor.model.errors import InputError
+from monitor.report import result
+from monitor.runtime import batch
+from monitor.runtime import batch as receipts
 from tests.daemon import SETWATCH, setwatch
 from tests.experiment.lab import Lab
 from tests.rig import wait_until
@@ -40,7 +41,7 @@ class Bench(Lab):
         self.manifest.write_text(tomli_w.dumps({"defaults": defaults, "recording": self.entries}))
 
     def run(self, **options):
-        with Pool("threading", 2) as pool:
+        with Workers("threading", 2) as pool:
             outcomes = batch.Batch(self.manifest).run(pool, **options)
             self.outcomes = sorted(outcomes, key=lambda each: each.number)
         return [each.status for each in self.outcomes]
@@ -102,12 +103,12 @@ def test_a_rerun_notices_what_a_look_up_would_find(bench):
 def test_a_result_that_another_version_stored_is_made_again(bench, monkeypatch):
     bench.run()
     run = bench.runs / bench.outcomes[0].run_id
-    fresh = cache.load_result(run)
+    fresh = result.load_result(run)
     with monkeypatch.context() as older:
-        older.setattr(cache, "_version", lambda: "0.1.0")
-        older.setattr(cache, "compute_result", lambda _: replace(fresh, sum_peak_dbfs=9.0))
-        assert cache.load_result(run).sum_peak_dbfs == 9.0
-    assert cache.load_result(run) == fresh
+        older.setattr(result, "_version", lambda: "0.1.0")
+        older.setattr(result, "compute_result", lambda _: replace(fresh, sum_peak_dbfs=9.0))
+        assert result.load_result(run).sum_peak_dbfs == 9.0
+    assert result.load_result(run) == fresh
     assert not run.stat().st_mode & 0o007
 
 
@@ -160,7 +161,7 @@ def test_a_task_that_kills_its_worker_fails_alone():
             os.kill(os.getpid(), signal.SIGKILL)
         return 2 * number
 
-    with Pool("loky", 2) as pool:
+    with Workers("loky", 2) as pool:
         outcomes = dict(pool.map(double, range(5)))
     crash = outcomes.pop(2)
     assert isinstance(crash, Crash)
@@ -170,7 +171,7 @@ def test_a_task_that_kills_its_worker_fails_alone():
 
 def test_an_unknown_backend_is_refused():
     with pytest.raises(InputError, match="--backend slurm"):
-        Pool("slurm", 2)
+        Workers("slurm", 2)
 
 
 @pytest.mark.live

@@ -4,15 +4,11 @@ import sqlite3
 import pytest
 from msgspec.structs import replace
 
-from monitor.config.alerts import Silence
-from monitor.config.audio import Limiter
-from monitor.config.control import Ownership
-from monitor.config.estimate import Estimate
-from monitor.config.runs import Split
-from monitor.errors import InputError
-from monitor.events import Owner
 from monitor.experiment.page import comparison_page
 from monitor.experiment.views import comparison_text
+from monitor.model.config import EstimateConfig, Limiter, OwnershipConfig, SilenceConfig, Split
+from monitor.model.errors import InputError
+from monitor.model.events import Owner
 from tests.daemon import setwatch
 
 
@@ -47,9 +43,12 @@ def test_with_few_pairs_it_says_so_and_finds_nothing(lab):
         ({"labels": {"track_pool": "techno"}}, "track pools differ.*techno"),
         ({"labels": {"starting_conditions": "cold"}}, "starting conditions differ.*cold"),
         ({"labels": {"split": "tuning"}}, "tuning and held-out.*--split"),
-        ({"sections": {"silence": Silence(below_lufs=-50.0)}}, "below_lufs is -45.0 .* but -50.0"),
-        ({"sections": {"estimate": Estimate(min_pulse=0.3)}}, "thresholds differ.*min_pulse"),
-        ({"sections": {"ownership": Ownership(Owner.AI)}}, "starting conditions.*initial"),
+        (
+            {"sections": {"silence": SilenceConfig(below_lufs=-50.0)}},
+            "below_lufs is -45.0 .* but -50.0",
+        ),
+        ({"sections": {"estimate": EstimateConfig(min_pulse=0.3)}}, "thresholds differ.*min_pulse"),
+        ({"sections": {"ownership": OwnershipConfig(Owner.AI)}}, "starting conditions.*initial"),
         ({"declared": False}, "evidence differ: .* is declared .* but (estimated|measured)"),
     ],
 )
@@ -62,7 +61,7 @@ def test_unlike_runs_are_refused_by_name(lab, change, message):
 
 
 def test_other_gates_for_the_estimates_are_named_once_and_rule_out_every_metric(lab):
-    lab.score("rookie", 1, sections={"estimate": Estimate(min_pulse=0.3)})
+    lab.score("rookie", 1, sections={"estimate": EstimateConfig(min_pulse=0.3)})
     for names in (["beat_error", "tempo_change"], ["bass_overlap"]):
         with pytest.raises(InputError, match=r"estimate\.min_pulse") as refusal:
             lab.compare(names=names)

@@ -13,14 +13,12 @@ import soundfile
 from msgspec.structs import replace
 from playwright.sync_api import expect
 
-from monitor.config.alerts import Silence
-from monitor.config.audio import MasterTap, Taps
-from monitor.documents import append_json
-from monitor.errors import InputError
-from monitor.experiment.listen.excerpts import excerpts, window
 from monitor.experiment.listen.preference import summarise, summary_text
-from monitor.experiment.listen.trials import match_trials, schedule
-from monitor.experiment.listen.votes import Answer, Heard, Vote, read_votes
+from monitor.experiment.listen.trials import excerpts, match_trials, schedule, window
+from monitor.experiment.listen.votes import Answer, Vote, VotedExcerpt, read_votes
+from monitor.model.config import MasterTap, SilenceConfig, Taps
+from monitor.model.documents import append_json
+from monitor.model.errors import InputError
 from tests.daemon import setwatch
 from tests.experiment.lab import SYSTEMS, fetch, serving
 from tests.needs import program
@@ -33,7 +31,7 @@ def trials_of(lab, systems=SYSTEMS):
 
 
 def cast(lab, trial, listener, system):
-    first, second = map(Heard.of, trial.takes)
+    first, second = map(VotedExcerpt.of, trial.takes)
     answer = {first.system: Answer.FIRST, second.system: Answer.SECOND, None: Answer.NEITHER}
     append_json(
         lab.runs / "votes.jsonl", Vote(1, "now", listener, 0, first, second, answer[system])
@@ -121,7 +119,7 @@ def test_votes_follow_the_audio_when_it_is_scored_again(lab):
     files = lab.write("rookie", 1)
     lab.replay(files, "rookie", 1)
     cast(lab, trials_of(lab)[0], "a", "rookie")
-    lab.replay(files, "rookie", 1, silence=Silence(hold_s=9))
+    lab.replay(files, "rookie", 1, silence=SilenceConfig(hold_s=9))
     summary = summary_of(lab)
     assert summary.votes.b == 1
     assert "hold_s" in summary.agreement["silence"].not_comparable

@@ -1,8 +1,8 @@
 import pytest
 
-from monitor.errors import InputError
 from monitor.experiment.manifest import read_manifest
-from monitor.wiring.replay.batch import Batch
+from monitor.model.errors import InputError
+from monitor.runtime.batch import Batch
 from tests.daemon import setwatch
 from tests.needs import ROOT
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from monitor.experiment.statistics import least_signs, paired_interval, sign_test
+from monitor.experiment.comparison import least_signs, paired_interval, sign_test
 
 METRICS = 10
 EXPERIMENTS = 100

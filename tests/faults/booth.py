@@ -8,9 +8,9 @@ from datetime import datetime
 import numpy as np
 import psutil
 
-from monitor.evaluate.result import compute_result
+from monitor.report.result import compute_result
+from monitor.runtime.rescore import replay_run
 from monitor.store.run import Run
-from monitor.wiring.replay.stored import replay_run
 from tests.daemon import Daemon
 from tests.rig import wait_until
 from tests.sets import scored

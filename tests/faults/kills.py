@@ -5,11 +5,11 @@ from pathlib import Path
 
 import psutil
 
-from monitor.wiring.replay.stored import replay_run
+from monitor.runtime.rescore import replay_run
 from tests.daemon import START_S
 from tests.faults.booth import holds, stored
 from tests.rig import wait_until
-from tests.wiring.test_live_faults import is_alive
+from tests.runtime.test_live_faults import is_alive
 
 SHARED_MEMORY = Path("/dev/shm")
 

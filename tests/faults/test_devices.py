@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import zmq
 
-from monitor.alerts.facts import AlertKind
+from monitor.model.alerts import AlertKind
 from tests.faults.booth import (
     HOLD_S,
     Booth,

@@ -22,7 +22,7 @@ os.set_blocking(full, True)
 os.dup2(full, 2)
 """
 BUGGY_METRIC = """
-from monitor.mix.tempo import TempoWatch
+from monitor.transitions.tempo import TempoWatch
 TempoWatch.tick = lambda self: 1 / 0
 """
 

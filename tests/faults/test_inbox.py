@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from pythonosc.osc_bundle_builder import IMMEDIATELY, OscBundleBuilder
 from pythonosc.osc_message_builder import build_msg
 
-from monitor.events import Osc
-from monitor.serve.inbox import Inbox, Overloaded
-from monitor.serve.receivers import osc_events
+from monitor.model.events import Osc
+from monitor.sources.inbox import Inbox, Overloaded
+from monitor.sources.receivers import osc_events
 from tests.faults.crowd import ENDLESS_BUNDLE
 
 

@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from monitor.events import DAY_S
+from monitor.model.events import DAY_S
 from tests.faults.booth import FADER, Booth, assert_replays_from_its_recording, stored
 from tests.faults.host import WallClock
 from tests.rig import wait_until

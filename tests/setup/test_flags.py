@@ -10,9 +10,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from monitor.config import Config
-from monitor.config.load import load_config
-from monitor.documents import convert
+from monitor.model.config import Config
+from monitor.model.config_file import load_config
+from monitor.model.documents import convert
 from monitor.setup.config_text import config_text, parse_channels
 from tests import needs
 from tests.daemon import free_port, setwatch

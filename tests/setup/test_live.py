@@ -9,8 +9,8 @@ from itertools import cycle, islice
 import numpy as np
 import pytest
 
-from monitor.config.load import load_config
-from monitor.mappings.load import load_mapping
+from monitor.model.config_file import load_config
+from monitor.ownership.profile import load_mapping
 from tests import needs
 from tests.daemon import Daemon, setwatch
 from tests.rig import Rig, wait_until

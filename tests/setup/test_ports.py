@@ -2,14 +2,13 @@ from pathlib import Path
 
 import pytest
 
-from monitor.config import Config
-from monitor.control.controls import ControlMap, ControlSpec
-from monitor.documents import convert
-from monitor.events import Midi, Port
-from monitor.setup.installed import matching_mapping
-from monitor.setup.ports import judge_mappings, judge_ports
-from monitor.setup.travel import is_restless, was_swept
-from monitor.wiring.live.probes import stable_names
+from monitor.model.config import Config
+from monitor.model.documents import convert
+from monitor.model.events import Midi, Port
+from monitor.model.ownership import ControlMap, ControlSpec
+from monitor.setup.interview import matching_mapping
+from monitor.setup.ports import is_restless, judge_mappings, judge_ports, was_swept
+from monitor.setup.probes import stable_names
 
 WOBBLE = [63, 64, 65, 64] * 20
 WANDER = [30, 33, 37, 41, 38, 34] * 15

@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from monitor.events import FileEvent, Midi, Port, Track, Transport
-from monitor.simulate.scenario import Scenario
-from monitor.simulate.script import AI_PORT, HUMAN_PORT
+from monitor.model.events import FileEvent, Midi, Port, Track, Transport
+from monitor.simulate.plan import Scenario
 from monitor.simulate.set import SimulatedSet
+from monitor.simulate.truth import AI_PORT, HUMAN_PORT
 
 RATE = 8000
 WEEK_S = 7 * 86_400

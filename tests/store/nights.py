@@ -6,10 +6,10 @@ from contextlib import contextmanager
 import msgspec
 import numpy as np
 
-from monitor.config import Config
-from monitor.inputs import Start
+from monitor.model.config import Config
+from monitor.model.inputs import Start
+from monitor.runtime.session import Session
 from monitor.store.format import Mode, Origin
-from monitor.wiring.session import Session
 
 RATE = 8000
 

@@ -4,10 +4,10 @@ import numpy as np
 import soundfile
 from blake3 import blake3
 
-from monitor.events import Owner, OwnerDeclared
+from monitor.model.events import Owner, OwnerDeclared
+from monitor.sources.files import FileSource
+from monitor.store.audio import Recording
 from monitor.store.format import RECORDING
-from monitor.store.recording import Recording
-from monitor.wiring.replay.tape import Tape
 from tests.store.nights import RATE, files_limited_to, noise, start_session
 
 
@@ -23,7 +23,7 @@ def test_a_recording_goes_past_4_gb(tmp_path):
     for _ in range(3):
         recording.append(audio)
     assert (tmp_path / RECORDING).stat().st_size > 1 << 32
-    assert Tape([tmp_path / RECORDING]).frames == edge + 3000
+    assert FileSource([tmp_path / RECORDING]).frames == edge + 3000
     tail, _ = soundfile.read(tmp_path / RECORDING, start=edge, dtype="float32")
     assert np.array_equal(tail, np.tile(audio, (3, 1)))
 
@@ -33,24 +33,24 @@ def test_a_recording_that_was_cut_off_inside_a_write_reads_up_to_there(tmp_path)
     Recording(tmp_path, RATE).append(audio)
     with (tmp_path / RECORDING).open("ab") as file:
         file.write(audio.tobytes()[:4003])  # the header does not know of these
-    assert np.array_equal(Tape([tmp_path / RECORDING]).read(1000), audio)
+    assert np.array_equal(FileSource([tmp_path / RECORDING]).read(1000), audio)
 
 
 def test_audio_that_the_disk_cut_short_is_whole_once_there_is_room(tmp_path):
     session, audio = start_session(tmp_path), noise(24 * RATE)
     session.run.journal.commit()
-    keeper, folder = session.keeper, session.run.folder
+    audio_writer, folder = session.audio_writer, session.run.folder
     take_over(session, 11)
     with files_limited_to(1_000_003):
         for block in np.split(audio, 6):
             session.feed(block)
-            keeper.write()
-    assert "refused a write" in keeper.trouble
+            audio_writer.write()
+    assert "refused a write" in audio_writer.trouble
     assert not list(folder.glob("clips/*"))
 
-    keeper.write()
-    result = session.run.end(keeper.recording)
-    assert keeper.trouble is None
+    audio_writer.write()
+    result = session.run.end(audio_writer.recording)
+    assert audio_writer.trouble is None
     assert np.array_equal(soundfile.read(folder / RECORDING, dtype="float32")[0], audio)
     assert result.run.hashes["recording"] == blake3(audio.tobytes()).hexdigest()
     [clip] = result.clips
@@ -63,10 +63,10 @@ def test_a_recording_that_fell_too_far_behind_stops_without_a_hole(tmp_path):
     for block in np.split(audio, 70):
         session.feed(block)
     session.run.journal.commit()
-    session.keeper.write()
+    session.audio_writer.write()
     session.feed(noise(RATE))
-    session.keeper.write()
-    assert "the recording stopped" in session.keeper.trouble
+    session.audio_writer.write()
+    assert "the recording stopped" in session.audio_writer.trouble
     kept, _ = soundfile.read(session.run.folder / RECORDING, dtype="float32")
     assert np.array_equal(kept, audio[: 61 * RATE])
 
@@ -84,7 +84,7 @@ def test_four_decks_at_192_khz_wait_for_a_dead_disk_in_bounded_memory(tmp_path):
         _, peak = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()
-    assert session.keeper.dropped_clips > 0
+    assert session.audio_writer.dropped_clips > 0
     assert peak < 600e6 < 100 * second.nbytes
 
 
@@ -95,7 +95,7 @@ def test_a_flood_of_takeovers_shares_a_clip_a_second(tmp_path):
         take_over(session, step / 100)
     session.finish()
     session.run.journal.commit()
-    session.keeper.write()
+    session.audio_writer.write()
     result = session.run.end(None)
     assert len(result.takeovers) == 300
     assert [clip.at_s for clip in result.clips] == [0, 1, 2]

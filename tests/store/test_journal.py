@@ -3,13 +3,13 @@ import time
 
 import pytest
 
-from monitor.alerts.facts import AlertKind
-from monitor.errors import InputError
-from monitor.events import Heartbeat, Owner, OwnerDeclared
-from monitor.store import backlog
+from monitor.model.alerts import AlertKind
+from monitor.model.errors import InputError
+from monitor.model.events import Heartbeat, Owner, OwnerDeclared
+from monitor.runtime.rescore import replay_run
+from monitor.store import journal as backlog
 from monitor.store.folders import draft_of, find_run, list_runs, sweep_drafts
 from monitor.store.journal import StorageError
-from monitor.wiring.replay.stored import replay_run
 from tests.faults.booth import stored
 from tests.store.nights import RATE, files_limited_to, noise, start_session
 
@@ -72,7 +72,7 @@ def test_a_killed_run_replays_its_last_takeover_though_the_recording_ends_sooner
     session.apply(OwnerDeclared(Owner.AI))
     session.feed(noise(5 * RATE))
     session.run.journal.commit()
-    session.keeper.write()
+    session.audio_writer.write()
     session.feed(noise(RATE))
     session.apply(OwnerDeclared(Owner.HUMAN, t=6))
     session.run.journal.commit()

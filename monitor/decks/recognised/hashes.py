@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from monitor.decks.recognised.bands import COLUMNS_PER_S, Doubles, Floats, hz_of
-from monitor.dsp.jit import compiled
+from monitor.meter.jit import compiled
 
 LOWEST_BAND, HIGHEST_BAND = 6, 112
 """From 120 Hz to 7 kHz."""

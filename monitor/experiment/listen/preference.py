@@ -8,21 +8,20 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 from pathlib import Path
 
-from monitor.evaluate.measures import MEASURES
-from monitor.experiment.fairness import metric_differences, run_differences
+from monitor.experiment.comparison import ALPHA, least_signs, sign_test
 from monitor.experiment.listen.trials import Take, Trial, match_trials
 from monitor.experiment.listen.votes import FORMAT, Vote, ballots, read_votes
-from monitor.experiment.pairing import LeftOut, Pairing
-from monitor.experiment.statistics import ALPHA, least_signs, sign_test
+from monitor.experiment.pairing import LeftOut, Pairing, metric_differences, run_differences
 from monitor.experiment.views import counted, left_out_text, paragraph, quantity
-from monitor.schema import Record
-from monitor.words import UNKNOWN, columns
+from monitor.model.schema import Record
+from monitor.model.words import UNKNOWN, columns
+from monitor.report.measures import MEASURES
 
 # An agreement is a preference for the lower number, except here.
 HIGHER_IS_EXPECTED = ("harmonic_compatibility", "transition_duration")
 
 
-class Tally(Record, frozen=True):
+class VoteCounts(Record, frozen=True):
     a: int
     b: int
     neither: int
@@ -42,14 +41,14 @@ class Agreement(Record, frozen=True):
     not_comparable: str | None
 
 
-class Summary(Record, frozen=True):
+class Preference(Record, frozen=True):
     format: int
     a: str
     b: str
     listeners: int
-    votes: Tally
-    trials: Tally
-    pairs: Tally
+    votes: VoteCounts
+    trials: VoteCounts
+    pairs: VoteCounts
     p: float | None
     preferred: str | None
     agreement: dict[str, Agreement]
@@ -60,7 +59,7 @@ class Summary(Record, frozen=True):
     left_out: list[LeftOut]
 
 
-def summarise(pairing: Pairing, votes_file: Path) -> Summary:
+def summarise(pairing: Pairing, votes_file: Path) -> Preference:
     a, b = pairing.systems
     trials, _ = match_trials(pairing.pairs)
     votes, damaged = read_votes(votes_file)
@@ -72,7 +71,7 @@ def summarise(pairing: Pairing, votes_file: Path) -> Summary:
     leans = {trial: _sign(sum(map(lean, own.values()))) for trial, own in cast.items()}
     pairs = _tally(_by_pair(leans))
     p = sign_test(pairs.a, pairs.b)
-    return Summary(
+    return Preference(
         format=FORMAT,
         a=a,
         b=b,
@@ -94,9 +93,9 @@ def _sign(value: float) -> int:
     return (value > 0) - (value < 0)
 
 
-def _tally(signs: list[int]) -> Tally:
+def _tally(signs: list[int]) -> VoteCounts:
     counts = Counter(signs)
-    return Tally(counts[-1], counts[1], counts[0])
+    return VoteCounts(counts[-1], counts[1], counts[0])
 
 
 def _by_pair(signs: Mapping[Trial, int]) -> list[int]:
@@ -148,7 +147,7 @@ def _value(name: str, take: Take) -> float | None:
     return None if value is None else abs(float(value))
 
 
-def summary_text(summary: Summary) -> str:
+def summary_text(summary: Preference) -> str:
     tallies = {"Votes": summary.votes, "Trials": summary.trials, "Pairs of runs": summary.pairs}
     counts = [["Preferred", summary.a, summary.b, "neither"]]
     counts += [[name, str(t.a), str(t.b), str(t.neither)] for name, t in tallies.items()]
@@ -165,7 +164,7 @@ def summary_text(summary: Summary) -> str:
     return "\n\n".join(blocks + ([left_out_text(summary.left_out)] if summary.left_out else []))
 
 
-def _conclusion(summary: Summary) -> str:
+def _conclusion(summary: Preference) -> str:
     test = f"(p = {_p(summary.p)}, exact sign test over pairs of runs)"
     if summary.preferred:
         return f"The listeners preferred {summary.preferred} {test}."

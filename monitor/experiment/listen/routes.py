@@ -14,24 +14,15 @@ import soundfile
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from monitor.config.serve import Http
-from monitor.documents import append_json
-from monitor.errors import InputError, RunError
-from monitor.evaluate.pages import render
-from monitor.experiment.listen.excerpts import Window, excerpts
-from monitor.experiment.listen.trials import Trial, Turn, schedule
-from monitor.experiment.listen.votes import (
-    FORMAT,
-    Answer,
-    Heard,
-    Vote,
-    ballots,
-    read_votes,
-)
-from monitor.schema import Record
-from monitor.serve.web.connections import Connections
-from monitor.serve.web.gate import Gate
-from monitor.words import printable
+from monitor.experiment.listen.trials import ExcerptWindow, Trial, Turn, excerpts, schedule
+from monitor.experiment.listen.votes import FORMAT, Answer, Vote, VotedExcerpt, ballots, read_votes
+from monitor.model.config import HttpConfig
+from monitor.model.documents import append_json
+from monitor.model.errors import InputError, RunError
+from monitor.model.schema import Record
+from monitor.model.words import printable
+from monitor.outputs.web.server import AccessControl, Connections
+from monitor.report.pages import render
 
 MAX_NAME = 64
 MAX_BODY_BYTES = 4096
@@ -39,7 +30,9 @@ CACHED_TRIALS = 4
 HEADERS = {"Cache-Control": "no-store", "X-Frame-Options": "DENY"}
 SEE_TERMINAL = "The cause is in setwatch's terminal."
 
-_gate = Gate(Http())  # with no token: loopback's names and this page's own requests only
+_gate = AccessControl(
+    HttpConfig()
+)  # with no token: loopback's names and this page's own requests only
 
 
 class Ballot(Record, frozen=True):
@@ -49,7 +42,7 @@ class Ballot(Record, frozen=True):
 
 
 class ListeningTest:
-    def __init__(self, windows: dict[Trial, Window], seed: int, votes_file: Path) -> None:
+    def __init__(self, windows: dict[Trial, ExcerptWindow], seed: int, votes_file: Path) -> None:
         self._windows = windows
         self._seed = seed
         self._votes_file = votes_file
@@ -112,7 +105,7 @@ class ListeningTest:
         except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
             raise web.HTTPBadRequest(text=f"That is not a vote: {error}") from error
         listener = _listener(ballot.listener)
-        first, second = map(Heard.of, self._turn(listener, ballot.trial).sides)
+        first, second = map(VotedExcerpt.of, self._turn(listener, ballot.trial).sides)
         now = datetime.now().astimezone().isoformat(timespec="seconds")
         vote = Vote(FORMAT, now, listener, self._seed, first, second, ballot.answer)
         await asyncio.to_thread(append_json, self._votes_file, vote)

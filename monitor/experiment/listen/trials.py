@@ -1,5 +1,6 @@
-"""The trials of a listening test, and the order in which each listener meets them."""
+"""The trials of a listening test: their order for each listener, and their two excerpts."""
 
+import io
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -7,11 +8,22 @@ from itertools import zip_longest
 from random import Random
 from typing import NamedTuple
 
+import numpy as np
+import soundfile
 from blake3 import blake3
 
-from monitor.experiment.attempts import Attempt
-from monitor.experiment.pairing import Pair
-from monitor.mix.facts import Transition
+from monitor.experiment.pairing import Attempt, Pair
+from monitor.meter.summary import Digest, TapResult, summarise_taps
+from monitor.model.config import Config
+from monitor.model.errors import RunError
+from monitor.model.levels import from_db
+from monitor.model.mix import Transition
+from monitor.model.taps import Block, Layout, Tap
+from monitor.store.audio import recorded_master
+from monitor.store.format import RECORDING
+from monitor.store.run import Run
+
+# The trials of a listening test, and the order in which each listener meets them.
 
 
 class Take(NamedTuple):
@@ -94,3 +106,101 @@ def _turn(trial: Trial, flipped: bool, listener: str) -> Turn:
     first, second = sorted(trial.takes, key=lambda take: take.system, reverse=flipped)
     heard = [(take.system, take.run.audio_id, take.transition.start_s) for take in (first, second)]
     return Turn(blake3(repr((listener, heard)).encode()).hexdigest(12), trial, (first, second))
+
+
+# Cuts a trial's two excerpts, alike in everything but the mixing.
+
+LEAD_IN_S = TAIL_S = 8.0
+FADE_S = 0.05
+TARGET_LUFS = -18.0
+CEILING_DBTP = -1.0
+MARGIN_S = 0.001  # keeps rounding from reaching past the end of a run
+
+
+class ExcerptWindow(NamedTuple):
+    """The same for both takes: a length of its own would give a system away."""
+
+    lead_in_s: float
+    length_s: float
+
+
+def window(trial: Trial) -> ExcerptWindow | None:
+    """None unless both recordings hold all of it."""
+    lead_in_s = min(LEAD_IN_S, *(take.transition.start_s for take in trial.takes))
+    longest_s = max(take.transition.duration_s or 0 for take in trial.takes)
+    room_s = min(_recorded_s(take, lead_in_s) for take in trial.takes) - MARGIN_S
+    if room_s < longest_s:
+        return None
+    return ExcerptWindow(lead_in_s, lead_in_s + min(longest_s + TAIL_S, room_s))
+
+
+def _recorded_s(take: Take, lead_in_s: float) -> float:
+    """How long the recording goes on without a break, from the transition's start."""
+    start_s = take.transition.start_s
+    try:
+        recorded = soundfile.info(take.run.folder / RECORDING).frames
+    except soundfile.LibsndfileError:
+        return 0
+    with Run(take.run.folder) as run:
+        rate, gaps = run.layout.rate, run.gaps
+    ahead = [at for at, frames in gaps if at + frames > (start_s - lead_in_s - MARGIN_S) * rate]
+    passed = sum(frames for at, frames in gaps if at not in ahead)
+    return float(min([recorded + passed, *ahead]) / rate - start_s)
+
+
+def excerpts(trial: Trial, span: ExcerptWindow) -> dict[str, bytes]:
+    """By system: WAV files with one header, one size and one loudness."""
+    rate = min(take.run.result.run.sample_rate for take in trial.takes)
+    sounds = [_stereo(take, span, rate) for take in trial.takes]
+    gains = _gains_db([_levels(sound, rate) for sound in sounds])
+    return {
+        take.system: _wav(sound * from_db(gain), rate)
+        for take, sound, gain in zip(trial.takes, sounds, gains, strict=True)
+    }
+
+
+def _stereo(take: Take, span: ExcerptWindow, rate: int) -> Block:
+    start_s = take.transition.start_s - span.lead_in_s
+    with Run(take.run.folder) as run:
+        sound = recorded_master(run, start_s, start_s + span.length_s + MARGIN_S / 2)
+        own_rate = run.layout.rate
+    if sound is None:
+        raise RunError(f"the recording in {take.run.folder} is gone or damaged")
+    sound = np.nan_to_num(sound, posinf=0, neginf=0)
+    frames = int(span.length_s * rate)
+    sound = sound[: round(frames * own_rate / rate)]
+    fade = np.linspace(0, 1, min(round(FADE_S * own_rate), len(sound)), dtype=np.float32)[:, None]
+    sound[: len(fade)] *= fade
+    sound[len(sound) - len(fade) :] *= fade[::-1]
+    if own_rate != rate:  # the fades make it periodic, so cutting its spectrum resamples it
+        spectrum = np.fft.rfft(sound, axis=0, norm="forward")
+        sound = np.fft.irfft(spectrum, frames, axis=0, norm="forward").astype(np.float32)
+    return np.ascontiguousarray(np.broadcast_to(sound, (frames, 2)), np.float32)
+
+
+def _levels(sound: Block, rate: int) -> TapResult:
+    from monitor.meter.meter import Meter  # numba
+
+    layout = Layout(rate, {Tap.MASTER: (0, 1)})
+    meter = Meter(layout, Config())
+    readings = np.concatenate([meter.feed(sound).readings.copy(), meter.finish().readings])
+    return summarise_taps(Digest(layout, [readings]))[Tap.MASTER]
+
+
+def _gains_db(levels: list[TapResult]) -> list[float]:
+    """To the target; or as far below it, for both, as keeps either from clipping."""
+    gains = [
+        0 if each.integrated_lufs is None else TARGET_LUFS - each.integrated_lufs for each in levels
+    ]
+    overs = [
+        each.true_peak_dbtp + gain - CEILING_DBTP
+        for each, gain in zip(levels, gains, strict=True)
+        if each.true_peak_dbtp is not None
+    ]
+    return [gain - max([0, *overs]) for gain in gains]
+
+
+def _wav(sound: Block, rate: int) -> bytes:
+    file = io.BytesIO()
+    soundfile.write(file, sound, rate, "PCM_24", format="WAV")  # floats would add a PEAK chunk
+    return file.getvalue()

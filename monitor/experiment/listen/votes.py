@@ -8,10 +8,10 @@ from pathlib import Path
 
 import msgspec
 
-from monitor.documents import reading
-from monitor.errors import InputError
 from monitor.experiment.listen.trials import Take, Trial
-from monitor.schema import Choice, Record
+from monitor.model.documents import reading
+from monitor.model.errors import InputError
+from monitor.model.schema import Choice, Record
 
 VOTES = "votes.jsonl"
 FORMAT = 1
@@ -24,14 +24,14 @@ class Answer(Choice):
     NEITHER = auto()
 
 
-class Heard(Record, frozen=True):
+class VotedExcerpt(Record, frozen=True):
     system: str
     run_id: str
     audio: str
     start_s: float
 
     @classmethod
-    def of(cls, take: Take) -> "Heard":
+    def of(cls, take: Take) -> "VotedExcerpt":
         return cls(take.system, take.run.result.run_id, take.run.audio_id, take.transition.start_s)
 
 
@@ -40,8 +40,8 @@ class Vote(Record, frozen=True):
     at: str
     listener: str
     order_seed: int
-    first: Heard
-    second: Heard
+    first: VotedExcerpt
+    second: VotedExcerpt
     answer: Answer
 
     @property

@@ -1,0 +1,326 @@
+"""The commands of an experiment: `simulate`, `batch`, `compare` and `listen`."""
+
+import re
+import signal
+import socket
+import sys
+from collections import Counter
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from monitor.cli.options import AsJson, ConfigFile, Only, print_json, stop_on_signals
+from monitor.model.errors import InputError, RunError
+from monitor.model.words import printable
+
+# `setwatch simulate`: writes simulated sets as files.
+
+MAX_SEEDS = 10_000
+MAX_SECONDS = 86_400
+
+
+def simulate(
+    folder: Annotated[
+        Path, typer.Argument(metavar="FOLDER", help="Gets the sets and their manifest.toml.")
+    ],
+    system: Annotated[str, typer.Option(help="The simulated AI's name.")] = "simulated",
+    seeds: Annotated[
+        str, typer.Option(help="One set for each, such as 3, 1-6 or 1,2,7-9.")
+    ] = "1-6",
+    beat_error_ms: Annotated[float, typer.Option(help="The AI's typical beat error.")] = 4.0,
+    seconds: Annotated[float, typer.Option(help="The length of each set.")] = 120.0,
+    rate: Annotated[int, typer.Option(help="The sample rate.")] = 48_000,
+    scenario: Annotated[str, typer.Option(help="The sets' scenario label.")] = "blends",
+    split: Annotated[
+        str | None, typer.Option(metavar="tuning|held-out", help="The sets' split label.")
+    ] = None,
+    incidents: Annotated[bool, typer.Option(help="Takeovers, overloads and silences.")] = False,
+    declared: Annotated[
+        bool, typer.Option(help="The AI sends its tracks, positions and transitions.")
+    ] = True,
+) -> None:
+    """Write simulated sets (audio, events, config and truth), and add them to a manifest.
+
+    A seed fixes the tracks and the timing, so two systems play the same sets, each in its own way.
+    """
+    from soundfile import LibsndfileError
+
+    from monitor.experiment.samples import MANIFEST, write_sample
+    from monitor.model.config import Labels
+    from monitor.model.documents import convert
+    from monitor.simulate.plan import Scenario
+    from monitor.simulate.set import SimulatedSet
+
+    if not 1 <= seconds <= MAX_SECONDS:
+        raise InputError(f"--seconds: use a number from 1 to {MAX_SECONDS}")
+    if folder.is_file():
+        raise InputError(f"{folder} is a file; give a folder for the sets")
+    chosen = _seeds(seeds)
+    play = {"rate": rate, "beat_error_ms": beat_error_ms}
+    play |= {"declared": declared, "incidents": incidents}
+    for seed in chosen:
+        which = {"system": system, "seed": seed}
+        try:
+            simulated = SimulatedSet(convert(which | play, Scenario))
+            tags = {"scenario": scenario, "track_pool": "simulated", "split": split}
+            labels = convert(which | tags, Labels)
+        except ValueError as error:
+            raise InputError(str(error)) from error
+        try:
+            print(write_sample(folder, simulated, seconds, labels))
+        except (OSError, LibsndfileError) as error:
+            raise RunError(f"cannot write the sets in {folder}: {error}") from error
+    print(f"Listed in {folder / MANIFEST}, for `setwatch batch`.")
+
+
+def _seeds(text: str) -> list[int]:
+    seeds: list[int] = []
+    for part in text.split(","):
+        span = re.fullmatch(r"\s*(\d{1,18})(?:-(\d{1,18}))?\s*", part)
+        numbers = range(int(span[1]), int(span[2] or span[1]) + 1) if span else range(0)
+        if not numbers or len(seeds) + len(numbers) > MAX_SEEDS:
+            raise InputError(f"--seeds: give up to {MAX_SEEDS}, written like 3, 1-6 or 1,2,7-9")
+        seeds += numbers
+    return list(dict.fromkeys(seeds))
+
+
+# `setwatch batch`: scores a manifest's recordings on all cores.
+
+if TYPE_CHECKING:
+    from monitor.runtime.batch import Outcome
+
+
+def batch(
+    manifest: Annotated[
+        Path, typer.Argument(metavar="MANIFEST", help="A TOML file that lists the recordings.")
+    ],
+    runs: Annotated[
+        Path | None, typer.Option(help="Keep the runs here, whatever the manifest says.")
+    ] = None,
+    jobs: Annotated[
+        int | None,
+        typer.Option("-j", "--jobs", min=1, max=4096, help="How many at once. Default: all cores."),
+    ] = None,
+    backend: Annotated[str, typer.Option(help="joblib's: loky, threading or dask.")] = "loky",
+    scheduler: Annotated[
+        str | None, typer.Option(metavar="ADDRESS", help="The Dask cluster's scheduler.")
+    ] = None,
+    force: Annotated[bool, typer.Option("--force", help="Score again what is done.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Score many recordings on all cores. A bad one fails alone; a rerun skips what is done."""
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    from monitor.experiment.workers import Workers
+    from monitor.runtime.batch import Batch, JobStatus
+
+    work = Batch(manifest, runs)
+    outcomes = {job.number: job.outcome(JobStatus.INTERRUPTED) for job in work.jobs}
+    bar = Progress(
+        *Progress.get_default_columns(),
+        MofNCompleteColumn(),
+        console=Console(stderr=True),
+        transient=True,
+        redirect_stdout=sys.stdout.isatty(),
+        refresh_per_second=2,
+        disable=not sys.stderr.isatty(),
+    )
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the workers end too
+    try:
+        with Workers(backend, jobs, scheduler) as pool, bar:
+            task = bar.add_task("Scoring", total=len(outcomes))
+            for outcome in work.run(pool, force=force):
+                outcomes[outcome.number] = outcome
+                bar.advance(task)
+                if not as_json and outcome.status is not JobStatus.SKIPPED:
+                    _print_outcome(outcome)
+    except KeyboardInterrupt:
+        pass  # what is left stays marked as interrupted
+
+    counts = Counter(outcome.status for outcome in outcomes.values())
+    if as_json:
+        totals = {state.value: counts[state] for state in JobStatus}
+        print_json({"runs": str(work.runs), **totals, "recordings": list(outcomes.values())})
+    else:
+        totals_text = ", ".join(f"{counts[state]} {state}" for state in JobStatus if counts[state])
+        print(printable(f"{totals_text}. The runs are in {work.runs}"))
+    if left := counts[JobStatus.INTERRUPTED]:
+        raise RunError(f"interrupted with {left} to go; the same command carries on from here")
+    if failures := [outcome.failure for outcome in outcomes.values() if outcome.failure]:
+        raise RunError(
+            printable(f"{len(failures)} of {len(outcomes)} failed. The first: {failures[0]}")
+        )
+
+
+def _print_outcome(outcome: "Outcome") -> None:
+    from monitor.experiment.pairing import describe
+
+    name = describe(outcome.labels) or outcome.audio
+    print(printable(f"{outcome.status:8}{outcome.run_id or '':22}{name}"), flush=True)
+    for line in filter(None, (outcome.failure, *outcome.warnings)):
+        print(f"{'':8}{printable(line)}", flush=True)
+
+
+# `setwatch compare`: sets two systems against each other.
+
+if TYPE_CHECKING:
+    from monitor.experiment.pairing import Pairing
+
+SystemA = Annotated[str, typer.Argument(metavar="A", help="A `system` label: the baseline.")]
+SystemB = Annotated[str, typer.Argument(metavar="B", help="The system to set against it.")]
+RunsFolder = Annotated[
+    Path | None, typer.Option("--runs", help="The folder of runs, if no config names it.")
+]
+
+
+def compare(
+    a: SystemA,
+    b: SystemB,
+    config_file: ConfigFile = None,
+    runs: RunsFolder = None,
+    split: Only = None,
+    scenario: Only = None,
+    track_pool: Only = None,
+    starting_conditions: Only = None,
+    metric: Annotated[
+        list[str] | None, typer.Option(help="Only this metric, such as beat_error. Repeatable.")
+    ] = None,
+    bootstrap_seed: Annotated[int, typer.Option(min=0, help="Seeds the resampling.")] = 0,
+    html: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write a page.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Compare two systems over their runs, paired by scenario and seed."""
+    from monitor.experiment import comparison
+    from monitor.experiment.views import comparison_text
+    from monitor.report.measures import MEASURES
+
+    chosen = {name.strip().lower() for name in metric or MEASURES}
+    if unknown := chosen - set(MEASURES):
+        raise InputError(f"--metric {min(unknown)!r}: use one of {', '.join(MEASURES)}")
+    folder = experiment_folder(runs, config_file)
+    pairing = find_pairs(folder, (a, b), split, scenario, track_pool, starting_conditions)
+    names = [name for name in MEASURES if name in chosen]
+    outcome = comparison.compare(pairing, names, bootstrap_seed)
+    if html:
+        from monitor.experiment.page import comparison_page
+        from monitor.report.pages import write_page
+
+        write_page(html, comparison_page(outcome))
+    if as_json:
+        print_json(outcome)
+    else:
+        print(comparison_text(outcome))
+
+
+def experiment_folder(runs: Path | None, config_file: Path | None) -> Path:
+    from monitor.model.config_file import load_config, runs_folder
+
+    return runs or runs_folder(load_config(config_file))
+
+
+def find_pairs(
+    folder: Path,
+    systems: tuple[str, str],
+    split: str | None,
+    scenario: str | None,
+    track_pool: str | None,
+    starting_conditions: str | None,
+) -> "Pairing":
+    from monitor.experiment.manifest import given
+    from monitor.experiment.pairing import pair_runs
+    from monitor.model.config import Config
+    from monitor.model.config_file import with_labels
+
+    wanted = {"split": split, "scenario": scenario, "track_pool": track_pool}
+    labels = with_labels(Config(), wanted | {"starting_conditions": starting_conditions}).labels
+    return pair_runs(folder, systems, given(labels))
+
+
+# `setwatch listen`: serves a blind listening test.
+
+if TYPE_CHECKING:
+    from monitor.experiment.pairing import Pairing
+
+HOST = "127.0.0.1"
+CHECK_EVERY_S = 0.5
+
+
+def listen(
+    a: SystemA,
+    b: SystemB,
+    config_file: ConfigFile = None,
+    runs: RunsFolder = None,
+    split: Only = None,
+    scenario: Only = None,
+    track_pool: Only = None,
+    starting_conditions: Only = None,
+    order_seed: Annotated[
+        int, typer.Option(min=0, max=2**63 - 1, help="Seeds each listener's order and sides.")
+    ] = 0,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free one.")] = 9480,
+    summary: Annotated[
+        bool, typer.Option("--summary", help="Count the votes so far, and serve nothing.")
+    ] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Serve a blind listening test of two systems' transitions, or sum up its votes."""
+    from monitor.experiment.listen.preference import summarise, summary_text
+    from monitor.experiment.listen.votes import VOTES
+
+    if as_json and not summary:
+        raise InputError("--json prints the summary; add --summary")
+    folder = experiment_folder(runs, config_file)
+    pairing = find_pairs(folder, (a, b), split, scenario, track_pool, starting_conditions)
+    if not summary:
+        _serve(pairing, folder / VOTES, order_seed, port)
+    elif as_json:
+        print_json(summarise(pairing, folder / VOTES))
+    else:
+        print(summary_text(summarise(pairing, folder / VOTES)))
+
+
+def _serve(pairing: "Pairing", votes_file: Path, seed: int, port: int) -> None:
+    stop = stop_on_signals()
+
+    from monitor.experiment.listen.routes import ListeningTest
+    from monitor.experiment.listen.trials import match_trials, window
+    from monitor.experiment.listen.votes import read_votes
+    from monitor.experiment.views import counted, left_out_text
+    from monitor.outputs.outputs import Network
+    from monitor.outputs.sockets import bind_inet
+
+    trials, unmatched = match_trials(pairing.pairs)
+    windows = {trial: span for trial in trials if (span := window(trial))}
+    unrecorded = len(trials) - len(windows)
+    if pairing.left_out:
+        print(left_out_text(pairing.left_out))
+    if not windows:
+        advice = "score them again with storage.record = true"
+        lack = (
+            f"the runs' recordings are missing; {advice}" if trials else "no pair has transitions"
+        )
+        raise InputError(f"nothing to listen to in {counted(len(pairing.pairs), 'pair')}: {lack}")
+    if unmatched:
+        print(f"Left out: {counted(unmatched, 'transition')} with no counterpart.")
+    if unrecorded:
+        print(f"Left out: {counted(unrecorded, 'trial')} that a recording does not cover.")
+    try:
+        votes_file.open("ab").close()
+    except OSError as error:
+        raise InputError(f"cannot keep votes in {votes_file}: {error.strerror}") from error
+    read_votes(votes_file)  # refuses a later format now, and not at the first vote
+
+    with ExitStack() as held:
+        link = bind_inet(socket.SOCK_STREAM, "--port", f"{HOST}:{port}", held)
+        test = ListeningTest(windows, seed, votes_file)
+        network = Network([lambda: test.serve(link)])
+        held.callback(network.close)
+        address = f"http://{HOST}:{link.getsockname()[1]}/"
+        print(f"{counted(len(windows), 'trial')} at {address} (Ctrl-C stops it)", flush=True)
+        while not stop.wait(CHECK_EVERY_S):
+            if not network.alive:
+                raise RunError("the page's server stopped")
+    print("The votes are saved. Add --summary to count them.")

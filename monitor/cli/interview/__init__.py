@@ -1,1 +1,0 @@
-"""The questions that `init` and `learn` ask on a terminal."""

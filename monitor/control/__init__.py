@@ -1,1 +1,0 @@
-"""Who has the set: gestures, mappings and the ownership rules."""

@@ -1,1 +1,0 @@
-"""Tells a hand from jitter, dumps, echoes and motors."""

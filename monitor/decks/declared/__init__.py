@@ -1,0 +1,1 @@
+"""What events and telemetry state of a deck."""

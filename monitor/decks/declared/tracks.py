@@ -1,0 +1,217 @@
+"""What has been loaded on a deck, put together from the sender, the library and telemetry."""
+
+import math
+from bisect import bisect_right
+from collections import deque
+from typing import Any
+
+import numpy as np
+from msgspec.structs import replace
+
+from monitor.decks.estimated.tempo import in_octave_of
+from monitor.decks.levels import Series
+from monitor.model.events import Phrase, Track
+
+# Beatgrids.
+
+SHORTEST_BEAT_S, LONGEST_BEAT_S = 60 / 500, 60 / 20
+MAX_ODD_BEATS = 0.05
+"""Real grids have a few odd beats, at edits and where two tempo regions meet."""
+
+
+class Grid:
+    """The track time of each beat from beat 0. Its first and last tempo run on for ever."""
+
+    def __init__(self, beats_s: tuple[float, ...]) -> None:
+        self._beats_s = np.array(beats_s)
+        self._lengths_s = np.diff(self._beats_s)
+
+    @classmethod
+    def of(cls, track: Track) -> "Grid | None":
+        if track.beats_s:
+            return cls(track.beats_s)
+        if track.bpm is None or track.first_beat_s is None:
+            return None
+        return cls((track.first_beat_s, track.first_beat_s + 60 / track.bpm))
+
+    @property
+    def possible(self) -> bool:
+        odd = (self._lengths_s < SHORTEST_BEAT_S * 0.99) | (self._lengths_s > LONGEST_BEAT_S * 1.01)
+        return bool(odd.mean() <= MAX_ODD_BEATS)
+
+    def locate(self, positions_s: Series) -> tuple[Series, Series]:
+        """The beat number at each position, with its fraction, and that beat's length."""
+        index = self._beats_s[1:-1].searchsorted(positions_s, "right")
+        lengths_s = self._lengths_s[index]
+        return index + (positions_s - self._beats_s[index]) / lengths_s, lengths_s
+
+
+# What has been loaded on a deck, put together from the sender, the library and telemetry.
+
+LIBRARY, TELEMETRY = "library", "mixxx"
+FIELD_GROUPS = (
+    ("title",),
+    ("path",),
+    ("bpm",),
+    ("first_beat_s",),
+    ("beats_s",),
+    ("key", "key_confidence", "key_model"),
+    ("phrases",),
+)
+"""A group is given when its first field is, and is replaced as a whole."""
+NAME_GROUPS = 2
+UNSET = (None, ())
+SAME_LOAD_S = 10.0
+"""A sender and the telemetry may report one load this far apart."""
+SAME_TEMPO = 0.02
+LOADS_KEPT = 16
+REPORTS_KEPT = 4096
+
+
+def is_telemetry(track: Track) -> bool:
+    return track.source == TELEMETRY and not (track.title or track.path or track.phrases)
+
+
+def tempo_distance(bpm: float, other: float) -> float:
+    """Their relative difference, where half and double tempo count as the same."""
+    return abs(2 ** math.remainder(math.log2(bpm / other), 1) - 1)
+
+
+def _merged(base: Track, over: Track) -> Track:
+    changes: dict[str, Any] = {}
+    for group in FIELD_GROUPS:
+        if getattr(over, group[0]) not in UNSET:
+            changes |= {name: getattr(over, name) for name in group}
+    if over.bpm is not None and over.first_beat_s is not None:
+        changes["beats_s"] = over.beats_s
+    return replace(base, **changes)
+
+
+class Load:
+    """One track's stay on a deck. What the sender names wins over what telemetry reports."""
+
+    def __init__(self, t: float, replaces: bool) -> None:
+        self.t = t
+        self.replaces = replaces
+        self.named: Track | None = None
+        self.grid: Grid | None = None
+        self.reports: deque[Track] = deque(maxlen=REPORTS_KEPT)
+        """Telemetry's grid follows the beat phase, so each version holds only from its time."""
+
+    def take(self, track: Track) -> None:
+        if is_telemetry(track):
+            merged = _merged(self.reports[-1], track) if self.reports else track
+            self.reports.append(replace(merged, t=track.t))
+            return
+        if self.named is None:
+            self.named = track
+        elif track.source == LIBRARY:
+            self.named = replace(_merged(track, self.named), source=self.named.source)
+        else:
+            self.named = _merged(self.named, track)
+        self.grid = Grid.of(self.named)
+
+    @property
+    def versions(self) -> list[Track]:
+        """What is known now, the better source first."""
+        latest = self.reports[-1] if self.reports else None
+        return [track for track in (self.named, latest) if track]
+
+    @property
+    def title(self) -> str | None:
+        if self.named is None:
+            return None
+        return self.named.title or (self.named.path or "").replace("\\", "/").split("/")[-1] or None
+
+    @property
+    def bpm(self) -> float | None:
+        return next((track.bpm for track in self.versions if track.bpm), None)
+
+    @property
+    def keyed(self) -> Track | None:
+        return next((track for track in self.versions if track.key), None)
+
+    @property
+    def phrases(self) -> tuple[Phrase, ...]:
+        return self.named.phrases if self.named else ()
+
+    @property
+    def has_grid(self) -> bool:
+        return bool(self.grid or (self.reports and Grid.of(self.reports[-1])))
+
+    def locate(self, times_s: Series, positions_s: Series) -> tuple[Series, Series]:
+        """Beat numbers and beat lengths, under the grid in force at each time; else NaN."""
+        if self.grid:
+            return self.grid.locate(positions_s)
+        beats, lengths_s = np.full((2, len(times_s)), np.nan)
+        gridded = [t for t in self.reports if t.bpm is not None and t.first_beat_s is not None]
+        version = np.searchsorted([track.t for track in gridded[1:]], times_s, side="right")
+        for index in np.unique(version) if gridded else ():
+            grid, chosen = Grid.of(gridded[index]), version == index
+            assert grid
+            beats[chosen], lengths_s[chosen] = grid.locate(positions_s[chosen])
+        return beats, lengths_s
+
+    def bpm_at(self, position_s: float) -> float | None:
+        """The track's own tempo."""
+        beats_s = self.named.beats_s if self.named else None
+        if not beats_s:
+            return self.bpm
+        after = bisect_right(beats_s, position_s, 1, len(beats_s) - 1)
+        return 60 / (beats_s[after] - beats_s[after - 1])
+
+    def octave_of(self, heard_bpm: float) -> float:
+        """An estimate is good up to a factor of two. This is the factor, by the track's tempo."""
+        return in_octave_of(heard_bpm, self.bpm) / heard_bpm if self.bpm else 1.0
+
+    def accepts(self, track: Track) -> bool:
+        """Whether an event that announces a load is another word on this one."""
+        if is_telemetry(track):
+            return not self.reports and self._agrees(track)
+        if self.named is None:
+            return self._agrees(track)
+        # The same track, sent again. One with a name may add fields, or leave some out.
+        pairs = [(getattr(track, name), getattr(self.named, name)) for name, *_ in FIELD_GROUPS]
+        if not any(new and new == old for new, old in pairs[:NAME_GROUPS]):
+            return all(new == old for new, old in pairs)
+        return all(new == old or new in UNSET or old in UNSET for new, old in pairs)
+
+    def _agrees(self, track: Track) -> bool:
+        return not (track.bpm and self.bpm) or tempo_distance(track.bpm, self.bpm) <= SAME_TEMPO
+
+
+class Tracks:
+    def __init__(self) -> None:
+        self._loads: list[Load] = []
+
+    def at(self, t: float) -> Load | None:
+        for load in reversed(self._loads):
+            if load.t <= t:
+                return load
+        return None
+
+    def add(self, track: Track) -> None:
+        (self._load_for(track) or self._new_load(track)).take(track)
+
+    def _load_for(self, track: Track) -> Load | None:
+        if track.source == LIBRARY and track.same_track:
+            asked = (load for load in self._loads if load.named and load.named.t == track.t)
+            return next(asked, None) or self.at(track.t)
+        load = self.at(track.t)
+        return load if load and (track.same_track or load.accepts(track)) else None
+
+    def _new_load(self, track: Track) -> Load:
+        earlier = self.at(track.t)
+        load = Load(track.t, replaces=earlier is not None)
+        if earlier:
+            # The other source may have told of this load a moment ago.
+            first_report = earlier.reports[0] if earlier.reports else None
+            other = earlier.named if is_telemetry(track) else first_report
+            own = first_report if is_telemetry(track) else earlier.named
+            fresh = other and track.t - other.t <= SAME_LOAD_S
+            if other and fresh and (own is None or other.t - own.t > SAME_LOAD_S):
+                load.take(other)
+                if not load.accepts(track):
+                    load = Load(track.t, replaces=True)
+        self._loads = sorted([*self._loads, load], key=lambda each: each.t)[-LOADS_KEPT:]
+        return load

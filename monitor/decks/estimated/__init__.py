@@ -1,0 +1,1 @@
+"""Tempo, beat offset and key from a deck's audio, with no reference."""

@@ -1,1 +1,0 @@
-"""The meter: peaks, loudness and the signs of a fault, in one pass over the audio."""

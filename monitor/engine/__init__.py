@@ -1,1 +1,0 @@
-"""The pure core: audio and stamped inputs go in; facts, readings and a snapshot come out."""

@@ -1,1 +1,0 @@
-"""Tempo, beat offset and key, from deck audio alone."""

@@ -1,1 +1,0 @@
-"""Grids, keys and phrases from the user's DJ library."""

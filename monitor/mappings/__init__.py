@@ -1,1 +1,0 @@
-"""Readers of the files that describe a controller: Mixxx mappings and profiles."""

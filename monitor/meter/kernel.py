@@ -1,0 +1,345 @@
+"""The meter's one pass: buffer samples, and measure each hop as it fills.
+
+Audio is only ever measured in spans that end at a hop's end or at a gap, so the size of the
+blocks cannot change a bit of the outcome.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from monitor.meter.filters import DELAYS, ENERGY, FILTERS, LOW_ENERGY, SPIKE, weigh
+from monitor.meter.gating import ABSOLUTE_GATE_LUFS
+from monitor.meter.hops import HOPS_PER_READING, HOPS_PER_S, MOMENTARY_HOPS, SHORT_TERM_HOPS
+from monitor.meter.jit import kernel, step
+from monitor.meter.lanes import DOUBLES, SINGLES, load_doubles, store
+from monitor.meter.peaks import TAPS, count_flat_tops, count_overloads, find_peaks
+from monitor.model.levels import from_lufs
+from monitor.model.taps import Tap
+
+# All that the meter's kernel remembers, as one record, so that a call has few arguments.
+
+MAX_COLUMNS = 2 * len(Tap)
+BINS_PER_LU = 10
+BINS = 100 * BINS_PER_LU  # upwards from the absolute gate
+
+CHANNEL = np.dtype(
+    [
+        # The hop so far.
+        ("energy", "f8"),
+        ("low_energy", "f8"),
+        ("spike", "f8"),
+        ("peak", "f8"),
+        ("true_peak", "f8"),
+        ("clipped", "i8"),
+        ("invalid", "i8"),
+        ("overloads", "i8"),
+        ("flat_tops", "i8"),
+        ("corner", "?"),  # worth a search for flat tops
+        # The run at the ceiling that is under way.
+        ("run", "i8"),
+        ("run_counted", "i8"),
+        ("run_step", "f8"),
+        ("run_over", "?"),
+        ("rails", "f8", (2,)),  # the levels of the last negative and positive flat tops
+    ],
+    align=True,
+)
+
+# What `Meter.levels` shows, linear and NaN where unknown.
+LIVE = np.dtype(
+    [
+        ("peak", "f8"),
+        ("true_peak", "f8"),
+        ("momentary", "f8"),
+        ("short_term", "f8"),
+        ("low_power", "f8"),
+        ("clipped", "i8"),
+        ("invalid", "i8"),
+        ("shown", "?"),  # the peaks have been read, so the next hop starts them afresh
+    ],
+    align=True,
+)
+
+TAP = np.dtype(
+    [
+        ("channels", "i8"),
+        ("columns", "i8", (2,)),
+        # Rings of the latest hops. Each is stored twice, so that any window is one slice.
+        ("frames", "f8", (2 * SHORT_TERM_HOPS,)),
+        ("energy", "f8", (2 * SHORT_TERM_HOPS,)),
+        ("low_energy", "f8", (2 * SHORT_TERM_HOPS,)),
+        # Histograms of momentary and short-term power, for gating in constant memory.
+        ("counts", "f8", (2, BINS)),
+        ("powers", "f8", (2, BINS)),
+    ],
+    align=True,
+)
+
+METER = np.dtype(
+    [
+        ("rate", "i8"),
+        ("width", "i8"),
+        ("period", "i8"),  # the fewest samples that are both whole frames and whole vectors
+        ("ceiling", "f8"),
+        ("frame", "i8"),  # frames taken, gaps included
+        ("hop", "i8"),  # the hop under way
+        ("heard", "i8"),  # its frames that have been measured
+        # Positions in the buffer of interleaved samples.
+        ("history", "i8"),  # how many stay behind those not yet measured
+        ("measured", "i8"),
+        ("filled", "i8"),
+        ("joined", "i8"),  # from here on, interpolation does not reach back into a gap
+        ("filters", FILTERS),
+        ("delays", "f8", (-(-MAX_COLUMNS // DOUBLES), DELAYS * DOUBLES)),
+        ("sums", "f8", (3, SINGLES)),
+        ("maxima", "f4", (3, SINGLES)),
+        ("channels", CHANNEL, (MAX_COLUMNS,)),
+        ("live", LIVE, (len(Tap),)),
+        ("taps", TAP, (len(Tap),)),
+    ],
+    align=True,
+)
+
+
+# From a finished hop of a tap's channels to its loudness windows, live levels and reading.
+
+MIN_HEARD = 0.9  # of a window, for its loudness to be known
+_GATE = from_lufs(ABSOLUTE_GATE_LUFS)
+
+
+@step
+def close_tap(meter: Any, index: int, hop: Any, reading: Any) -> None:
+    """Fill in `hop`, and add it to `reading`, whose powers are sums until it is closed."""
+    tap, live = meter.taps[index], meter.live[index]
+    left, right = meter.channels[tap.columns[0]], meter.channels[tap.columns[1]]
+    # A mono tap names its column twice.
+    share = tap.channels / 2
+    invalid = int((left.invalid + right.invalid) * share)
+    reading.invalid += invalid
+    live.invalid += invalid
+    frames = meter.heard
+    if 2 * max(left.invalid, right.invalid) > frames:
+        hop.garbled, frames = frames, 0
+
+    if frames == 0:
+        _remember(tap, meter.hop, 0.0, 0.0, 0.0)
+        live.momentary = live.short_term = live.low_power = math.nan
+        stop = _ring_end(meter)
+        if live.shown or _total(meter, tap.frames, stop - MOMENTARY_HOPS, stop) == 0:
+            live.peak = live.true_peak = math.nan
+        return
+
+    energy = (left.energy + right.energy) * share
+    low_energy = (left.low_energy + right.low_energy) / 2
+    clipped = int((left.clipped + right.clipped) * share)
+    peak = max(left.peak, right.peak)
+    true_peak = max(peak, max(left.true_peak, right.true_peak))
+
+    hop.frames, hop.peak, hop.power = frames, peak, energy / frames
+    hop.left, hop.right = left.energy / frames, right.energy / frames
+    hop.low_power = low_energy / frames
+    hop.spike = (left.spike + right.spike) * share
+    hop.overloads = max(left.overloads, right.overloads)
+    hop.flat_tops = max(left.flat_tops, right.flat_tops)
+
+    _remember(tap, meter.hop, float(frames), energy, low_energy)
+    _measure_windows(meter, tap, live)
+    if live.shown:
+        live.peak, live.true_peak, live.shown = 0.0, 0.0, False
+    live.peak, live.true_peak = _highest(live.peak, peak), _highest(live.true_peak, true_peak)
+    live.clipped += clipped
+
+    reading.frames += frames
+    reading.clipped += clipped
+    reading.power += energy
+    reading.low_power += low_energy
+    reading.peak = _highest(float(reading.peak), peak)
+    reading.true_peak = _highest(float(reading.true_peak), true_peak)
+    reading.max_momentary = _highest(float(reading.max_momentary), live.momentary)
+    reading.max_short_term = _highest(float(reading.max_short_term), live.short_term)
+
+
+@step
+def close_reading(reading: Any) -> None:
+    reading.power /= reading.frames  # 0 / 0 is NaN: unknown
+    reading.low_power /= reading.frames
+
+
+@step
+def close_windows(meter: Any, index: int, reading: Any) -> None:
+    """Keep the windows that end with this reading, and count them for gating."""
+    tap, live = meter.taps[index], meter.live[index]
+    reading.momentary, reading.short_term = live.momentary, live.short_term
+    for window, power in enumerate((live.momentary, live.short_term)):
+        if power > _GATE:
+            slot = min(int(10 * BINS_PER_LU * math.log10(power / _GATE)), BINS - 1)
+            tap.counts[window, slot] += 1
+            tap.powers[window, slot] += power
+
+
+@step
+def _remember(tap: Any, hop: int, frames: float, energy: float, low_energy: float) -> None:
+    for slot in range(hop % SHORT_TERM_HOPS, 2 * SHORT_TERM_HOPS, SHORT_TERM_HOPS):
+        tap.frames[slot], tap.energy[slot], tap.low_energy[slot] = frames, energy, low_energy
+
+
+@step
+def _ring_end(meter: Any) -> Any:
+    return meter.hop % SHORT_TERM_HOPS + SHORT_TERM_HOPS + 1
+
+
+@step
+def _measure_windows(meter: Any, tap: Any, live: Any) -> None:
+    """Summed afresh each hop: a running sum would keep a trace of every loud moment."""
+    stop = _ring_end(meter)
+    short, long = stop - MOMENTARY_HOPS, stop - SHORT_TERM_HOPS
+    frames = _heard(meter, tap, short, stop)
+    live.momentary = _total(meter, tap.energy, short, stop) / frames
+    live.low_power = _total(meter, tap.low_energy, short, stop) / frames
+    live.short_term = _total(meter, tap.energy, long, stop) / _heard(meter, tap, long, stop)
+
+
+@step
+def _heard(meter: Any, tap: Any, start: int, stop: int) -> float:
+    """The frames in a window; NaN if it starts before the run, or too much of it is missing."""
+    frames, hops = _total(meter, tap.frames, start, stop), stop - start
+    known = meter.hop + 1 >= hops and frames >= MIN_HEARD * hops * meter.rate / HOPS_PER_S
+    return frames if known else math.nan
+
+
+@step
+def _total(meter: Any, ring: Any, start: int, stop: int) -> float:
+    lanes = load_doubles(ring, start)
+    rest = stop - (stop - start) % DOUBLES
+    for index in range(start + DOUBLES, rest, DOUBLES):
+        lanes = lanes + load_doubles(ring, index)
+    scratch = meter.sums[0]
+    store(scratch, 0, lanes)
+    total = 0.0
+    for index in range(DOUBLES):
+        total += scratch[index]
+    for index in range(rest, stop):
+        total += ring[index]
+    return total
+
+
+@step
+def _highest(held: float, value: float) -> float:
+    """The larger of those that are known."""
+    return value if value > held or math.isnan(held) else held
+
+
+# The meter's one pass: buffer samples, and measure each hop as it fills.
+
+AUDIO, GAP, END = range(3)
+LOUDEST = np.float32(1000)  # +60 dBFS. Larger samples read as this, so that no sum overflows.
+FAINTEST = np.float32(1e-15)  # smaller samples read as 0, as denormal numbers are slow
+
+
+@kernel
+def advance(
+    state: Any, samples: Any, block: Any, frames: int, kind: int, hops: Any, readings: Any
+) -> None:
+    """Take `frames` of AUDIO from the flat `block`, or of a GAP, or END the run.
+
+    `hops` has a zeroed row for each hop that this completes. `readings` has the reading under way,
+    then blank ones.
+    """
+    meter = state[0]
+    first_hop, first_frame = meter.hop, meter.frame
+    stop = first_frame + frames
+    for row in range(len(hops) + 1):
+        hop_end = (meter.hop + 1) * meter.rate // HOPS_PER_S
+        count = min(hop_end, stop) - meter.frame
+        if kind == AUDIO:
+            _take(meter, samples, block, (meter.frame - first_frame) * meter.width, count)
+        meter.frame += count
+        if row < len(hops) or kind == GAP:
+            _measure(meter, samples)
+        if kind == GAP:
+            meter.joined = meter.filled + (TAPS - 1) * meter.width
+        if row == len(hops):
+            break
+        reading = meter.hop // HOPS_PER_READING - first_hop // HOPS_PER_READING
+        for tap in range(hops.shape[1]):
+            close_tap(meter, tap, hops[row, tap], readings[reading, tap])
+        _start_hop(meter)
+        if meter.hop % HOPS_PER_READING == 0 and kind != END:
+            for tap in range(hops.shape[1]):
+                close_reading(readings[reading, tap])
+                close_windows(meter, tap, readings[reading, tap])
+    if kind == END:  # no window ends with a reading that is cut short
+        for tap in range(hops.shape[1]):
+            close_reading(readings[0, tap])
+
+
+@step
+def _take(meter: Any, samples: Any, block: Any, offset: int, frames: int) -> None:
+    """Append frames to the buffer, with 0 in place of NaN and infinity."""
+    count = frames * meter.width
+    source, target = block[offset : offset + count], samples[meter.filled : meter.filled + count]
+    meter.filled += count
+    wild = False
+    for index in range(len(source)):
+        size = abs(source[index])
+        wild |= not size <= LOUDEST
+        target[index] = source[index] if size >= FAINTEST else np.float32(0)
+    if not wild:
+        return
+    for index in range(len(source)):
+        if not math.isfinite(source[index]):
+            target[index] = 0
+            meter.channels[index % meter.width].invalid += 1
+        elif abs(source[index]) > LOUDEST:
+            target[index] = math.copysign(LOUDEST, source[index])
+
+
+@step
+def _measure(meter: Any, samples: Any) -> None:
+    """Add the buffered frames to each channel's hop."""
+    start, stop, width = meter.measured, meter.filled, meter.width
+    if start == stop:
+        return
+    find_peaks(meter, samples, start, stop)
+    for column in range(0, width, DOUBLES):
+        weigh(meter, samples, start, stop, column)
+    for column in range(width):
+        channel = meter.channels[column]
+        channel.energy += meter.sums[ENERGY, column]
+        channel.low_energy += meter.sums[LOW_ENERGY, column]
+        channel.spike = max(channel.spike, meter.sums[SPIKE, column])
+        if channel.peak >= meter.ceiling:
+            count_overloads(meter, samples, start + column, stop, channel)
+        else:
+            channel.run = 0
+        if channel.corner and not channel.overloads:  # the corners of an overload are no news
+            count_flat_tops(meter, samples, start + column, stop, channel)
+        channel.corner = False
+    meter.heard += (stop - start) // width
+    meter.measured = stop
+    if len(samples) - stop < meter.history:  # which is longer than a hop and a vector
+        _rewind(meter, samples)
+
+
+@step
+def _rewind(meter: Any, samples: Any) -> None:
+    """Move the history to the front of the buffer."""
+    shift = meter.filled - meter.history
+    history = samples[shift : meter.filled]
+    for index in range(len(history)):
+        samples[index] = history[index]
+    meter.measured = meter.filled = meter.history
+    meter.joined = max(meter.joined - shift, 0)
+
+
+@step
+def _start_hop(meter: Any) -> None:
+    meter.hop += 1
+    meter.heard = 0
+    for column in range(meter.width):
+        channel = meter.channels[column]
+        channel.energy = channel.low_energy = channel.spike = 0.0
+        channel.peak = channel.true_peak = 0.0
+        channel.clipped = channel.invalid = channel.overloads = channel.flat_tops = 0

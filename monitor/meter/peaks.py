@@ -1,0 +1,200 @@
+"""Sample peak, true peak and the runs of samples that show clipping."""
+
+from typing import Any
+
+import numpy as np
+
+from monitor.meter.jit import step
+from monitor.meter.lanes import SINGLES, larger, load_singles, smaller, store
+
+# Runs of samples that show clipping: at the ceiling, or flat below it.
+# What tells a clipped peak from a legal one is its corner. A rounded peak that stays within a thin
+# band for n samples enters it with a step of a few bands over n at most, while the step into a
+# clipped one, times n, is about four times the depth that was cut off.
+
+MIN_RUN = 3
+SHARP = 0.03  # step times run length, as a share of the level
+OVER = 1.002  # times the ceiling; by default, just past full scale
+STEEP = 0.1  # after such a step two samples are a run: clipped treble has no longer ones
+DENSE_OVERS = 8  # in one hop, these many are no strays even if they form no run
+
+FLAT_TOLERANCE = 2.0**-12  # of the level: samples that differ by less are equal
+DITHER = 2.5 / 32768  # so are those that differ by less than this, after dither to 16 bits
+MAX_DITHER = 2.0**-8  # of the level
+MIN_DITHERED_RUN = 5  # shorter ones come by chance in quiet music
+CORNER_STEP = 2.0**-10  # of the level
+MIN_FLAT_STEP = 6 / 32768  # rounding to 16 bits makes smaller corners
+MIN_FLAT_LEVEL = 0.003
+LOOK_AHEAD = 4  # frames of slope that must follow a flat top
+
+
+@step
+def count_overloads(meter: Any, samples: Any, start: int, stop: int, channel: Any) -> None:
+    """Count one column's samples at the ceiling, and those of them that are real overload."""
+    width, ceiling = meter.width, meter.ceiling
+    overs = overloads = 0
+    for index in range(start, stop, width):
+        sample, before = samples[index], samples[index - width]
+        if abs(sample) < ceiling:
+            channel.run = 0
+            continue
+        over = abs(sample) > ceiling * OVER
+        if channel.run == 0 or sample * before < 0:
+            channel.run, channel.run_counted, channel.run_over = 0, 0, False
+            # The sample before may lie just under the ceiling by chance, but not the last two.
+            longer_step = abs(sample - samples[index - 2 * width]) / 3
+            channel.run_step = max(abs(sample - before), longer_step) / ceiling
+        elif abs(sample - before) > DITHER and not (over or channel.run_over):
+            # A clamp gives equal samples. A limiter's peak wanders about just under its ceiling.
+            channel.run = channel.run_counted = 0
+        channel.clipped += 1
+        channel.run += 1
+        if over:
+            channel.run_over = True
+            overs += 1
+        sharp = channel.run_over or channel.run_step * channel.run > SHARP
+        steep = channel.run == 2 and channel.run_step > STEEP
+        if steep or (sharp and channel.run >= MIN_RUN):
+            overloads += channel.run - channel.run_counted
+            channel.run_counted = channel.run
+    channel.overloads += max(overloads, overs if overs >= DENSE_OVERS else 0)
+
+
+@step
+def count_flat_tops(meter: Any, samples: Any, start: int, stop: int, channel: Any) -> None:
+    """Count one column's flat tops that repeat the level of the one before on their rail."""
+    width = meter.width
+    start, stop = start - LOOK_AHEAD * width, stop - LOOK_AHEAD * width
+    for index in range(start, stop, width):
+        level = abs(samples[index])
+        if abs(samples[index - width] - samples[index]) >= _tolerance(level):
+            continue
+        if MIN_FLAT_LEVEL < level < meter.ceiling and _ends_flat_top(meter, samples, index):
+            rail = int(samples[index] > 0)
+            if abs(level - channel.rails[rail]) < _tolerance(level):
+                channel.flat_tops += 1
+            channel.rails[rail] = level
+
+
+@step
+def _tolerance(level: float) -> float:
+    return max(level * FLAT_TOLERANCE, min(DITHER, level * MAX_DITHER))
+
+
+@step
+def _ends_flat_top(meter: Any, samples: Any, last: int) -> bool:
+    width, top = meter.width, samples[last]
+    level, sign = abs(top), 1.0 if top > 0 else -1.0
+    tolerance, least_step = _tolerance(level), max(level * CORNER_STEP, MIN_FLAT_STEP)
+    step_out = level - sign * samples[last + width]
+    if step_out <= least_step:
+        return False
+
+    horizon = last - meter.history + 2 * (LOOK_AHEAD + 1) * width
+    first, ripple = last, 0.0
+    while first > horizon and abs(samples[first - width] - top) < tolerance:
+        first -= width
+        ripple = max(ripple, abs(samples[first] - top))
+    run = (last - first) // width + 1
+    corner = min(step_out, level - sign * samples[first - width])
+    if run < MIN_RUN or corner <= least_step or corner * run < SHARP * level:
+        return False
+    if ripple >= level * FLAT_TOLERANCE and run < MIN_DITHERED_RUN:
+        return False
+
+    # Square waves and bit-crushed sounds jump from one flat to the next, with no slope between.
+    for frame in range(1, LOOK_AHEAD):
+        after, before = last + frame * width, first - frame * width
+        if abs(samples[after + width] - samples[after]) < tolerance:
+            return False
+        if abs(samples[before - width] - samples[before]) < tolerance:
+            return False
+    # Nothing passes the rail at which a signal was clipped.
+    for index in range(first, horizon, -width):
+        if sign * samples[index] > level + 2 * tolerance:
+            return False
+    return True
+
+
+# Sample peak and true peak, straight from interleaved samples.
+
+TAPS = 12  # samples behind each interpolated point
+SHORT_RUN = TAPS - 1 - LOOK_AHEAD  # as far back as the interpolator loads anyway
+PEAK, TRUE_PEAK, CORNER = range(3)
+
+
+def _interpolator(offset: float) -> Any:
+    """Hann-windowed sinc weights for the point `offset` past the middle of TAPS samples."""
+    distance = np.arange(TAPS) - (TAPS - 1) / 2 - offset
+    return np.sinc(distance) * np.cos(np.pi * distance / TAPS) ** 2
+
+
+# Four times oversampling needs three points between two samples. The middle one's weights are
+# symmetric and the outer two mirror each other, so sums and differences of pairs halve the work.
+_MIDDLE = _interpolator(0).astype(np.float32)
+_EVEN = ((_interpolator(0.25) + _interpolator(-0.25)) / 2).astype(np.float32)
+_ODD = ((_interpolator(0.25) - _interpolator(-0.25)) / 2).astype(np.float32)
+_ONES_THEN_ZEROS = np.repeat(np.array([1, 0], np.float32), SINGLES)
+
+
+@step
+def find_peaks(meter: Any, samples: Any, start: int, stop: int) -> None:
+    """Raise each channel's peaks, and mark those in which a flat top may have ended.
+
+    Vectors that lie a `period` apart have the same column in each lane, so they share maxima.
+    """
+    width, period, maxima = meter.width, meter.period, meter.maxima
+    column = 0
+    for first in range(start, start + period, SINGLES):
+        peak = true_peak = corner = load_singles(_ONES_THEN_ZEROS, SINGLES)
+        for index in range(first, stop, period):
+            inside = load_singles(_ONES_THEN_ZEROS, max(SINGLES - (stop - index), 0))
+            peak = larger(peak, abs(load_singles(samples, index)) * inside)
+            corner = larger(corner, _corner(samples, index - LOOK_AHEAD * width, width))
+            if index < meter.joined:  # interpolating across a gap would invent peaks
+                inside = inside * 0.0
+            true_peak = larger(true_peak, _between(samples, index, width) * inside)
+        store(maxima[PEAK], 0, peak)
+        store(maxima[TRUE_PEAK], 0, true_peak)
+        store(maxima[CORNER], 0, corner)
+        for lane in range(SINGLES):
+            channel = meter.channels[column]
+            channel.peak = max(channel.peak, float(maxima[PEAK, lane]))
+            channel.true_peak = max(channel.true_peak, float(maxima[TRUE_PEAK, lane]))
+            channel.corner |= maxima[CORNER, lane] > 0
+            column = column + 1 if column + 1 < width else 0
+
+
+@step
+def _between(samples: Any, newest: int, width: int) -> Any:
+    """The highest of the three points in the middle of the TAPS frames that end at `newest`."""
+    oldest = newest - (TAPS - 1) * width
+    early, late = load_singles(samples, oldest), load_singles(samples, newest)
+    middle, even = (early + late) * _MIDDLE[0], (early + late) * _EVEN[0]
+    odd = (early - late) * _ODD[0]
+    for tap in range(1, TAPS // 2):
+        early = load_singles(samples, oldest + tap * width)
+        late = load_singles(samples, newest - tap * width)
+        middle = middle + (early + late) * _MIDDLE[tap]
+        even = even + (early + late) * _EVEN[tap]
+        odd = odd + (early - late) * _ODD[tap]
+    return larger(abs(middle), abs(even) + abs(odd))
+
+
+@step
+def _corner(samples: Any, index: int, width: int) -> Any:
+    """Positive where equal samples end at `index` with a step that may be sharp for their run."""
+    last = load_singles(samples, index)
+    level = abs(last)
+    tolerance = level * FLAT_TOLERANCE
+    ripple = larger(
+        abs(load_singles(samples, index - width) - last),
+        abs(load_singles(samples, index - 2 * width) - last),
+    )
+    earliest = load_singles(samples, index - (MIN_DITHERED_RUN - 1) * width)
+    dithered = smaller(level * MAX_DITHER, DITHER) - larger(ripple, abs(earliest - last))
+    flat = larger(tolerance - ripple, dithered)
+    drop = abs(load_singles(samples, index + width) - last)
+    lasting = tolerance - abs(load_singles(samples, index - SHORT_RUN * width) - last)
+    sharp = larger(drop - level * (SHARP / SHORT_RUN), smaller(lasting, drop - level * CORNER_STEP))
+    return smaller(smaller(flat, sharp), drop - MIN_FLAT_STEP)

@@ -1,1 +1,0 @@
-"""Transitions and their measurements, from declared or estimated evidence."""

@@ -1,1 +1,0 @@
-"""What senders declare of the decks: tracks, grids, playheads and rates."""

@@ -1,0 +1,1 @@
+"""Events, inputs, facts and config: data and its checks."""

@@ -1,0 +1,468 @@
+"""The config: every key, its default and its range."""
+
+import re
+import string
+from enum import auto
+from ipaddress import ip_network
+from typing import Annotated
+
+from msgspec import Meta, field
+from msgspec.structs import replace
+
+from monitor.model.alerts import ALERTS, AlertKind
+from monitor.model.events import Owner
+from monitor.model.midi import parse_selector
+from monitor.model.schema import Choice, Name, Section, Share, Text
+from monitor.model.taps import Layout, Tap
+
+# The sound card and where its channels are tapped.
+
+MIN_RATE, MAX_RATE = 8000, 384_000
+
+Channels = Annotated[
+    tuple[Annotated[int, Meta(ge=1, le=256)], ...], Meta(min_length=1, max_length=2)
+]
+
+
+class Limiter(Choice):
+    UNKNOWN = auto()
+    PRE = auto()
+    POST = auto()
+
+
+class FaderPoint(Choice):
+    PRE = auto()
+    POST = auto()
+
+
+class AudioConfig(Section, frozen=True):
+    device: Name | None = None
+    sample_rate: Annotated[int, Meta(ge=MIN_RATE, le=MAX_RATE)] | None = None
+
+
+class MasterTap(Section, frozen=True):
+    channels: Channels
+    limiter: Limiter = Limiter.UNKNOWN
+
+
+class DeckTap(Section, frozen=True):
+    channels: Channels
+    fader: FaderPoint
+    limiter: Limiter = Limiter.UNKNOWN
+
+
+class Taps(Section, frozen=True):
+    master: MasterTap | None = None
+    deck1: DeckTap | None = None
+    deck2: DeckTap | None = None
+    deck3: DeckTap | None = None
+    deck4: DeckTap | None = None
+
+    def __post_init__(self) -> None:
+        used = [channel for tap in self.wired.values() for channel in tap.channels]
+        if len(set(used)) < len(used):
+            twice = max(used, key=used.count)
+            raise ValueError(f"channel {twice} is used twice; give each tap its own channels")
+        if self.master is None and self.pre_fader:
+            raise ValueError(
+                f'{self.pre_fader[0]} has fader = "pre", so the decks cannot stand in for the '
+                "master; add [taps.master]"
+            )
+
+    @property
+    def wired(self) -> dict[Tap, MasterTap | DeckTap]:
+        return {tap: wiring for tap in Tap if (wiring := getattr(self, tap.value))}
+
+    @property
+    def decks(self) -> list[Tap]:
+        return [tap for tap in self.wired if tap is not Tap.MASTER]
+
+    @property
+    def pre_fader(self) -> list[Tap]:
+        return [
+            tap
+            for tap, wiring in self.wired.items()
+            if isinstance(wiring, DeckTap) and wiring.fader is FaderPoint.PRE
+        ]
+
+    @property
+    def channels(self) -> list[int]:
+        """The source's channels, counted from 1, in the order of the engine's columns."""
+        return [channel for tap in self.wired.values() for channel in tap.channels]
+
+    def layout(self, rate: int) -> Layout:
+        """With no master tap, further columns at the end hold the sum of the decks."""
+        order = self.channels
+        columns = {
+            tap: tuple(order.index(channel) for channel in wiring.channels)
+            for tap, wiring in self.wired.items()
+        }
+        if self.master is None:
+            stereo = any(len(deck) == 2 for deck in columns.values())
+            columns = {Tap.MASTER: tuple(range(len(order), len(order) + 1 + stereo))} | columns
+        return Layout(rate, columns)
+
+
+# The control ports and the ownership settings.
+
+Patterns = Annotated[tuple[Name, ...], Meta(max_length=256)]
+
+
+class Role(Choice):
+    HUMAN = auto()
+    AI = auto()
+    TELEMETRY = auto()
+
+
+class ControlRole(Choice):
+    """Whom the messages of a single control speak for."""
+
+    HUMAN = auto()
+    AI = auto()
+    IGNORE = auto()
+
+
+class Exceptions(Section, frozen=True):
+    """Controls on a shared bus that do not have their port's role."""
+
+    human: Patterns = ()
+    ai: Patterns = ()
+    ignore: Patterns = ()
+
+    def __post_init__(self) -> None:
+        if twice := {*self.human} & {*self.ai} | {*self.ignore} & {*self.human, *self.ai}:
+            raise ValueError(f"{min(twice)!r} has two roles; keep one")
+
+    @property
+    def roles(self) -> dict[str, ControlRole]:
+        return {pattern: role for role in ControlRole for pattern in getattr(self, role.value)}
+
+
+class MidiPort(Section, frozen=True):
+    port: Name
+    role: Role
+    mapping: Name | None = None
+    exceptions: Exceptions = field(default=Exceptions(), name="except")
+
+    def __post_init__(self) -> None:
+        for pattern in self.exceptions.roles:
+            parse_selector(pattern, for_role=True)
+
+
+class OscPort(Section, frozen=True):
+    role: Role
+    listen: Name = "127.0.0.1:9473"
+    port: Name = "osc"
+    """Its name in the journal and in events files."""
+    exceptions: Exceptions = field(default=Exceptions(), name="except")
+
+    def __post_init__(self) -> None:
+        for pattern in self.exceptions.roles:
+            if not pattern.startswith(("/", "*")):
+                raise ValueError(f'{pattern!r} is no OSC address; write it like "/deck/*/meter"')
+
+
+class OwnershipConfig(Section, frozen=True):
+    initial: Owner = Owner.NONE
+    release_s: Annotated[float, Meta(ge=0.1, le=3600)] = 10.0
+    self_reported: bool = False
+    heartbeat_s: Annotated[float, Meta(ge=0.5, le=3600)] = 5.0
+    """The AI is lost this long after its last heartbeat,"""
+    silence_s: Annotated[float, Meta(ge=1, le=3600)] = 60.0
+    """or after this much unplanned silence under it."""
+    rescue_s: Annotated[float, Meta(ge=0, le=3600)] = 60.0
+    """A human who steps in this soon after the AI was lost has made a takeover."""
+
+
+# Thresholds of the meter and the audio alerts.
+
+
+class SilenceConfig(Section, frozen=True):
+    below_lufs: Annotated[float, Meta(ge=-90, le=-10)] = -45.0
+    hold_s: Annotated[float, Meta(ge=0.5, le=3600)] = 3.0
+    min_pause_s: Annotated[float, Meta(ge=0.1, le=60)] = 0.4
+
+
+class ClippingConfig(Section, frozen=True):
+    ceiling_dbfs: Annotated[float, Meta(ge=-40, le=6)] = -0.01
+
+
+class DeadChannelConfig(Section, frozen=True):
+    hold_s: Annotated[float, Meta(ge=1, le=3600)] = 8.0
+
+
+# Thresholds of the mix metrics.
+
+DEFAULT_SOURCE = "default"
+
+
+class MixConfig(Section, frozen=True):
+    audible_lufs: Annotated[float, Meta(ge=-90, le=-10)] = -50.0
+    """A deck is audible above this momentary loudness."""
+    bridge_s: Annotated[float, Meta(ge=0, le=30)] = 2.0
+    """A deck stays audible through shorter gaps."""
+    cut_s: Annotated[float, Meta(ge=0, le=5)] = 0.3
+    """An overlap no longer than this is a cut."""
+    max_transition_s: Annotated[float, Meta(ge=10, le=1500)] = 900.0
+    """A transition that has not ended by then is unfinished."""
+    beat_error_ms: Annotated[float, Meta(ge=0, le=1000)] = 20.0
+    """The result gives the share of transitions over this."""
+    arrival_jitter_ms: Annotated[float, Meta(ge=0, le=1000)] = 10.0
+    """Assumed of events stamped on arrival, where too few came to measure it."""
+    max_uncertainty_ms: Annotated[float, Meta(ge=0, le=1000)] = 25.0
+    """A declared beat error that is less certain is left out."""
+    phrase_confidence: Share = 0.5
+    """Phrase boundaries under this are excluded."""
+    key_confidence: Share = 0.5
+    """Keys under this are excluded."""
+    bass_faded_db: Annotated[float, Meta(ge=0, le=90)] = 20.0
+    """A deck's bass plays unless its low band is this far under its full level,"""
+    bass_cut_db: Annotated[float, Meta(ge=0, le=90)] = 6.0
+    """or has fallen this much further than the deck as a whole,"""
+    bass_buried_db: Annotated[float, Meta(ge=0, le=90)] = 26.0
+    """or is this far under the two decks' loudness."""
+    bass_swap_db: Annotated[float, Meta(ge=0, le=90)] = 2.0
+    """Basses are swapped where one falls by this much against its deck just as the other rises."""
+    energy_window_s: Annotated[float, Meta(ge=1, le=60)] = 8.0
+    """Loudness is compared over this long before and after a transition."""
+    min_tempo_change_bpm: Annotated[float, Meta(ge=0.01, le=50)] = 0.2
+    """Smaller moves of the tempo are not changes."""
+    tempo_settle_s: Annotated[float, Meta(ge=0.1, le=30)] = 3.0
+    """A declared tempo change has ended once the rate has held this long."""
+    latency_ms: dict[str, Annotated[float, Meta(ge=-5000, le=5000)]] = field(default_factory=dict)
+    """Per event `source`, or `default`: how long after its stamps the sound reaches the taps."""
+
+    @property
+    def arrival_jitter_s(self) -> float:
+        return self.arrival_jitter_ms / 1000
+
+    def latency_s(self, source: str | None) -> float:
+        by_source = {name.lower(): ms for name, ms in self.latency_ms.items()}
+        return by_source.get((source or "").lower(), by_source.get(DEFAULT_SOURCE, 0.0)) / 1000
+
+
+# How sure an estimate from deck audio must be before it is reported.
+
+
+class EstimateConfig(Section, frozen=True):
+    min_pulse: Share = 0.15
+    """How well the onsets must repeat at a tempo, as a correlation. Noise reaches 0.12."""
+    min_attack: Share = 0.1
+    """How sharply a deck's beats must start to be timed. A click is 0.8, and a pad under 0.1."""
+    min_beat_confidence: Share = 0.7
+    """How likely a beat offset must be, against the readings a part of a beat away."""
+    min_tempo_change_bpm: Annotated[float, Meta(ge=0.2, le=20)] = 0.5
+    """Smaller moves cannot be told from the wander of a tempo read from audio."""
+
+
+# How runs are kept and labelled.
+
+Gigabytes = Annotated[float, Meta(ge=0, le=1e6)]
+
+
+class Split(Choice):
+    TUNING = auto()
+    HELD_OUT = "held-out"
+
+
+class StorageConfig(Section, frozen=True):
+    dir: Name | None = None
+    record: bool | None = None
+    """Unset: only experiments record."""
+    max_clips_gb: Gigabytes = 2.0
+    max_recording_gb: Gigabytes | None = None
+    min_free_gb: Gigabytes = 0.2
+    """Audio stops here, so that the journal always has room."""
+    rollover_hour: Annotated[int, Meta(ge=0, le=23)] = 12
+
+
+class Labels(Section, frozen=True):
+    """A run with any of these is an experiment."""
+
+    system: Name | None = None
+    scenario: Name | None = None
+    seed: int | None = None
+    track_pool: Name | None = None
+    starting_conditions: Name | None = None
+    split: Split | None = None
+
+
+class LibraryConfig(Section, frozen=True):
+    paths: tuple[Name, ...] = ()
+    """Mixxx databases, rekordbox XML files or ANLZ folders, and Traktor NML files."""
+
+
+# Where a live run listens and publishes, and who may reach it.
+
+TOKEN = re.compile(r"[A-Za-z0-9._~+/=-]{16,}")
+CURVE_KEY_DIGITS = 40
+Z85_DIGITS = "0123456789" + string.ascii_letters + ".-:+=^!/*?&<>()[]{}@%$#"
+Z85_LARGEST = [82, 23, 54, 12, 0]  # 2**32 - 1
+
+Names = Annotated[tuple[Name, ...], Meta(max_length=256)]
+
+
+class ZmqConfig(Section, frozen=True):
+    publish: Name = "tcp://127.0.0.1:9471"
+    events: Name = "tcp://127.0.0.1:9472"
+    secret_key: Name | None = None
+    """This machine's CURVE key, for the addresses that are beyond loopback."""
+    clients: Names = ()
+    """The public keys that may connect to them."""
+    server_key: Name | None = None
+    """For `tail` on another machine: the daemon's public key."""
+
+    def __post_init__(self) -> None:
+        keys = {"`secret_key`": self.secret_key, "`server_key`": self.server_key}
+        keys |= {f"key {number} of `clients`": key for number, key in enumerate(self.clients, 1)}
+        for name, key in keys.items():
+            if key is not None and not _is_curve_key(key):
+                raise ValueError(f"{name} is not a CURVE key; `setwatch keys` makes them")
+        if self.server_key and not self.secret_key:
+            raise ValueError("`server_key` needs this machine's `secret_key` beside it")
+
+
+class HttpConfig(Section, frozen=True):
+    listen: Name = "127.0.0.1:9470"
+    token: Name | None = None
+
+    def __post_init__(self) -> None:
+        if self.token is not None and not TOKEN.fullmatch(self.token):
+            raise ValueError(
+                "`token` needs 16 or more letters, digits or ._~+/=-; `setwatch keys` makes one"
+            )
+
+
+class AccessConfig(Section, frozen=True):
+    osc_senders: Names = ()
+    """The addresses or networks that may send to an OSC port that is beyond loopback."""
+
+    def __post_init__(self) -> None:
+        for sender in self.osc_senders:
+            try:
+                ip_network(sender, strict=False)
+            except ValueError:
+                raise ValueError(
+                    f'`osc_senders` has {sender!r}; give an IP address, such as "192.168.1.20"'
+                ) from None
+
+
+def _is_curve_key(key: str) -> bool:
+    """In Z85, each five digits stand for 32 bits."""
+    if len(key) != CURVE_KEY_DIGITS or not set(key) <= set(Z85_DIGITS):
+        return False
+    digits = [Z85_DIGITS.index(digit) for digit in key]
+    return all(digits[at : at + 5] <= Z85_LARGEST for at in range(0, len(digits), 5))
+
+
+# Who is told of alerts, and when the venue is open.
+
+DAY_MINUTES = 24 * 60
+WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+SPAN = re.compile(r"(\d\d?):([0-5]\d)\s*[-\u2013]\s*(\d\d?):([0-5]\d)")
+
+Url = Annotated[str, Meta(min_length=1, max_length=8192)]
+Argv = Annotated[tuple[Text, ...], Meta(max_length=256)]
+
+
+class NotifyConfig(Section, frozen=True):
+    name: Name | None = None
+    """The booth's, in messages and on the page. Unset: the machine's."""
+    urls: Annotated[tuple[Url, ...], Meta(max_length=32)] = ()
+    kinds: tuple[AlertKind, ...] = tuple(kind for kind in AlertKind if ALERTS[kind].notifies)
+    remind_s: Annotated[float, Meta(ge=1, le=86_400)] = 300.0
+    settle_s: Annotated[float, Meta(ge=1, le=86_400)] = 300.0
+    """A fault that keeps returning is over once it has stayed away this long."""
+    retries: Annotated[int, Meta(ge=0, le=20)] = 4
+    command: Argv = ()
+    recovery_command: Argv = ()
+    command_kinds: tuple[AlertKind, ...] = (AlertKind.SILENCE,)
+    command_dir: Name | None = None
+    """Where the commands run. Unset: the config's folder."""
+
+    def __post_init__(self) -> None:
+        if any("\0" in word for word in self.command + self.recovery_command):
+            raise ValueError("a command cannot hold a NUL character")
+
+
+class HoursConfig(Section, frozen=True):
+    """Each is "closed", or spans such as "12:00-15:00, 21:00-04:00". None at all: always open."""
+
+    daily: Name | None = None
+    """For the days that are not given."""
+    monday: Name | None = None
+    tuesday: Name | None = None
+    wednesday: Name | None = None
+    thursday: Name | None = None
+    friday: Name | None = None
+    saturday: Name | None = None
+    sunday: Name | None = None
+
+    def __post_init__(self) -> None:
+        for day in ("daily", *WEEKDAYS):
+            _spans(day, getattr(self, day))
+
+    def on(self, weekday: int) -> list[tuple[int, int]]:
+        """When it opens and closes, in minutes from that day's midnight. Monday is 0."""
+        day = WEEKDAYS[weekday]
+        return _spans(day, getattr(self, day) or self.daily)
+
+
+def _spans(day: str, text: str | None) -> list[tuple[int, int]]:
+    if text is None or text.strip().lower() == "closed":
+        return []
+    spans = []
+    for part in text.split(","):
+        if found := SPAN.fullmatch(part.strip()):
+            opens, closes = (int(found[hour]) * 60 + int(found[hour + 1]) for hour in (1, 3))
+        if not found or opens >= DAY_MINUTES or closes > DAY_MINUTES:
+            raise ValueError(f'`{day}` is {text!r}; write it like "21:00-04:00", or "closed"')
+        spans.append((opens, closes if closes > opens else closes + DAY_MINUTES))
+    return spans
+
+
+# The whole.
+
+
+class Config(Section, frozen=True):
+    audio: AudioConfig = AudioConfig()
+    taps: Taps = Taps()
+    midi: tuple[MidiPort, ...] = ()
+    osc: tuple[OscPort, ...] = ()
+    ownership: OwnershipConfig = OwnershipConfig()
+    silence: SilenceConfig = SilenceConfig()
+    clipping: ClippingConfig = ClippingConfig()
+    dead_channel: DeadChannelConfig = DeadChannelConfig()
+    mix: MixConfig = MixConfig()
+    estimate: EstimateConfig = EstimateConfig()
+    library: LibraryConfig = LibraryConfig()
+    zmq: ZmqConfig = ZmqConfig()
+    http: HttpConfig = HttpConfig()
+    access: AccessConfig = AccessConfig()
+    notify: NotifyConfig = NotifyConfig()
+    hours: HoursConfig = HoursConfig()
+    storage: StorageConfig = StorageConfig()
+    labels: Labels = Labels()
+
+    def __post_init__(self) -> None:
+        names = [port.port.lower() for port in self.ports]
+        if len(set(names)) < len(names):
+            twice = max(names, key=names.count)
+            raise ValueError(f'two ports are named "{twice}"; give each its own `port`')
+
+    @property
+    def ports(self) -> tuple[MidiPort | OscPort, ...]:
+        return self.midi + self.osc
+
+    @property
+    def records(self) -> bool:
+        return self.labels != Labels() if self.storage.record is None else self.storage.record
+
+    def public(self) -> "Config":
+        """The config as runs store it: without its secrets. A command's arguments may be one."""
+        return replace(
+            self,
+            zmq=ZmqConfig(self.zmq.publish, self.zmq.events),
+            http=HttpConfig(self.http.listen),
+            notify=replace(self.notify, urls=(), command=(), recovery_command=(), command_dir=None),
+        )

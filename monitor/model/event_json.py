@@ -1,0 +1,68 @@
+"""Reads events from JSON: one at a time from a sender, or a line each from a file."""
+
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import Any, cast
+
+import msgspec
+
+from monitor.model.documents import convert, read_lines
+from monitor.model.errors import InputError
+from monitor.model.events import FileEvent, LiveEvent
+from monitor.model.schema import fold_keys
+from monitor.model.taps import Tap
+
+MAX_EVENT_BYTES = 1 << 20
+MAX_FILE_BYTES = 512 << 20
+
+
+def parse_live_event(text: bytes, decks: Collection[Tap]) -> LiveEvent:
+    """Raises ValueError with a message for the sender."""
+    return cast(LiveEvent, _event(_fields(text), LiveEvent, decks))
+
+
+def read_events(path: Path, decks: Collection[Tap]) -> Iterator[FileEvent]:
+    """The events of a file, in the order of its lines."""
+    for number, line in enumerate(read_lines(path, MAX_EVENT_BYTES, MAX_FILE_BYTES), 1):
+        if len(line) <= MAX_EVENT_BYTES and not line.strip():
+            continue
+        try:
+            fields = _fields(line)
+            event = _event(fields, FileEvent, decks)
+            if "t" not in fields or event.t < 0:
+                raise ValueError("give `t`, the time in seconds from the audio's first frame")
+        except ValueError as error:
+            raise InputError(f"{path}, line {number}: {error}") from error
+        yield event
+
+
+def _fields(text: bytes) -> dict[str, Any]:
+    if len(text) > MAX_EVENT_BYTES:
+        raise ValueError(f"an event may hold {MAX_EVENT_BYTES} bytes at most")
+    try:
+        fields = fold_keys(msgspec.json.decode(text.decode("utf-8-sig")))
+    except RecursionError as error:
+        raise ValueError("nested too deeply") from error
+    except msgspec.DecodeError as error:
+        raise ValueError(f"{error}; an event is one JSON object, with finite numbers") from error
+    if not isinstance(fields, dict):
+        raise ValueError('an event is one JSON object, such as {"type": "heartbeat"}')
+    if isinstance(fields.get("type"), str):
+        fields["type"] = fields["type"].strip().lower()
+    return fields
+
+
+def _event(fields: dict[str, Any], schema: Any, decks: Collection[Tap]) -> FileEvent:
+    types = schema.__args__
+    kind = next((each for each in types if each.__struct_config__.tag == fields.get("type")), None)
+    if kind is None:
+        names = ", ".join(each.__struct_config__.tag for each in types)
+        raise ValueError(f"`type` must be one of {names}")
+    event: FileEvent = convert(fields, kind)
+    # A booth with its decks tapped knows them all. Any other must take the sender's word.
+    if len(decks) >= 2:
+        for name in ("deck", "outgoing", "incoming"):
+            deck = getattr(event, name, None)
+            if deck is not None and deck not in decks:
+                raise ValueError(f"unknown deck `{deck}`; the config has {', '.join(decks)}")
+    return event

@@ -1,0 +1,1 @@
+"""ZeroMQ, Prometheus, the booth page and notifications."""

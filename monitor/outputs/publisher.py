@@ -1,0 +1,186 @@
+"""Publishes and logs facts once they are on the disk, or have waited for it long enough."""
+
+import queue
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import msgspec
+import structlog
+import zmq
+from msgspec.structs import replace
+
+from monitor.model.alerts import ALERTS, Alert
+from monitor.model.facts import Fact
+from monitor.model.mix import MetricFailed, Rejected, Transition, TransitionStatus
+from monitor.model.ownership import Cause, OwnerChange
+from monitor.outputs.state import State
+
+# Announces facts once they are on the disk, or have waited for it long enough.
+
+log = structlog.get_logger()
+
+DISK_PATIENCE_S = 0.02
+MAX_WAITING = 10_000
+TOPICS: dict[type, str] = {Alert: "alert", OwnerChange: "ownership", Transition: "transition"}
+
+
+class Listener(Protocol):
+    """Called on the announcer's thread, in order. It must not wait for anything.
+
+    It hears of an alert twice, at its raising and its recovery, however many runs that spans.
+    """
+
+    def on_fact(self, fact: Fact) -> None: ...
+
+    def on_state(self, state: State) -> None: ...
+
+
+@dataclass(frozen=True)
+class _Queued:
+    run_id: str
+    facts: Sequence[Fact]
+    await_commit: Callable[[float], bool]
+    deadline: float
+
+
+class Publisher:
+    """States go through the same queue, so that none shows a fact before it is announced."""
+
+    def __init__(self, publisher: "zmq.Socket[bytes]", listeners: Sequence[Listener]) -> None:
+        self.dropped = 0
+        self.undurable = 0
+        self._publisher = publisher
+        self._listeners = listeners
+        self._sent: Counter[str] = Counter()
+        self._active: set[object] = set()
+        self._waiting: queue.SimpleQueue[_Queued | State | None] = queue.SimpleQueue()
+        self._thread = threading.Thread(target=self._work, name="announcer", daemon=True)
+        self._thread.start()
+
+    @property
+    def alive(self) -> bool:
+        return self._thread.is_alive()
+
+    def __len__(self) -> int:
+        return self._waiting.qsize()
+
+    def announce(
+        self, run_id: str, facts: Sequence[Fact], await_commit: Callable[[float], bool]
+    ) -> None:
+        """`await_commit` waits at most so many seconds, and says if the facts are on the disk."""
+        self._add(_Queued(run_id, facts, await_commit, time.monotonic() + DISK_PATIENCE_S))
+
+    def publish(self, state: State) -> None:
+        self._add(state)
+
+    def close(self) -> None:
+        self._waiting.put(None)
+        self._thread.join(timeout=2)
+
+    def _add(self, item: _Queued | State) -> None:
+        if len(self) < MAX_WAITING:
+            self._waiting.put(item)
+        else:
+            self.dropped += 1
+
+    def _work(self) -> None:
+        while (item := self._waiting.get()) is not None:
+            if isinstance(item, State):
+                state = replace(item, **self._numbers("state"))
+                self._send("state", state)
+                self._tell("on_state", state)
+            else:
+                self._announce(item)
+        self._publisher.close()
+
+    def _announce(self, news: _Queued) -> None:
+        durable = news.await_commit(news.deadline - time.monotonic())
+        for fact in news.facts:
+            if topic := TOPICS.get(type(fact)):
+                self.undurable += not durable
+                heading = {"run_id": news.run_id, **self._numbers(topic), "durable": durable}
+                self._send(topic, heading | message_of(fact))
+            if not (isinstance(fact, Alert) and self._is_restated(fact)):
+                self._tell("on_fact", fact)
+
+    def _is_restated(self, alert: Alert) -> bool:
+        known = alert.subject in self._active
+        (self._active.add if alert.active else self._active.discard)(alert.subject)
+        return known and alert.active
+
+    def _numbers(self, topic: str) -> dict[str, int]:
+        self._sent[topic] += 1
+        return {"seq": self._sent.total(), "topic_seq": self._sent[topic]}
+
+    def _send(self, topic: str, body: object) -> None:
+        # A publisher never blocks. `send_multipart` would cost more than the rest of a state.
+        payload = msgspec.json.encode(body)
+        self._publisher.send(topic.encode(), zmq.SNDMORE)
+        self._publisher.send(payload)
+
+    def _tell(self, method: str, item: Fact | State) -> None:
+        for listener in self._listeners:
+            try:
+                getattr(listener, method)(item)
+            except Exception:  # a bug in one output must not silence the others
+                log.exception("an output failed", output=type(listener).__name__)
+
+
+def message_of(fact: Fact) -> dict[str, Any]:
+    fields: dict[str, Any] = msgspec.to_builtins(fact)
+    del fields["fact"]
+    if isinstance(fact, Alert):
+        fields |= {"t": fact.t, "active": fact.active}
+    return fields
+
+
+# Puts the facts that people care about in the log.
+
+TRANSITION_FIELDS = (
+    "from",
+    "to",
+    "start_s",
+    "duration_s",
+    "beat_error_ms",
+    "phrase_error_beats",
+    "bass_overlap_s",
+    "loudness_change_lu",
+    "harmonic_compatible",
+)
+
+
+class FactLogger:
+    def on_fact(self, fact: Fact) -> None:
+        match fact:
+            case Alert(end_s=None):
+                fields = _known(fact, "kind", "tap", "port", "start_s", "detail")
+                log.warning("alert", **fields, remedy=ALERTS[fact.kind].remedy)
+            case Alert(end_s=float(end_s)):
+                fields = _known(fact, "kind", "tap", "port")
+                log.info("recovered", **fields, duration_s=round(end_s - fact.start_s, 2))
+            case OwnerChange(cause=Cause.TAKEOVER):
+                log.warning("takeover", **_known(fact))
+            case OwnerChange():
+                log.info("owner", **_known(fact))
+            case Transition(status=status) if status is not TransitionStatus.MERGED:
+                log.info(f"transition {status}", **_known(fact, *TRANSITION_FIELDS))
+            case Rejected():
+                log.warning("declared evidence is not used", **_known(fact))
+            case MetricFailed():
+                log.error("a metric failed, and is missing", **_known(fact))
+
+    def on_state(self, state: State) -> None:
+        pass
+
+
+def _known(fact: Fact, *names: str) -> dict[str, Any]:
+    fields = message_of(fact)
+    return {
+        name: round(value, 3) if isinstance(value, float) else value
+        for name in names or fields
+        if (value := fields[name]) is not None
+    }

@@ -1,0 +1,1 @@
+"""The booth page and the HTTP interface."""

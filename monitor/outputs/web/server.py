@@ -1,0 +1,178 @@
+"""Decides which HTTP connections and requests are answered."""
+
+import asyncio
+import hmac
+import logging
+import socket
+import time
+from collections import Counter
+from dataclasses import dataclass
+from urllib.parse import quote, urlsplit
+
+from aiohttp import web
+
+from monitor.model.config import HttpConfig
+from monitor.outputs.sockets import is_loopback, split_address
+
+# Decides which HTTP requests are answered.
+
+COOKIE_S = 365 * 86_400
+NEEDS_TOKEN = (
+    "This monitor needs its token. Open the link that `setwatch link -c CONFIG` prints, "
+    "or send the header `Authorization: Bearer TOKEN`.\n"
+)
+
+
+class AccessControl:
+    def __init__(self, settings: HttpConfig) -> None:
+        self._token = settings.token
+        # Browsers share cookies between a host's ports, and one machine may watch two booths.
+        self._cookie_name = f"setwatch_{split_address('http.listen', settings.listen)[1]}"
+        self._cookie = hmac.new(_bytes(self._token or ""), b"cookie", "sha256").hexdigest()
+
+    def check(self, request: web.Request) -> None:
+        """Raises the answer, unless the request may go on."""
+        if _is_from_another_page(request):
+            raise web.HTTPForbidden(text="A page from another origin may not use this monitor.\n")
+        if self._token is None:
+            # A name of someone else's can be pointed at loopback. It cannot bring a token along.
+            if not _names_loopback(request.headers.get("Host", "localhost")):
+                raise web.HTTPForbidden(
+                    text="Use localhost or 127.0.0.1. Any other Host needs `token` under [http].\n"
+                )
+        elif request.path == "/" and _same(request.query.get("token", ""), self._token):
+            onward = web.HTTPSeeOther("./")  # takes the token out of the address bar
+            onward.set_cookie(
+                self._cookie_name, self._cookie, max_age=COOKIE_S, httponly=True, samesite="Lax"
+            )
+            raise onward
+        elif not self._is_trusted(request, self._token):
+            raise web.HTTPUnauthorized(text=NEEDS_TOKEN, headers={"WWW-Authenticate": "Bearer"})
+
+    def _is_trusted(self, request: web.Request, token: str) -> bool:
+        scheme, _, given = request.headers.get("Authorization", "").partition(" ")
+        if scheme.lower() == "bearer" and _same(given.strip(), token):
+            return True
+        return _same(request.cookies.get(self._cookie_name, ""), self._cookie)
+
+
+def page_links(settings: HttpConfig) -> list[str]:
+    """The addresses for a browser or a phone. They hold the token, so must not be logged."""
+    host, port = split_address("http.listen", settings.listen)
+    hosts = _own_addresses() if host in ("*", "0.0.0.0", "::") else [host]
+    query = f"?token={quote(settings.token, safe='')}" if settings.token else ""
+    return [f"http://{f'[{each}]' if ':' in each else each}:{port}/{query}" for each in hosts]
+
+
+def _own_addresses() -> list[str]:
+    import psutil
+
+    addresses = [each for interface in psutil.net_if_addrs().values() for each in interface]
+    found = [each.address for each in addresses if each.family is socket.AF_INET]
+    return sorted(found, key=is_loopback)
+
+
+def _is_from_another_page(request: web.Request) -> bool:
+    headers = request.headers
+    if "Origin" in headers:
+        return headers["Origin"].lower().partition("://")[2] != headers.get("Host", "?").lower()
+    follows_link = request.path == "/" and headers.get("Sec-Fetch-Dest") == "document"
+    return headers.get("Sec-Fetch-Site") in ("cross-site", "same-site") and not follows_link
+
+
+def _names_loopback(host: str) -> bool:
+    try:
+        return "@" not in host and is_loopback(urlsplit(f"//{host}").hostname or "")
+    except ValueError:
+        return False
+
+
+def _same(given: str, secret: str) -> bool:
+    return hmac.compare_digest(_bytes(given), _bytes(secret))
+
+
+def _bytes(text: str) -> bytes:
+    return text.encode(errors="replace")
+
+
+# Serves HTTP to a bounded number of connections, none of which may dawdle.
+
+MAX_CONNECTIONS = 160
+REQUEST_S = 10.0  # for a first request's head, and for any body
+IDLE_S = 3600
+SEND_BUFFER_BYTES = 64 << 10
+ACCEPT_AGAIN_S = 0.1
+SHUTDOWN_S = 0.2
+
+
+@dataclass(order=True)
+class _Connection:
+    """The least is the first to go when there is no room."""
+
+    admitted: bool
+    active_at: float
+
+
+class Connections:
+    def __init__(self) -> None:
+        self.cut = Counter({"no_room": 0, "slow": 0})
+        self._visits: dict[asyncio.Transport, _Connection] = {}
+
+    def note(self, transport: asyncio.Transport | None) -> None:
+        """It has got through the gate, and is in use."""
+        if transport in self._visits:
+            self._visits[transport] = _Connection(True, time.monotonic())
+
+    async def serve(self, app: web.Application, listener: socket.socket) -> None:
+        # aiohttp's logs quote the request line, and the link for the phone carries the token.
+        unheard = logging.Logger("unheard")
+        unheard.disabled = True
+        runner = web.AppRunner(
+            app,
+            access_log=None,
+            logger=unheard,
+            auto_decompress=False,
+            keepalive_timeout=IDLE_S,
+            shutdown_timeout=SHUTDOWN_S,
+        )
+        await runner.setup()
+        assert runner.server
+        listener.setblocking(False)
+        try:
+            await asyncio.gather(self._accept(listener, runner.server), self._sweep())
+        finally:
+            await runner.cleanup()
+
+    async def _accept(self, listener: socket.socket, server: web.Server) -> None:
+        loop = asyncio.get_running_loop()
+        while True:
+            try:
+                link, _ = await loop.sock_accept(listener)
+                link.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, SEND_BUFFER_BYTES)
+                transport, _ = await loop.connect_accepted_socket(server, link)
+            except OSError:  # the peer has gone, or there is no descriptor to spare
+                await asyncio.sleep(ACCEPT_AGAIN_S)
+                continue
+            self._forget_closed()
+            if len(self._visits) >= MAX_CONNECTIONS:
+                self._hang_up(min(self._visits, key=self._visits.__getitem__), "no_room")
+            self._visits[transport] = _Connection(False, time.monotonic())
+
+    async def _sweep(self) -> None:
+        while True:
+            await asyncio.sleep(REQUEST_S / 10)
+            self._forget_closed()
+            for transport, visit in list(self._visits.items()):
+                owes = not visit.admitted or transport.get_write_buffer_size() > 0
+                if owes and time.monotonic() - visit.active_at > REQUEST_S:
+                    self._hang_up(transport, "slow")
+
+    def _forget_closed(self) -> None:
+        for transport in list(self._visits):
+            if transport.is_closing() and not transport.get_write_buffer_size():
+                del self._visits[transport]
+
+    def _hang_up(self, transport: asyncio.Transport, reason: str) -> None:
+        del self._visits[transport]
+        transport.abort()
+        self.cut[reason] += 1

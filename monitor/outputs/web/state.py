@@ -1,0 +1,242 @@
+"""The latest state and the recent past, as the booth page shows them, for other threads."""
+
+import math
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import msgspec
+
+from monitor.alerts.episodes import MAX_WINDOWS
+from monitor.model.alerts import ALERTS, Alert, AlertKind, PlannedWindow
+from monitor.model.config import Config
+from monitor.model.events import Owner
+from monitor.model.facts import Fact
+from monitor.model.mix import Transition, TransitionStatus
+from monitor.model.ownership import Cause, OwnerChange
+from monitor.model.taps import Tap
+from monitor.outputs.notify.notifier import ActiveAlert, Notifier
+from monitor.outputs.notify.policy import SWITCHED_OFF, booth_name
+from monitor.outputs.state import State
+from monitor.sources import hours
+
+# The last minutes of the set, a second at a time, for the page's scrolling timeline.
+
+SECONDS = 600
+PRIORITIES = {text.title: text.priority for text in ALERTS.values()}
+
+
+class Second(msgspec.Struct, array_like=True):
+    """It is dated on the daemon's own clock, which a new run does not set back."""
+
+    at: int
+    lufs: float | None = None
+    owner: Owner = Owner.NONE
+    alert: str | None = None
+    """The title of the most urgent."""
+    blend: bool = False
+    planned: bool = False
+    takeover: bool = False
+
+
+class RecentSeconds:
+    """Its clock starts at 0, with the first state."""
+
+    def __init__(self) -> None:
+        self.past: deque[Second] = deque(maxlen=SECONDS)
+        self.present = Second(0)
+
+    def see(self, state: State, at: float) -> None:
+        second = self.second(at)
+        second.owner = state.owner
+        second.blend |= state.mix.transition is not None
+        second.planned |= state.planned_silence_until_s is not None
+        master = state.taps.get(Tap.MASTER)
+        if master and (lufs := master.momentary_lufs) is not None:
+            second.lufs = round(lufs if second.lufs is None else max(lufs, second.lufs), 1)
+        for alert in state.alerts:
+            self.mark(alert.kind, at)
+
+    def mark(self, kind: AlertKind, at: float) -> None:
+        second = self.second(at)
+        if second.alert is None or ALERTS[kind].priority > PRIORITIES[second.alert]:
+            second.alert = ALERTS[kind].title
+
+    def give_back(self, owner: Owner, since: float) -> None:
+        """Undo a takeover that was withdrawn."""
+        for second in (*self.past, self.present):
+            if second.at >= int(since):
+                second.owner, second.takeover = owner, False
+
+    def second(self, at: float) -> Second:
+        if int(at) != self.present.at:
+            self.past.append(self.present)
+            self.present = Second(int(at), owner=self.present.owner)
+        return self.present
+
+
+# The latest state and the recent past, as the booth page shows them, for other threads.
+
+PEAK_HOLD_S = 3.0
+TRANSITIONS = 4
+ENDING_S = 0.2  # a window that was just ended may reach a little past the audio
+
+
+class EncodedState(NamedTuple):
+    """Encoded once, for every page."""
+
+    frame: bytes
+    """The present, and the timeline's last two seconds."""
+    second: int
+    revision: int
+    """Goes up when the history changes other than by growing a second."""
+
+
+class PageState:
+    state: State
+
+    def __init__(self, config: Config, notifier: Notifier) -> None:
+        self.config = config
+        self.on_news: Callable[[], None] = lambda: None
+        self._notifier = notifier
+        self._lock = threading.Lock()
+        self._started: float | None = None
+        self._state_at = 0.0
+        self._timeline = RecentSeconds()
+        self._peaks: deque[tuple[float, dict[Tap, float | None]]] = deque()
+        self._transitions: deque[dict[str, Any]] = deque(maxlen=TRANSITIONS)
+        self._revision = 0
+        self._owner_since: float | None = None
+        self._last_owner_since: float | None = None
+        self._changed_at = 0.0
+        self._planned_until: dict[str | None, float] = {}
+
+    def on_fact(self, fact: Fact) -> None:
+        now = self._now()
+        with self._lock:
+            match fact:
+                case Alert(end_s=None):
+                    self._timeline.mark(fact.kind, now)
+                case OwnerChange(cause=Cause.WITHDRAWN):
+                    self._owner_since = self._last_owner_since
+                    self._timeline.give_back(fact.owner, self._changed_at)
+                    self._revision += 1
+                case OwnerChange():
+                    self._last_owner_since, self._changed_at = self._owner_since, now
+                    self._timeline.second(now).takeover |= fact.cause is Cause.TAKEOVER
+                    carried_over = fact.cause is Cause.START and fact.t == 0
+                    if self._owner_since is None or not carried_over:
+                        self._owner_since = now - (fact.decided_s - fact.t)
+                case Transition() if fact.status not in (
+                    TransitionStatus.STARTED,
+                    TransitionStatus.MERGED,
+                ):
+                    began = now - (fact.t - fact.start_s)
+                    self._transitions.appendleft(msgspec.to_builtins(fact) | {"at": began})
+                    self._revision += 1
+                case PlannedWindow() if fact.source != hours.SOURCE:
+                    self._planned_until[fact.source] = now + fact.end_s - fact.t
+                    if len(self._planned_until) > MAX_WINDOWS:
+                        first_over = min(self._planned_until, key=self._planned_until.__getitem__)
+                        del self._planned_until[first_over]
+
+    def on_state(self, state: State) -> None:
+        now = self._now()
+        with self._lock:
+            self.state, self._state_at = state, now
+            self._timeline.see(state, now)
+            self._peaks.append((now, {tap: each.peak_dbfs for tap, each in state.taps.items()}))
+            while self._peaks[0][0] < now - PEAK_HOLD_S:
+                self._peaks.popleft()
+        self.on_news()
+
+    def encoded_state(self) -> EncodedState:
+        with self._lock:
+            timeline = self._timeline
+            seconds = [*([timeline.past[-1]] if timeline.past else []), timeline.present]
+            frame = msgspec.json.encode(self._frame() | {"seconds": seconds})
+            return EncodedState(frame, timeline.present.at, self._revision)
+
+    def history(self) -> bytes:
+        with self._lock:
+            seconds, transitions = list(self._timeline.past), list(self._transitions)
+        return msgspec.json.encode({"history": {"seconds": seconds, "transitions": transitions}})
+
+    def _now(self) -> float:
+        now = time.monotonic()
+        self._started = self._started or now
+        return now - self._started
+
+    def _frame(self) -> dict[str, Any]:
+        state, config, notifier, now = self.state, self.config, self._notifier, self._state_at
+        control, until_s = state.control, state.planned_silence_until_s
+        ending = now + ENDING_S
+        opens_at = notifier.opening_hours.opens_at
+        standing = sorted(notifier.standing(), key=lambda each: -ALERTS[each.alert.kind].priority)
+        return {
+            "at": now,
+            "unix": state.unix,
+            "name": booth_name(config.notify),
+            "owner": state.owner,
+            "cause": control.cause,
+            "owner_s": None if self._owner_since is None else now - self._owner_since,
+            "takeovers": state.takeovers,
+            "per_ai_minute": control.per_ai_minute,
+            "ai_s": control.ai_seconds,
+            "watched": control.watched,
+            "ports": {name: port.connected for name, port in control.ports.items()},
+            "alerts": [_alert(each, closed=opens_at is not None) for each in standing],
+            "meters": [self._meter(tap) for tap in state.taps],
+            "ceiling_dbfs": config.clipping.ceiling_dbfs,
+            "blend": _blend(state),
+            "beat_limit_ms": config.mix.beat_error_ms,
+            "failed_metrics": list(state.mix.totals.failures),
+            "planned_s": None if until_s is None else until_s - state.t,
+            "planned_by": [source for source, end in self._planned_until.items() if end > ending],
+            "opens_at": opens_at,
+            "muted_s": notifier.muted_s,
+            "receivers": {each.receiver.label: not each.failing for each in notifier.deliveries},
+        }
+
+    def _meter(self, tap: Tap) -> dict[str, Any]:
+        levels, deck = self.state.taps[tap], self.state.mix.decks.get(tap)
+        peaks = (peak for _, peaks in self._peaks if (peak := peaks.get(tap)) is not None)
+        held = max(peaks, default=-math.inf)
+        return {
+            "tap": tap,
+            "peak_dbfs": levels.peak_dbfs,
+            "held_dbfs": held if math.isfinite(held) else None,
+            "lufs": levels.momentary_lufs,
+            "deck": deck,
+        }
+
+
+def _alert(standing: ActiveAlert, *, closed: bool) -> dict[str, Any]:
+    alert, text = standing.alert, ALERTS[standing.alert.kind]
+    return {
+        "number": standing.number,
+        "kind": alert.kind,
+        "title": text.title,
+        "tap": alert.tap,
+        "port": alert.port,
+        "detail": alert.detail,
+        "remedy": text.remedy,
+        "notice": not text.notifies,
+        "excused": closed and alert.kind in SWITCHED_OFF,
+        "duration_s": standing.duration_s,
+        "acknowledged": standing.acknowledged,
+    }
+
+
+def _blend(state: State) -> dict[str, Any] | None:
+    transition = state.mix.transition
+    if transition is None and state.beat_offset_ms is None:
+        return None
+    return {
+        "from": transition and transition.outgoing,
+        "to": transition and transition.incoming,
+        "offset_ms": state.beat_offset_ms,
+        "evidence": state.mix.beat_offset_evidence,
+    }

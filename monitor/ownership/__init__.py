@@ -1,0 +1,1 @@
+"""Who has the set: gestures, controller mappings and the ownership rules."""

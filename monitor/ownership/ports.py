@@ -1,0 +1,175 @@
+"""A control port: whether it is there, and whom each of its messages speaks for."""
+
+from fnmatch import fnmatchcase
+from math import inf, isfinite
+
+from monitor.model.alerts import Alert, AlertKind
+from monitor.model.config import Config, ControlRole, MidiPort, OscPort, Role
+from monitor.model.events import Osc
+from monitor.model.midi import SYSEX, TOP, Address, describe, kind_of, parse_selector
+from monitor.model.ownership import UNKNOWN, ControlMap, PortCarry, PortState
+from monitor.ownership.gestures import Surface
+
+# Reads an OSC message as a control and a value on MIDI's scale.
+
+KEEP_ALIVES = frozenset({"/ping", "/pong", "/heartbeat", "/keepalive"})
+UNIT_RANGE = 2.0
+"""Values up to this are taken to run from 0 to 1, with room for a gain or a rate above unity."""
+MAX_LABEL = 128
+
+
+def is_sound(event: Osc) -> bool:
+    finite = all(isfinite(arg) for arg in event.args if isinstance(arg, float))
+    return finite and event.address.startswith("/")
+
+
+def read_control(event: Osc) -> tuple[str, int]:
+    """The last argument is the value. Words and whole numbers before it choose the control, as in
+    `/eq 2 "low" 0.4`. A message that ends in no number is a command, and so a press."""
+    *choices, value = event.args or (None,)
+    words = [
+        arg if isinstance(arg, str) else str(int(arg))
+        for arg in choices
+        if isinstance(arg, str) or (arg is not None and arg == int(arg))
+    ]
+    label = " ".join([event.address, *words])[:MAX_LABEL]
+    if value is None or isinstance(value, str):
+        return label, TOP
+    return label, round(max(-1e6, min(1e6, value * TOP if abs(value) <= UNIT_RANGE else value)))
+
+
+# A control port: whether it is there, and whom each of its messages speaks for.
+
+AI_PORT_GRACE_S = 60.0
+"""An AI often opens its virtual port well after it starts."""
+TRANSPORT_COMMANDS = frozenset({0xF2, 0xF3, 0xFA, 0xFB, 0xFC})
+"""Song position and select, start, continue and stop."""
+MAX_CACHED_ROLES = 16_384
+
+_CONTROL_ROLES = {
+    Role.HUMAN: ControlRole.HUMAN,
+    Role.AI: ControlRole.AI,
+    Role.TELEMETRY: ControlRole.IGNORE,
+}
+
+
+def match_port(config: Config, name: str) -> MidiPort | OscPort | None:
+    """The port of that name, or else the MIDI port whose name is the longest part of it."""
+    folded = name.casefold()
+    parts: list[MidiPort | OscPort] = [p for p in config.osc if p.port.casefold() == folded]
+    parts += [port for port in config.midi if port.port.casefold() in folded]
+    return max(parts, key=lambda port: len(port.port), default=None)
+
+
+class ControlPort:
+    def __init__(self, wiring: MidiPort | OscPort) -> None:
+        self.name = wiring.port
+        self.wiring = wiring
+        self.messages = self.malformed = 0
+        self.heard_s = -inf
+        self.speaking = False
+        """Like `connected`, but as of the last event to arrive, judged yet or not."""
+        self.connected = self.appeared = False
+        self._missing_s: float | None = None
+        self._reason: str | None = None
+        self._alert: Alert | None = None
+        self.surface = Surface(ControlMap(), opened_s=0.0)
+        self.use(ControlMap())
+
+    def use(self, controls: ControlMap) -> None:
+        self._controls = controls
+        self._roles: dict[Address | str, ControlRole] = {}
+        self.surface = Surface(controls, self.surface.remember(), self.surface.opened_s)
+        self.speaks_for = {
+            _CONTROL_ROLES[self.wiring.role],
+            *self.wiring.exceptions.roles.values(),
+            *(spec.role for spec in controls.controls.values()),
+        }
+
+    def forget_positions(self, t: float) -> None:
+        """Controls may be moved while the port is away, and that is no gesture."""
+        self.surface = Surface(self._controls, opened_s=t)
+
+    def role_of(self, address: Address | str) -> ControlRole:
+        role = self._roles.get(address)
+        if role is None:
+            if len(self._roles) >= MAX_CACHED_ROLES:
+                self._roles.clear()
+            role = self._roles[address] = (
+                self._osc_role(address) if isinstance(address, str) else self._midi_role(address)
+            )
+        return role
+
+    def _midi_role(self, address: Address) -> ControlRole:
+        roles = self.wiring.exceptions.roles if isinstance(self.wiring, MidiPort) else {}
+        selectors = [(parse_selector(text), role) for text, role in roles.items()]
+        matches = [
+            (selector.size, role) for selector, role in selectors if selector.matches(address)
+        ]
+        stated = self._controls.controls.get(describe(address), UNKNOWN).role
+        stated = min(matches)[1] if matches else stated
+        role = stated or _CONTROL_ROLES[self.wiring.role]
+        if kind_of(address) != SYSEX:
+            return role
+        acts = role is ControlRole.AI and (stated or address >> 8 in TRANSPORT_COMMANDS)
+        return role if acts else ControlRole.IGNORE
+
+    def _osc_role(self, address: str) -> ControlRole:
+        roles = self.wiring.exceptions.roles
+        matches = [pattern for pattern in roles if fnmatchcase(address, pattern)]
+        if matches:
+            return roles[max(matches, key=lambda pattern: len(pattern.replace("*", "")))]
+        return ControlRole.IGNORE if address in KEEP_ALIVES else _CONTROL_ROLES[self.wiring.role]
+
+    def connect(self, t: float) -> list[Alert]:
+        self.connected = self.appeared = True
+        alert, self._alert, self._missing_s = self._alert, None, None
+        return [alert.recovered(t)] if alert else []
+
+    def disconnect(self, t: float, reason: str | None) -> None:
+        self.connected = False
+        if self._missing_s is None:
+            self._missing_s, self._reason = t, reason
+
+    @property
+    def alarm_s(self) -> float:
+        """When `midi_lost` is to be raised."""
+        if self._missing_s is None or self._alert:
+            return inf
+        patient = self.wiring.role is Role.AI and not self.appeared
+        return self._missing_s + (AI_PORT_GRACE_S if patient else 0.0)
+
+    def raise_alarm(self) -> Alert:
+        self._alert = Alert(
+            kind=AlertKind.MIDI_LOST,
+            port=self.name,
+            start_s=self._missing_s or 0.0,
+            raised_s=self.alarm_s,
+            detail=self._reason,
+        )
+        return self._alert
+
+    def state(self) -> PortState:
+        return PortState(
+            role=self.wiring.role,
+            connected=self.connected,
+            messages=self.messages,
+            malformed=self.malformed,
+        )
+
+    def carry(self, t: float) -> PortCarry:
+        return PortCarry(
+            connected=self.connected,
+            appeared=self.appeared,
+            missing_s=None if self._missing_s is None else self._missing_s - t,
+            reason=self._reason,
+            alert=self._alert and self._alert.carried(t),
+            controls=self.surface.remember(),
+        )
+
+    def resume(self, carry: PortCarry) -> list[Alert]:
+        self.connected = self.speaking = carry.connected
+        self.appeared, self._missing_s, self._reason = carry.appeared, carry.missing_s, carry.reason
+        self.surface = Surface(self._controls, carry.controls, opened_s=0.0)
+        self._alert = carry.alert
+        return [self._alert] if self._alert else []

@@ -1,0 +1,298 @@
+"""The ownership part of a result: the spans, each takeover, and the takeover metric."""
+
+from bisect import bisect_right
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise
+from math import exp, fsum, lgamma, log, sqrt
+
+from msgspec import field as renamed
+
+from monitor.model.alerts import Alert
+from monitor.model.config import Config
+from monitor.model.events import Owner
+from monitor.model.metric import Evidence, Metric
+from monitor.model.ownership import Cause, Contest, Note, OwnerChange, Touch, Watch
+from monitor.model.schema import Record
+from monitor.model.taps import Tap
+from monitor.ownership.controls import JITTER_STEPS
+from monitor.ownership.gestures import WAIT_S
+
+# The exact (Garwood) confidence interval of a Poisson count.
+
+BISECTIONS = 60
+
+
+def poisson_interval(count: int, confidence: float = 0.95) -> tuple[float, float]:
+    """The means under which this count would just fall in either tail."""
+    tail = (1 - confidence) / 2
+    return _mean_where(count - 1, 1 - tail) if count else 0.0, _mean_where(count, tail)
+
+
+def _mean_where(count: int, probability: float) -> float:
+    """The mean at which `count` or fewer events have that probability."""
+    reach = int(10 * sqrt(count)) + 30  # terms further away than this add nothing
+    terms = [(k, lgamma(k + 1)) for k in range(max(0, count - 2 * reach), count + 1)]
+    low, high = max(0.0, count - reach), float(count + reach)
+    for _ in range(BISECTIONS):
+        mean = (low + high) / 2
+        at_most = fsum(exp(k * log(mean) - mean - log_factorial) for k, log_factorial in terms)
+        low, high = (mean, high) if at_most > probability else (low, mean)
+    return (low + high) / 2
+
+
+# The ownership journal as people read it: who had the set when, and the story of each takeover.
+
+CONTEXT_S = 30.0
+DIGITS = 6
+
+
+class Span(Record, frozen=True, kw_only=True):
+    owner: Owner
+    cause: Cause
+    start_s: float
+    end_s: float
+
+
+class TransitionBefore(Record, frozen=True):
+    outgoing: str = renamed(name="from")
+    incoming: str = renamed(name="to")
+    start_s: float
+    end_s: float | None
+
+
+class Takeover(Record, frozen=True, kw_only=True):
+    number: int
+    start_s: float
+    end_s: float | None
+    """None if the human still had the set when the journal ended."""
+    held_s: float
+    contested_s: float
+    contested_actions: int
+    declared: bool
+    rescue: bool
+    """The AI had been lost just before."""
+    reason: str | None
+    port: str | None
+    controls: tuple[str, ...]
+    """In the order in which they were first touched."""
+    decks: tuple[Tap, ...]
+    unknown_controls: bool
+    """No mapping says that anything it touched affects the mix."""
+    watched: bool
+    planned: bool
+    alerts: tuple[Alert, ...]
+    transition: TransitionBefore | None
+    notes: tuple[Note, ...]
+
+
+@dataclass
+class Tenure:
+    """One owner's time with the set, however short."""
+
+    change: OwnerChange
+    start_s: float
+    end_s: float
+    rescue: bool
+    ended: bool = False
+    touches: list[Touch] = field(default_factory=list)
+    contests: list[Contest] = field(default_factory=list)
+
+
+def ownership_spans(facts: Iterable[object], duration_s: float) -> list[Span]:
+    return [
+        Span(
+            owner=tenure.change.owner,
+            cause=tenure.change.cause,
+            start_s=round(tenure.start_s, DIGITS),
+            end_s=round(tenure.end_s, DIGITS),
+        )
+        for tenure in read_tenures(facts, duration_s)
+        if round(tenure.end_s, DIGITS) > round(tenure.start_s, DIGITS)
+        or tenure.change.cause is Cause.TAKEOVER
+    ]
+
+
+def takeovers(
+    facts: Iterable[object],
+    duration_s: float,
+    alerts: Sequence[Alert] = (),
+    transitions: Sequence[tuple[str, str, float, float | None]] = (),
+    notes: Sequence[Note] = (),
+) -> list[Takeover]:
+    """`alerts` may hold both statements of an alert; the later one is used."""
+    latest = list({(alert.subject, alert.start_s): alert for alert in alerts}.values())
+    blends = sorted((TransitionBefore(*row) for row in transitions), key=lambda row: row.start_s)
+    taken = (one for one in read_tenures(facts, duration_s) if one.change.cause is Cause.TAKEOVER)
+    return [
+        _takeover(number, tenure, latest, blends, notes) for number, tenure in enumerate(taken, 1)
+    ]
+
+
+def read_tenures(facts: Iterable[object], duration_s: float) -> list[Tenure]:
+    tenures: list[Tenure] = []
+    for fact in facts:
+        if isinstance(fact, OwnerChange) and fact.cause is Cause.WITHDRAWN and len(tenures) > 1:
+            tenures.pop()
+            tenures[-1].end_s, tenures[-1].ended = duration_s, False
+        elif isinstance(fact, OwnerChange):
+            start_s = min(fact.t, duration_s)
+            rescue = bool(tenures) and tenures[-1].change.owner is Owner.NONE
+            if tenures:
+                tenures[-1].end_s, tenures[-1].ended = start_s, True
+            tenures.append(Tenure(fact, start_s, duration_s, rescue))
+        elif isinstance(fact, Touch) and tenures:
+            tenures[-1].touches.append(fact)
+        elif isinstance(fact, Contest) and tenures:
+            tenures[-1].contests.append(fact)
+    return tenures
+
+
+def _takeover(
+    number: int,
+    tenure: Tenure,
+    alerts: list[Alert],
+    transitions: list[TransitionBefore],
+    notes: Sequence[Note],
+) -> Takeover:
+    def just_before(event: Alert | TransitionBefore) -> bool:
+        recent = event.end_s is None or event.end_s >= tenure.start_s - CONTEXT_S
+        return recent and event.start_s <= tenure.start_s
+
+    change, touches = tenure.change, tenure.touches
+    declared = change.port is None
+    contested_s = sum(max(0.0, min(one.end_s, tenure.end_s) - one.t) for one in tenure.contests)
+    start_s = round(tenure.start_s, DIGITS)
+    notes = [note for note in notes if note.is_on(number, start_s)]
+    verdicts = [note.planned for note in notes if note.planned is not None]
+    return Takeover(
+        number=number,
+        start_s=start_s,
+        end_s=round(tenure.end_s, DIGITS) if tenure.ended else None,
+        held_s=round(tenure.end_s - tenure.start_s, DIGITS),
+        contested_s=round(float(contested_s), DIGITS),
+        contested_actions=sum(one.actions for one in tenure.contests),
+        declared=declared,
+        rescue=tenure.rescue,
+        reason=change.reason,
+        port=change.port,
+        controls=tuple(dict.fromkeys(touch.control for touch in touches)),
+        decks=tuple(sorted({touch.deck for touch in touches if touch.deck})),
+        unknown_controls=not declared and not any(touch.known for touch in touches),
+        watched=change.watched,
+        planned=bool(verdicts) and verdicts[-1],
+        alerts=tuple(filter(just_before, alerts)),
+        transition=next(filter(just_before, reversed(transitions)), None),
+        notes=tuple(notes),
+    )
+
+
+# The ownership part of a result, from the facts so far. Other facts among them are passed over.
+
+__all__ = ["Span", "Takeover", "ownership_spans", "takeover_metric", "takeovers"]
+
+DEFINITION = (
+    "Times that a human took the set from the AI unplanned, per minute of AI control during which "
+    "a takeover could have been seen, with an exact Poisson 95% interval."
+)
+
+
+def takeover_metric(
+    facts: Iterable[object], duration_s: float, config: Config, notes: Sequence[Note] = ()
+) -> Metric:
+    facts = list(facts)
+    tenures = read_tenures(facts, duration_s)
+    watches = [fact for fact in facts if isinstance(fact, Watch)]
+    entries = takeovers(facts, duration_s, notes=notes)
+    unplanned = [entry for entry in entries if not entry.planned]
+    counted = [entry for entry in unplanned if entry.watched]
+    under_ai = [(one.start_s, one.end_s) for one in tenures if one.change.owner is Owner.AI]
+    ai_s, blind_ai_s = _split_by_watch(under_ai, watches)
+    watched_s, blind_s = _split_by_watch([(0.0, duration_s)], watches)
+    evidence = _evidence(watches, counted, config)
+    available = evidence is not Evidence.UNAVAILABLE
+    settings = config.ownership
+    return Metric(
+        evidence=evidence,
+        value=_value(counted, ai_s / 60) if available else None,
+        units={
+            "count": "takeovers",
+            "ai_minutes": "min",
+            "per_ai_minute": "takeovers/min",
+            "interval_95": "takeovers/min",
+            "on_unknown_controls": "takeovers",
+            "held_s": "s",
+            "contested_s": "s",
+        },
+        thresholds={
+            "release_s": settings.release_s,
+            "heartbeat_s": settings.heartbeat_s,
+            "silence_s": settings.silence_s,
+            "rescue_s": settings.rescue_s,
+            "self_reported": settings.self_reported,
+            "jitter_steps": JITTER_STEPS,
+            "decision_wait_s": WAIT_S,
+        },
+        eligible={"ai_minutes": round(ai_s / 60, DIGITS), "watched_s": watched_s},
+        exclusions={
+            "handovers": sum(one.change.cause is Cause.HANDOVER for one in tenures),
+            "withdrawn": sum(
+                (taken.cause, undone.cause) == (Cause.TAKEOVER, Cause.WITHDRAWN)
+                for taken, undone in pairwise(f for f in facts if isinstance(f, OwnerChange))
+            ),
+            "marked_planned": len(entries) - len(unplanned),
+            "unwatched_takeovers": len(unplanned) - len(counted),
+        },
+        missing={"unwatched_s": blind_s, "unwatched_ai_s": blind_ai_s},
+        definition=DEFINITION,
+        reason=None if available else _reason(config),
+    )
+
+
+def _split_by_watch(spans: list[tuple[float, float]], watches: list[Watch]) -> tuple[float, float]:
+    """How many seconds of the spans were watched, and how many were not."""
+    times = [watch.t for watch in watches]
+    seconds = {True: 0.0, False: 0.0}
+    for start, end in spans:
+        first = bisect_right(times, start)
+        watched = first > 0 and watches[first - 1].watched
+        for watch in watches[first : bisect_right(times, end)]:
+            seconds[watched] += watch.t - start
+            start, watched = watch.t, watch.watched
+        seconds[watched] += end - start
+    return round(seconds[True], DIGITS), round(seconds[False], DIGITS)
+
+
+def _evidence(watches: list[Watch], counted: list[Takeover], config: Config) -> Evidence:
+    if not any(watch.watched for watch in watches):
+        return Evidence.UNAVAILABLE
+    if not any(watch.by_ports for watch in watches):
+        return Evidence.DECLARED
+    told = config.ownership.self_reported or any(entry.declared for entry in counted)
+    return Evidence.MIXED if told else Evidence.MEASURED
+
+
+def _value(counted: list[Takeover], ai_minutes: float) -> dict[str, object]:
+    count = len(counted)
+    interval = poisson_interval(count)
+    return {
+        "count": count,
+        "ai_minutes": round(ai_minutes, DIGITS),
+        "per_ai_minute": round(count / ai_minutes, DIGITS) if ai_minutes else None,
+        "interval_95": [round(end / ai_minutes, DIGITS) for end in interval]
+        if ai_minutes
+        else None,
+        "on_unknown_controls": sum(entry.unknown_controls for entry in counted),
+        "held_s": round(float(sum(entry.held_s for entry in counted)), DIGITS),
+        "contested_s": round(float(sum(entry.contested_s for entry in counted)), DIGITS),
+    }
+
+
+def _reason(config: Config) -> str:
+    humans = [port.port for port in config.ports if port.role == "human" or port.exceptions.human]
+    if humans:
+        return f"The human ports were never all connected; connect {', '.join(humans)}."
+    return (
+        'Nothing watched for a human. Add a [[midi]] port with role = "human", or set '
+        "ownership.self_reported = true if every takeover is announced."
+    )

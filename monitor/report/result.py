@@ -1,0 +1,269 @@
+"""The result of a run, computed from its journal and from nothing else."""
+
+import contextlib
+from bisect import bisect_right
+from collections.abc import Iterable, Sequence
+from datetime import datetime, timedelta, timezone
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from blake3 import blake3
+from msgspec.structs import replace
+
+from monitor.alerts.summary import clipping_metric, silence_metric
+from monitor.meter.summary import Digest, TapResult, summarise_taps
+from monitor.model import words
+from monitor.model.alerts import Alert, AlertFact, AlertKind
+from monitor.model.config import Config, Labels
+from monitor.model.facts import ANALYSIS, Fact, metric_version, parts_of
+from monitor.model.metric import Evidence, Metric
+from monitor.model.mix import MetricFailed, MixFact, Transition
+from monitor.model.ownership import ControlFact, Note
+from monitor.model.schema import Record
+from monitor.model.taps import Tap
+from monitor.ownership.summary import Span, Takeover, ownership_spans, takeover_metric, takeovers
+from monitor.report.measures import MEASURES
+from monitor.store.format import FORMAT_VERSION, RESULT, Anchor, Clip, Origin
+from monitor.store.run import Run, RunStatus, read_notes
+from monitor.transitions.summary import mix_metrics, sum_peak_dbfs, transitions
+
+# From a run's own time to what the booth's clock showed.
+
+TOLERANCE = timedelta(seconds=0.5)
+
+
+class ClockReading(Record, frozen=True):
+    t: float
+    local: datetime
+
+
+def clock_readings(anchors: Iterable[Anchor]) -> list[ClockReading]:
+    """Only the anchors that the ones before do not predict."""
+    readings: list[ClockReading] = []
+    for anchor in anchors:
+        zone = timezone(timedelta(minutes=round(anchor.utc_offset_s / 60)))  # as RFC 3339 allows
+        local = datetime.fromtimestamp(anchor.unix, zone)
+        expected = local_time(readings, anchor.t)
+        if not expected or abs(local - expected) > TOLERANCE or expected.tzinfo != zone:
+            readings.append(ClockReading(anchor.t, local))
+    return readings
+
+
+def local_time(clock: Sequence[ClockReading], t: float) -> datetime | None:
+    if not clock:
+        return None
+    reading = clock[max(0, bisect_right(clock, t, key=lambda each: each.t) - 1)]
+    return reading.local + timedelta(seconds=t - reading.t)
+
+
+def when(clock: Sequence[ClockReading], t: float) -> str:
+    """The time of day or, for a file, the time into it."""
+    local = local_time(clock, t)
+    return f"{local:%H:%M:%S}" if local else words.clock(t)
+
+
+# The result of a run, computed from its journal and from nothing else.
+
+
+class Incident(Record, frozen=True):
+    """An alert from its start to its end."""
+
+    kind: AlertKind
+    tap: Tap | None
+    start_s: float
+    raised_s: float
+    end_s: float | None
+    port: str | None
+    detail: str | None
+
+
+class Performance(Record, frozen=True):
+    audio_s: float
+    wall_s: float
+    times_real_time: float | None
+    underruns: int
+    dropped_frames: int
+    machine: dict[str, Any]
+
+
+class RunDetails(Record, frozen=True):
+    format: int
+    status: RunStatus
+    failure: str | None
+    created_at: str
+    clock: list[ClockReading]
+    """The booth's clock at the start and after each jump. Empty for a file."""
+    duration_s: float
+    sample_rate: int
+    labels: Labels
+    origin: Origin
+    hashes: dict[str, str]
+    analysis: dict[str, int]
+    software: dict[str, str]
+    reloads_s: list[float]
+    lost_entries: int
+    notes: int
+
+
+class Result(Record, frozen=True):
+    run_id: str
+    taps: dict[Tap, TapResult]
+    sum_peak_dbfs: float | None
+    """The peak of the decks' sum, before the master's clamp or limiter."""
+    alerts: list[Incident]
+    ownership: list[Span]
+    takeovers: list[Takeover]
+    transitions: list[Transition]
+    metrics: dict[str, Metric]
+    clips: list[Clip]
+    performance: Performance
+    run: RunDetails
+
+
+def compute_result(run: Run) -> Result:
+    digest = Digest(run.layout, run.readings())
+    facts = _Sorted(run.facts())
+    notes = read_notes(run.folder)
+    duration_s = run.progress.duration_s
+    alerts = _latest_statements(facts.audio)
+    blends = transitions(facts.mix)
+    windows = [(t.outgoing, t.incoming, t.start_s, t.end_s) for t in blends]
+
+    metrics = _metrics(run, run.config, facts, digest, notes)
+    reloads = run.reloads()
+    for reload in reloads:
+        for name, later in _metrics(run, reload.config, facts, digest, notes).items():
+            metrics[name] = _with_change(metrics[name], later, reload.t)
+
+    return Result(
+        run_id=run.header.run_id,
+        taps=summarise_taps(digest),
+        sum_peak_dbfs=sum_peak_dbfs(facts.mix),
+        alerts=[msgspec.convert(alert, Incident, from_attributes=True) for alert in alerts],
+        ownership=ownership_spans(facts.control, duration_s),
+        takeovers=takeovers(facts.control, duration_s, alerts, windows, notes),
+        transitions=blends,
+        metrics=metrics,
+        clips=run.clips(),
+        performance=_performance(run),
+        run=_provenance(run, [reload.t for reload in reloads], len(notes)),
+    )
+
+
+class _Sorted:
+    """The facts, by the part of the engine that summarises them."""
+
+    def __init__(self, facts: Sequence[Fact]) -> None:
+        self.audio = [fact for fact in facts if isinstance(fact, AlertFact)]
+        self.control = [fact for fact in facts if isinstance(fact, ControlFact)]
+        self.mix = [fact for fact in facts if isinstance(fact, MixFact)]
+
+
+def _metrics(
+    run: Run, config: Config, facts: _Sorted, digest: Digest, notes: Sequence[Note]
+) -> dict[str, Metric]:
+    duration_s = run.progress.duration_s
+    metrics = mix_metrics(facts.mix, digest, config) | {
+        "clipping": clipping_metric(digest, config),
+        "silence": silence_metric(facts.audio, digest, config, duration_s),
+        "human_takeover": takeover_metric(facts.control, duration_s, config, notes),
+    }
+    for failure in (fact for fact in facts.mix if isinstance(fact, MetricFailed)):
+        reason = f"A bug in {failure.metric} stopped it ({failure.error}); please report that."
+        for name, metric in metrics.items():
+            if failure.metric in parts_of(name):
+                metrics[name] = replace(
+                    metric, evidence=Evidence.UNAVAILABLE, value=None, reason=reason
+                )
+    return {
+        name: replace(metrics[name], version=metric_version(name, run.header.analysis))
+        for name in MEASURES
+    }
+
+
+def _with_change(metric: Metric, later: Metric, t: float) -> Metric:
+    """A metric whose thresholds were reloaded says so, and then compares with no other run."""
+    changes = metric.thresholds.get("changes", [])
+    in_force = changes[-1]["thresholds"] if changes else metric.thresholds
+    if later.thresholds == in_force:
+        return metric
+    change = {"t": t, "thresholds": later.thresholds}
+    return replace(metric, thresholds=metric.thresholds | {"changes": [*changes, change]})
+
+
+def _latest_statements(facts: Iterable[Fact]) -> list[Alert]:
+    latest = {(fact.subject, fact.raised_s): fact for fact in facts if isinstance(fact, Alert)}
+    return sorted(latest.values(), key=lambda a: (a.start_s, a.kind, a.tap or "", a.port or ""))
+
+
+def _performance(run: Run) -> Performance:
+    progress = run.progress
+    audio_s = run.heard_frames / run.layout.rate
+    return Performance(
+        audio_s=audio_s,
+        wall_s=round(progress.wall_s, 3),
+        times_real_time=round(audio_s / progress.wall_s, 2) if progress.wall_s else None,
+        underruns=progress.underruns,
+        dropped_frames=progress.dropped_frames,
+        machine=run.header.machine,
+    )
+
+
+def _provenance(run: Run, reloads_s: list[float], notes: int) -> RunDetails:
+    config_hash = blake3(msgspec.json.encode(run.config)).hexdigest()
+    return RunDetails(
+        format=FORMAT_VERSION,
+        status=run.status,
+        failure=run.ending.failure if run.ending else None,
+        created_at=run.header.created_at,
+        clock=clock_readings(run.anchors),
+        duration_s=run.progress.duration_s,
+        sample_rate=run.layout.rate,
+        labels=run.config.labels,
+        origin=run.header.origin,
+        hashes={"config": config_hash} | (run.ending.hashes if run.ending else {}),
+        analysis=run.header.analysis,
+        software=run.header.software,
+        reloads_s=reloads_s,
+        lost_entries=run.progress.lost_entries,
+        notes=notes,
+    )
+
+
+# A finished run keeps its result beside its journal, so that a thousand runs list quickly.
+
+CHECKSUM = "result.checksum"
+"""Of the stored result and of the version that wrote it, which alone may reuse it."""
+
+
+def store_result(folder: Path) -> Result:
+    with Run(folder) as run:
+        result = compute_result(run)
+    if result.run.status is not RunStatus.RUNNING:
+        with contextlib.suppress(OSError):  # the journal is the record; this is only a copy
+            data = msgspec.json.encode(result)
+            (folder / RESULT).write_bytes(data)
+            (folder / CHECKSUM).write_bytes(_checksum(data))
+    return result
+
+
+def load_result(folder: Path) -> Result:
+    with contextlib.suppress(OSError, msgspec.DecodeError):
+        data = (folder / RESULT).read_bytes()
+        if (folder / CHECKSUM).read_bytes() == _checksum(data):
+            result = msgspec.json.decode(data, type=Result)
+            if result.run.notes == len(read_notes(folder)):
+                return result
+    return store_result(folder)
+
+
+def _checksum(data: bytes) -> bytes:
+    return blake3(msgspec.json.encode([_version(), ANALYSIS]) + data).hexdigest().encode()
+
+
+@cache
+def _version() -> str:
+    return version("setwatch")

@@ -1,0 +1,65 @@
+"""Loads the kernels before a live run, so that no block has to wait for that."""
+
+import subprocess
+import sys
+import threading
+from contextlib import suppress
+
+import msgspec
+import numpy as np
+from numba.core import event
+
+from monitor.engine import Engine
+from monitor.model.config import Config, Taps
+from monitor.model.inputs import Gap, Start
+
+# Compiles or loads the kernels before a live run, so that no block has to wait for that.
+
+RATE = 48_000
+
+
+def warm_up(config: Config) -> None:
+    engine = Engine(config, RATE)
+    engine.apply(Start())
+    noise = np.random.default_rng(0).random((RATE, len(config.taps.channels)), np.float32)
+    engine.feed(noise - np.float32(0.5))
+    engine.apply(Gap(RATE // 10))
+    engine.snapshot()
+    engine.finish()
+
+
+# Loads the kernels for a live run. Those that are not cached are compiled in another process.
+# The compiler keeps about 100 MB for as long as its process lives, and the daemon lives for weeks.
+
+CHECK_S = 0.05
+
+
+class NotCached(BaseException):
+    """Not an Exception, which the engine would take for a fault of one analysis, and survive."""
+
+
+class _NoCompiling(event.Listener):  # type: ignore[misc]
+    def on_start(self, _: object) -> None:
+        raise NotCached
+
+    def on_end(self, _: object) -> None:
+        pass
+
+
+def load_kernels(config: Config, stop: threading.Event) -> None:
+    """Returns early if `stop` is set."""
+    with suppress(NotCached), event.install_listener("numba:compile", _NoCompiling()):
+        warm_up(config)
+        return
+    command = [sys.executable, "-P", "-m", __name__, msgspec.json.encode(config.taps).decode()]
+    # Its errors need no telling: what it fails to cache is compiled here after all.
+    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as compiler:
+        while compiler.poll() is None:
+            if stop.wait(CHECK_S):
+                compiler.kill()
+    if not stop.is_set():
+        warm_up(config)
+
+
+if __name__ == "__main__":
+    warm_up(Config(taps=msgspec.json.decode(sys.argv[1], type=Taps)))

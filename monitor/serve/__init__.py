@@ -1,1 +1,0 @@
-"""Outputs of a live run: ZeroMQ, HTTP, Prometheus, notifications and the log."""

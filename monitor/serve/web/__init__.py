@@ -1,1 +1,0 @@
-"""HTTP: who may ask, the routes, and the booth page."""

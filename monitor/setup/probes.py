@@ -1,0 +1,153 @@
+"""Listens to the machine's inputs and ports for a moment, and keeps and serves nothing."""
+
+import re
+import time
+from collections.abc import Sequence
+from contextlib import closing
+
+import numpy as np
+from numpy.typing import NDArray
+
+from drivers.child import DriverError, wait_for
+from drivers.midi import MidiInputs, MidiMessage, list_ports
+from drivers.names import best_matches
+from drivers.soundcard import Audio, Device, Missing, SoundCard, list_devices
+from monitor.model.config import Config
+from monitor.model.errors import RunError
+from monitor.model.events import Midi, Port
+from monitor.model.inputs import Gap
+from monitor.setup.checkup import Audition
+from monitor.sources.hardware import LiveSource
+from monitor.sources.source import NewRate
+
+# A first look at the machine's inputs and ports, before there is a config.
+
+POLL_S = 0.02
+START_S = 8.0
+PLUG_NUMBERS = re.compile(r" (\(hw:\d+,\d+\)|\d+:\d+)$")
+
+
+def stable_names(names: Sequence[str]) -> list[str]:
+    """Each without the numbers that change at every plugging, unless only they tell it apart."""
+    short = [PLUG_NUMBERS.sub("", name) for name in names]
+    return [
+        brief if best_matches(brief, names) == [name] else name
+        for name, brief in zip(names, short, strict=True)
+    ]
+
+
+def audio_inputs() -> dict[str, Device]:
+    """By the name that a config should give. Raises RunError if they cannot be listed."""
+    try:
+        devices = list_devices()
+    except DriverError as error:
+        raise RunError(str(error)) from error
+    names = [device.name for device in devices]
+    labels = [
+        device.name + (f", {device.host_api}" if names.count(device.name) > 1 else "")
+        for device in devices
+    ]
+    return dict(zip(stable_names(labels), devices, strict=True))
+
+
+def midi_ports() -> list[str]:
+    """The names that a config should give. Raises RunError if they cannot be listed."""
+    try:
+        return stable_names(list(dict.fromkeys(port.name for port in list_ports())))
+    except DriverError as error:
+        raise RunError(str(error)) from error
+
+
+class LevelProbe:
+    """The peak on every channel of one device."""
+
+    def __init__(self, device: str, channels: int) -> None:
+        self.trouble: str | None = None
+        self._channels = channels
+        self._card = SoundCard(device, list(range(1, channels + 1)))
+
+    def poll(self) -> NDArray[np.float32] | None:
+        """The peaks since the last call, if any audio came."""
+        wait_for([self._card.child], POLL_S)
+        samples = bytearray()
+        for news in self._card.read():
+            self.trouble = news.reason if isinstance(news, Missing) else None
+            if isinstance(news, Audio):
+                samples += news.samples
+        frames = np.frombuffer(samples, np.float32).reshape(-1, self._channels)
+        return np.nan_to_num(np.abs(frames)).max(axis=0) if samples else None
+
+    def close(self) -> None:
+        self._card.close()
+
+
+class PortProbe:
+    """The messages on some MIDI ports, dated from when it was made."""
+
+    def __init__(self, ports: Sequence[str]) -> None:
+        self._ports = ports
+        self._inputs = MidiInputs(ports)
+        self._start = time.monotonic()
+
+    @property
+    def now(self) -> float:
+        return time.monotonic() - self._start
+
+    def trouble(self, port: str) -> str | None:
+        state = self._inputs.states.get(port)
+        if state is None:
+            return "the MIDI driver has not answered"
+        return None if state.connected else state.reason
+
+    def wait_until_open(self) -> None:
+        while len(self._inputs.states) < len(self._ports) and self.now < START_S:
+            self.poll()
+
+    def poll(self) -> list[Midi]:
+        wait_for([self._inputs.child], POLL_S)
+        return [
+            Midi(t=news.stamp - self._start, port=news.port, data=tuple(news.data))
+            for news in self._inputs.read()
+            if isinstance(news, MidiMessage)
+        ]
+
+    def listen(self, seconds: float) -> list[Midi]:
+        until, messages = self.now + seconds, []
+        while self.now < until:
+            messages += self.poll()
+        return messages
+
+    def close(self) -> None:
+        self._inputs.close()
+
+
+# Listens to the booth for a few seconds, as the daemon would, but keeps and serves nothing.
+
+SECOND_TRY_S = 1.0
+
+
+def audition(config: Config, seconds: float) -> Audition:
+    with closing(LiveSource(config)) as source:
+        heard = Audition(source.rate, seconds)
+        start = time.monotonic()
+        while time.monotonic() < start + seconds + _late_s(heard):
+            for delivery in source.poll():
+                match delivery:
+                    case np.ndarray():
+                        if not heard.blocks:
+                            heard.lost_frames, heard.trouble = 0, None
+                            heard.waited_s = time.monotonic() - start
+                        heard.blocks.append(delivery)
+                    case Gap():
+                        heard.lost_frames += delivery.frames
+                        heard.trouble = delivery.reason
+                    case NewRate():
+                        heard.rate, heard.blocks = delivery.rate, []
+                    case Midi() | Port():
+                        heard.events.append(delivery)
+    return heard
+
+
+def _late_s(heard: Audition) -> float:
+    """A device that opens at the second try has lost nothing, and still gets its full time."""
+    return heard.waited_s if heard.blocks else SECOND_TRY_S

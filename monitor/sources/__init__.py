@@ -1,0 +1,1 @@
+"""Everything that comes in, stamped on the frame clock."""

@@ -1,0 +1,51 @@
+"""What the daemon asks of a live source: the sound card and its ports, or the simulator."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+from monitor.model.events import FileEvent
+from monitor.model.inputs import Gap
+from monitor.model.taps import Block
+
+
+@dataclass(frozen=True)
+class NewRate:
+    """The device opened at another sample rate. What follows belongs to a new run, from frame 0."""
+
+    rate: int
+
+
+Delivery = Block | Gap | FileEvent | NewRate
+
+
+@dataclass
+class SourceHealth:
+    """Totals since the source opened."""
+
+    underruns: int = 0
+    """Overflows that the driver flagged, whether or not frames were lost."""
+    dropped_frames: int = 0
+    """Frames lost while the device was open. Time without a device is not counted here."""
+    restarts: int = 0
+    dropped_midi: int = 0
+    lag_s: float = 0.0
+    """How old the newest audio was when it was delivered."""
+
+
+class Source(Protocol):
+    rate: int
+    health: SourceHealth
+
+    def poll(self) -> list[Delivery]:
+        """Wait about 10 ms at most, then give what has arrived, in order.
+
+        Blocks hold the columns of `Taps.channels`. Blocks and gaps together cover all time.
+        """
+
+    def time_at(self, monotonic: float) -> float:
+        """The run's time at a reading of `time.monotonic()`."""
+
+    def rebase(self) -> None:
+        """Make the next frame to be delivered frame 0 of a new run."""
+
+    def close(self) -> None: ...

@@ -1,1 +1,0 @@
-"""Joins a source to the engine and the engine to its outputs."""

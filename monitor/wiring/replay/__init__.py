@@ -1,1 +1,0 @@
-"""Runs at full speed: from files, from stored runs and in batches."""

@@ -1,0 +1,168 @@
+import itertools
+import json
+import signal
+import sys
+from datetime import datetime
+
+import psutil
+import pytest
+import tomli_w
+
+from monitor.cli.options import load_live_config
+from monitor.model.alerts import Alert, AlertKind, PlannedWindow
+from monitor.model.config import Config, NotifyConfig
+from monitor.model.errors import InputError
+from monitor.outputs.notify import delivery
+from monitor.outputs.notify.delivery import Service, send_test
+from monitor.outputs.notify.policy import Message, Notice, NoticeKind, compose
+from tests.daemon import Daemon
+from tests.outputs.receiver import SECRET, Webhook
+from tests.outputs.stage import Stage
+from tests.rig import wait_until
+
+pytestmark = pytest.mark.live
+
+FALLBACK = """
+import json, os, pathlib, sys, time
+with open("calls", "a") as calls:
+    print(json.dumps(dict(os.environ, pid=os.getpid(), argv=sys.argv[1:])), file=calls)
+while os.environ["SETWATCH_EVENT"] != "recovery" and not pathlib.Path("stop").exists():
+    time.sleep(0.02)
+"""
+
+
+def calls(folder):
+    file = folder / "calls"
+    return list(map(json.loads, file.read_text().split("\n")[:-1])) if file.exists() else []
+
+
+def test_the_daemon_calls_for_help_past_dead_receivers_and_keeps_their_urls_secret(tmp_path):
+    with Webhook() as good, Webhook(stalled=True) as dead, Webhook(itertools.repeat(500)) as bad:
+        notify = {"name": "Bar", "urls": [dead.url, bad.url, good.url], "retries": 1}
+        notify["command"] = ["true", SECRET]
+        tables = {"notify": notify, "silence": {"below_lufs": -10, "hold_s": 0.5}}
+        with Daemon(tmp_path, tables, delivery=["demo"]) as daemon:
+            assert good.wait_for("Bar: Silence on master")["type"] == "failure"
+            failures = "setwatch_notification_failures_total"
+            wait_until(lambda: daemon.metric(failures, receiver="url 2"), "a counted failure")
+            assert daemon.metric("setwatch_notification_retries_total", receiver="url 2") >= 1
+            assert daemon.metric(failures, receiver="url 3") == 0
+
+            daemon.configure({"notify": {"urls": [good.url, f"nonsense://{SECRET}"]}})
+            daemon.process.send_signal(signal.SIGHUP)
+            wait_until(lambda: "url 2 is not one" in daemon.log_file.read_text(), "a refusal")
+            daemon.configure({"notify": notify, "silence": {"below_lufs": -60}})
+            daemon.process.send_signal(signal.SIGHUP)
+            assert "It lasted" in good.wait_for("Silence on master is over")["message"]
+            daemon.stop()
+
+    failure = next(line for line in daemon.log() if line["event"] == "a notification failed")
+    assert (failure["receiver"], failure["tries"]) == ("url 2", 2)
+    kept = [daemon.log_file, *(path for path in daemon.runs()[0].rglob("*") if path.is_file())]
+    assert len(kept) > 1
+    assert not [path for path in kept if SECRET.encode() in path.read_bytes()]
+
+
+def test_fallback_music_starts_once_while_reminders_go_on(tmp_path, monkeypatch):
+    monkeypatch.setenv("NOTIFY_SOCKET", str(tmp_path / "systemd"))
+    argv = [sys.executable, "-c", FALLBACK, "$(no shell)"]
+    with Webhook() as hook:
+        notify = {"urls": [hook.url], "remind_s": 1, "command_dir": str(tmp_path)}
+        notify |= {"command": argv, "recovery_command": argv}
+        with Stage(gain=0, notify=notify) as stage:
+            try:
+                [call] = wait_until(lambda: calls(tmp_path), "the command")
+                assert (call["SETWATCH_KIND"], call["SETWATCH_TAP"]) == ("silence", "master")
+                assert call["argv"] == ["$(no shell)"]
+                assert "NOTIFY_SOCKET" not in call
+                assert psutil.Process(call["pid"]).net_connections("all") == []
+
+                stage.reload()
+                stage.roll_over()
+                hook.wait_for(", still")
+                stage.gain = 0.25
+                hook.wait_for("is over")
+                wait_until(lambda: len(calls(tmp_path)) > 1, "the recovery command")
+            finally:
+                (tmp_path / "stop").touch()
+            wait_until(lambda: not psutil.pid_exists(call["pid"]), "the command to be reaped")
+    assert [call["SETWATCH_EVENT"] for call in calls(tmp_path)] == ["alert", "recovery"]
+    assert [body["type"] for body in hook.received].count("failure") == 1
+
+
+def test_a_closed_booth_is_planned_silence_and_pages_only_once_it_opens():
+    closed = {"daily": "closed"}
+    with Webhook() as hook, Stage(gain=0, notify={"urls": [hook.url]}, hours=closed) as stage:
+        wait_until(lambda: stage.state()["t"] > 1, "a second of silence")
+        stage.gain = None
+        [alert] = wait_until(lambda: stage.state()["alerts"], "an alert")
+        assert alert["kind"] == "audio_lost"
+        window = next(fact for fact in stage.facts if isinstance(fact, PlannedWindow))
+        assert (window.start_s, window.source) == (0, "hours")
+        assert stage.metric("setwatch_silent_seconds_total") == 0
+        assert stage.metric("setwatch_venue_open") == 0
+        assert hook.attempts == 0
+
+        stage.reload(hours={})
+        hook.wait_for("Audio lost")
+        assert stage.metric("setwatch_venue_open") == 1
+        wait_until(lambda: stage.metric("setwatch_planned_silence") == 0, "the plan to end")
+
+
+def test_a_send_is_retried_in_order_and_a_full_queue_drops_its_oldest(monkeypatch):
+    monkeypatch.setattr(delivery, "RETRY_WAITS_S", [60])
+    monkeypatch.setattr(delivery, "MAX_WAITING", 2)
+    with Webhook([503]) as hook:
+        counts = delivery.Counts()
+        sender = delivery.DeliveryQueue(Service(hook.url, 1), counts)
+        sender.retries = 1
+        sender.send(Message(NoticeKind.ALERT, "first", "."))
+        wait_until(lambda: sender.failing, "a failure")
+        for title in "dropped", "second", "third":
+            sender.send(Message(NoticeKind.ALERT, title, "."))
+        sender.close()
+        sender.join(20)
+    assert hook.titles == ["first", "second", "third"]
+    assert (counts.dropped, counts.retried.total(), counts.failed.total()) == (1, 1, 0)
+
+
+def test_a_port_name_is_neither_markup_nor_a_mention():
+    port = "@everyone <!channel> [a](b) *c*\r\nBcc: d"
+    alert = Alert(kind=AlertKind.MIDI_LOST, port=port, start_s=0, raised_s=0)
+    with Webhook() as hook:
+        message = compose(Notice(NoticeKind.ALERT, alert, 0), NotifyConfig(), datetime.now())
+        Service(hook.url, 1).deliver(message)
+    [body] = hook.received
+    assert "everyone" in body["title"]
+    assert not set("@<[*\r") & set(body["title"] + body["message"])
+    assert "\n" not in body["title"]
+
+
+def test_the_test_message_says_who_took_it_and_does_not_leave_music_playing(monkeypatch):
+    monkeypatch.setattr(delivery, "STARTED_S", 0.5)
+    with Webhook() as good, Webhook([401]) as bad:
+        notify = NotifyConfig(
+            urls=(good.url, bad.url), delivery=("sleep", "600"), recovery_command=("false",)
+        )
+        results = dict(send_test(Config(notify=notify)))
+    assert results == {"url 1": True, "url 2": False, "command": True, "recovery_command": False}
+    assert "a test" in good.titles[0]
+    assert "sleep" not in [child.name() for child in psutil.Process().children()]
+
+
+@pytest.mark.parametrize(
+    ("notify", "names"),
+    [
+        ({"urls": ["json://127.0.0.1:1", f"tgram://{SECRET}"]}, "url 2"),
+        ({"urls": [f"json://[{SECRET}"]}, "url 1"),
+        ({"urls": [SECRET]}, "url 1"),
+        ({"urls": f"json://{SECRET}"}, "notify.urls"),
+        ({"command": [f"play --key {SECRET}"]}, "notify.command"),
+    ],
+)
+def test_a_bad_receiver_is_named_by_its_place_alone(tmp_path, notify, names, caplog):
+    file = tmp_path / "booth.toml"
+    file.write_text(tomli_w.dumps({"notify": notify}))
+    with pytest.raises(InputError, match=names) as refusal:
+        load_live_config(file)
+    assert SECRET not in str(refusal.value) + caplog.text

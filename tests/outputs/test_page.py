@@ -1,0 +1,135 @@
+import json
+import re
+import signal
+
+import pytest
+from playwright.sync_api import expect
+
+from monitor.model.events import Port
+from monitor.model.mix import Transition, TransitionStatus
+from monitor.model.taps import Tap
+from tests.browser import watched_page
+from tests.daemon import Daemon, free_port
+from tests.outputs.receiver import Webhook
+from tests.outputs.stage import Stage
+
+pytestmark = pytest.mark.live
+expect.set_options(timeout=20_000)
+
+MARKUP = '<img src=x onerror="alert(1)">'
+PHONE = {"viewport": {"width": 360, "height": 740}}
+
+
+def says(page, id, text):
+    expect(page.locator(f"#{id}")).to_contain_text(text)
+
+
+def press(page, name):
+    page.get_by_role("button", name=name, exact=True).click()
+
+
+def transition(title):
+    return Transition(
+        t=0,
+        id=1,
+        start_s=0,
+        duration_s=15,
+        beat_error_ms=31.2,
+        status=TransitionStatus.MEASURED,
+        outgoing=Tap.DECK1,
+        incoming=Tap.DECK2,
+        title_to=title,
+    )
+
+
+def test_the_page_follows_the_daemon_and_knows_when_it_is_frozen_or_gone(page, tmp_path):
+    with Daemon(tmp_path, command=["demo"]) as daemon:
+        page.goto(daemon.url)
+        says(page, "owner", "AI")
+        expect(page.locator("#meters .peak").first).to_have_text(re.compile(r"\u2212\d+\.\d"))
+        daemon.process.send_signal(signal.SIGSTOP)
+        says(page, "status", "Monitor lost")
+        assert set(page.locator(".peak, .figure, #owner").all_inner_texts()) == {"?"}
+        expect(page.locator("footer button:enabled")).to_have_count(0)
+        daemon.process.send_signal(signal.SIGCONT)
+        says(page, "owner", "AI")
+    says(page, "status", "Monitor lost")
+    with Stage(http=daemon.config["http"]):
+        says(page, "owner", "NOBODY")
+        page.goto("about:blank")
+    page.problems[:] = [problem for problem in page.problems if "WebSocket" not in problem]
+
+
+def test_each_button_does_what_it_says_and_a_late_page_catches_up(page):
+    ownership = {"initial": "ai", "self_reported": True}
+    with Webhook() as hook, Stage(ownership=ownership, notify={"urls": [hook.url]}) as stage:
+        page.goto(stage.url)
+        press(page, "Take over")
+        says(page, "owner", "HUMAN")
+        says(page, "takeover-count", "1")
+        press(page, "Hand back")
+        says(page, "owner", "AI")
+
+        press(page, "Mute")
+        press(page, "5 min")
+        says(page, "chips", "Muted for")
+        stage.gain = 0
+        says(page, "status-title", "Silence")
+        assert hook.attempts == 0
+        press(page, "Unmute")
+        # The page's requests pass our route only while Playwright is being called.
+        expect(page.locator("#mute")).to_have_text("Mute")
+        hook.wait_for("Silence on master")
+        press(page, "Acknowledge")
+        says(page, "status", "acknowledged")
+
+        stage.announce(transition("Last one"))
+        stage.roll_over()
+        messages = []
+        page.on("websocket", lambda link: link.on("framereceived", lambda m: messages.append(m)))
+        page.reload()
+        says(page, "status", "acknowledged")
+        says(page, "transitions", "! 31 ms")
+        history, frame = map(json.loads, messages[:2])
+        seconds = history["history"]["seconds"] + frame["seconds"]
+        assert seconds[0][0] == 0 and any("Silence" in second for second in seconds)
+
+        press(page, "Planned silence")
+        press(page, "1 min")
+        says(page, "status-title", "Planned silence")
+        press(page, "End planned silence")
+        expect(page.locator("#status-title")).to_have_text("Silence")
+        expect(page.locator("#acknowledge")).to_be_enabled()
+        page.goto("about:blank")
+
+
+def test_on_a_phone_unknown_is_not_zero_and_names_stay_text(browser):
+    port, token = free_port(), "a-token-for-the-phone"
+    with (
+        Stage(
+            gain=None,
+            http={"listen": f"0.0.0.0:{port}", "token": token},
+            midi=[{"port": MARKUP, "role": "human"}],
+            notify={"name": MARKUP * 5},
+        ) as stage,
+        watched_page(browser, **PHONE) as phone,
+    ):
+        phone.goto(f"http://127.0.0.1:{port}/?token={token}")
+        assert token not in phone.url
+        says(phone, "status-title", "Audio lost")
+        says(phone, "meters", "no audio")
+        says(phone, "takeovers", "Not watched")
+        says(phone, "takeover-count", "?")
+
+        stage.outputs.inbox.put(Port(MARKUP, connected=True))
+        stage.announce(transition(MARKUP * 20))
+        says(phone, "takeover-count", "0")
+        for id in "name", "chips", "transitions":
+            says(phone, id, MARKUP)
+        assert phone.locator("img").count() == 0
+        assert phone.evaluate("document.documentElement.scrollWidth") == 360
+
+        stage.stuck = True
+        says(phone, "status", "Monitor lost")
+        assert phone.request.get(f"http://127.0.0.1:{port}/api/state").ok
+        phone.problems[:] = [problem for problem in phone.problems if "WebSocket" not in problem]
