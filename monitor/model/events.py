@@ -77,6 +77,13 @@ class Track(Stamped, frozen=True, tag="track"):
     phrases: Annotated[tuple[Phrase, ...], Meta(max_length=MAX_BEATS)] = ()
     same_track: bool = False
     """These fields correct the track that is loaded; nothing new was loaded."""
+    first_downbeat: Annotated[float, Meta(ge=-MAX_BEATS, le=MAX_BEATS, multiple_of=1)] | None = None
+    """The number of a beat that starts a bar."""
+    downbeat_confidence: Share | None = None
+    grid_confidence: Share | None = None
+    grid_model: Text | None = None
+    """The program or model that made the grid."""
+    phrase_model: Text | None = None
 
     def __post_init__(self) -> None:
         _require_decks(self.deck)

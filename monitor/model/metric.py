@@ -12,6 +12,7 @@ from monitor.model.schema import Choice, Record
 class Evidence(Choice):
     MEASURED = auto()
     DECLARED = auto()
+    RECOGNISED = auto()
     ESTIMATED = auto()
     MIXED = auto()
     UNAVAILABLE = auto()

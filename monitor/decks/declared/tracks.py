@@ -56,9 +56,11 @@ FIELD_GROUPS = (
     ("first_beat_s",),
     ("beats_s",),
     ("key", "key_confidence", "key_model"),
-    ("phrases",),
+    ("phrases", "phrase_model"),
+    ("first_downbeat", "downbeat_confidence"),
 )
 """A group is given when its first field is, and is replaced as a whole."""
+GRID_FIELDS = ("beats_s", "grid_confidence", "grid_model")
 NAME_GROUPS = 2
 UNSET = (None, ())
 SAME_LOAD_S = 10.0
@@ -82,8 +84,8 @@ def _merged(base: Track, over: Track) -> Track:
     for group in FIELD_GROUPS:
         if getattr(over, group[0]) not in UNSET:
             changes |= {name: getattr(over, name) for name in group}
-    if over.bpm is not None and over.first_beat_s is not None:
-        changes["beats_s"] = over.beats_s
+    if over.beats_s or (over.bpm is not None and over.first_beat_s is not None):
+        changes |= {name: getattr(over, name) for name in GRID_FIELDS}
     return replace(base, **changes)
 
 
