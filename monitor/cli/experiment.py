@@ -15,8 +15,11 @@ from monitor.cli.options import AsJson, ConfigFile, Only, print_json, stop_on_si
 from monitor.model.errors import InputError, RunError
 from monitor.model.words import printable
 
-# `setwatch simulate`: writes simulated sets as files.
+if TYPE_CHECKING:
+    from monitor.experiment.pairing import Pairing
+    from monitor.runtime.batch import Outcome
 
+CHECK_EVERY_S = 0.5
 MAX_SEEDS = 10_000
 MAX_SECONDS = 86_400
 
@@ -84,12 +87,6 @@ def _seeds(text: str) -> list[int]:
             raise InputError(f"--seeds: give up to {MAX_SEEDS}, written like 3, 1-6 or 1,2,7-9")
         seeds += numbers
     return list(dict.fromkeys(seeds))
-
-
-# `setwatch batch`: scores a manifest's recordings on all cores.
-
-if TYPE_CHECKING:
-    from monitor.runtime.batch import Outcome
 
 
 def batch(
@@ -164,11 +161,6 @@ def _print_outcome(outcome: "Outcome") -> None:
         print(f"{'':8}{printable(line)}", flush=True)
 
 
-# `setwatch compare`: sets two systems against each other.
-
-if TYPE_CHECKING:
-    from monitor.experiment.pairing import Pairing
-
 SystemA = Annotated[str, typer.Argument(metavar="A", help="A `system` label: the baseline.")]
 SystemB = Annotated[str, typer.Argument(metavar="B", help="The system to set against it.")]
 RunsFolder = Annotated[
@@ -239,15 +231,6 @@ def find_pairs(
     return pair_runs(folder, systems, given(labels))
 
 
-# `setwatch listen`: serves a blind listening test.
-
-if TYPE_CHECKING:
-    from monitor.experiment.pairing import Pairing
-
-HOST = "127.0.0.1"
-CHECK_EVERY_S = 0.5
-
-
 def listen(
     a: SystemA,
     b: SystemB,
@@ -260,6 +243,13 @@ def listen(
     order_seed: Annotated[
         int, typer.Option(min=0, max=2**63 - 1, help="Seeds each listener's order and sides.")
     ] = 0,
+    host: Annotated[
+        str, typer.Option(help="0.0.0.0 lets other devices in, given a token and --listener.")
+    ] = "127.0.0.1",
+    listener: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Print this listener's own link. Repeatable."),
+    ] = None,
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 takes any free one.")] = 9480,
     summary: Annotated[
         bool, typer.Option("--summary", help="Count the votes so far, and serve nothing.")
@@ -275,22 +265,51 @@ def listen(
     folder = experiment_folder(runs, config_file)
     pairing = find_pairs(folder, (a, b), split, scenario, track_pool, starting_conditions)
     if not summary:
-        _serve(pairing, folder / VOTES, order_seed, port)
+        address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+        token = _listening_token(address, config_file, listener)
+        _serve(pairing, folder / VOTES, order_seed, address, token, listener or [])
     elif as_json:
         print_json(summarise(pairing, folder / VOTES))
     else:
         print(summary_text(summarise(pairing, folder / VOTES)))
 
 
-def _serve(pairing: "Pairing", votes_file: Path, seed: int, port: int) -> None:
+def _listening_token(
+    address: str, config_file: Path | None, listeners: list[str] | None
+) -> str | None:
+    """As for the daemon, nothing is served beyond loopback without one."""
+    from monitor.model.config_file import load_config
+    from monitor.outputs.sockets import inet_is_local
+
+    token = load_config(config_file).http.token
+    if inet_is_local("--host", address):
+        return token if listeners else None
+    if not token or not listeners:
+        raise InputError(
+            f"{address} is beyond loopback, so give each listener with --listener NAME, and with "
+            "-c a config that has `token` under [http]; `setwatch keys` makes one"
+        )
+    return token
+
+
+def _serve(
+    pairing: "Pairing",
+    votes_file: Path,
+    seed: int,
+    address: str,
+    token: str | None,
+    listeners: list[str],
+) -> None:
     stop = stop_on_signals()
 
     from monitor.experiment.listen.routes import ListeningTest
     from monitor.experiment.listen.trials import match_trials, window
     from monitor.experiment.listen.votes import read_votes
     from monitor.experiment.views import counted, left_out_text
+    from monitor.model.config import HttpConfig
     from monitor.outputs.outputs import Network
     from monitor.outputs.sockets import bind_inet
+    from monitor.outputs.web.server import page_links
 
     trials, unmatched = match_trials(pairing.pairs)
     windows = {trial: span for trial in trials if (span := window(trial))}
@@ -313,13 +332,21 @@ def _serve(pairing: "Pairing", votes_file: Path, seed: int, port: int) -> None:
         raise InputError(f"cannot keep votes in {votes_file}: {error.strerror}") from error
     read_votes(votes_file)  # refuses a later format now, and not at the first vote
 
+    test = ListeningTest(windows, seed, votes_file, token)
+    try:
+        queries = {name: test.invite(name) for name in listeners}
+    except ValueError as error:
+        raise InputError(f"--listener: {error}") from error
+
     with ExitStack() as held:
-        link = bind_inet(socket.SOCK_STREAM, "--port", f"{HOST}:{port}", held)
-        test = ListeningTest(windows, seed, votes_file)
+        link = bind_inet(socket.SOCK_STREAM, "--host and --port", address, held)
         network = Network([lambda: test.serve(link)])
         held.callback(network.close)
-        address = f"http://{HOST}:{link.getsockname()[1]}/"
-        print(f"{counted(len(windows), 'trial')} at {address} (Ctrl-C stops it)", flush=True)
+        pages = page_links(HttpConfig(f"{address.rpartition(':')[0]}:{link.getsockname()[1]}"))
+        where = "for each listener" if listeners else f"at {pages[0]}"
+        links = [f"{name}: {page}?{query}" for name, query in queries.items() for page in pages]
+        opening = f"{counted(len(windows), 'trial')} {where} (Ctrl-C stops it)"
+        print(opening, *map(printable, links), sep="\n", flush=True)
         while not stop.wait(CHECK_EVERY_S):
             if not network.alive:
                 raise RunError("the page's server stopped")

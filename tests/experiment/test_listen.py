@@ -3,9 +3,13 @@
 import io
 import json
 import re
+import socket
 import subprocess
+import time
 import urllib.error
+import urllib.request
 from collections import Counter
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -13,12 +17,16 @@ import soundfile
 from msgspec.structs import replace
 from playwright.sync_api import expect
 
+from monitor.experiment.listen import routes
 from monitor.experiment.listen.preference import summarise, summary_text
+from monitor.experiment.listen.routes import ListeningTest
 from monitor.experiment.listen.trials import excerpts, match_trials, schedule, window
 from monitor.experiment.listen.votes import Answer, Vote, VotedExcerpt, read_votes
 from monitor.model.config import MasterTap, SilenceConfig, Taps
 from monitor.model.documents import append_json
 from monitor.model.errors import InputError
+from monitor.outputs.outputs import Network
+from monitor.outputs.web import server
 from tests.daemon import setwatch
 from tests.experiment.lab import SYSTEMS, fetch, serving
 from tests.needs import program
@@ -68,7 +76,7 @@ def test_transitions_between_the_same_tracks_are_heard_together(lab):
     assert unmatched == 1
 
 
-def test_excerpts_share_size_header_and_loudness_and_never_clip(lab):
+def test_excerpts_share_size_length_and_loudness_and_never_clip(lab):
     # A quiet mono master at another rate, with a shorter blend and one spike far over the music.
     audio, events, config = lab.write("rookie", 1, rate=11_025)
     sound = soundfile.read(audio)[0][:, 0] / 10
@@ -80,8 +88,7 @@ def test_excerpts_share_size_header_and_loudness_and_never_clip(lab):
     trial = trials_of(lab)[0]
     first, second = excerpts(trial, window(trial)).values()
     assert len(first) == len(second)
-    assert first[:44] == second[:44]
-    assert first[36:40] == b"data"  # nothing but the format comes before the samples
+    assert len({soundfile.read(io.BytesIO(each))[0].shape for each in (first, second)}) == 1
     assert soundfile.info(io.BytesIO(first)).duration > 20
     assert ffmpeg_lufs(first) == pytest.approx(ffmpeg_lufs(second), abs=0.2)
     peak = max(np.abs(soundfile.read(io.BytesIO(each))[0]).max() for each in (first, second))
@@ -140,55 +147,133 @@ def test_half_a_line_from_a_crash_costs_no_other_vote(lab):
         read_votes(path)
 
 
+def at_trial(page, number):
+    expect(page.locator("#place")).to_have_text(f"Trial {number} of 6")
+    expect(page.locator("#play-1")).to_be_enabled(timeout=SLOW_MS)
+
+
+def hear_both(page):
+    page.evaluate("document.querySelectorAll('audio').forEach((each) => (each.playbackRate = 8))")
+    for number in (0, 1):
+        expect(page.locator("#first")).to_be_disabled()
+        page.keyboard.press(str(number + 1))
+        page.keyboard.press("t")
+        page.wait_for_function(
+            "(n) => document.querySelectorAll('audio')[n].currentTime > 11", arg=number, polling=20
+        )
+    expect(page.locator("#first")).to_be_enabled()
+
+
+def give_name(page, url, name):
+    page.goto(url)
+    page.get_by_label("Your name").fill(name)
+    page.keyboard.press("Enter")
+
+
+def status_of(url, body=None, headers=None):
+    with pytest.raises(urllib.error.HTTPError) as refusal:
+        fetch(url, body, headers)
+    return refusal.value.code
+
+
 @pytest.mark.live
-def test_a_listener_votes_by_keyboard_resumes_and_learns_nothing(lab, page):
+def test_a_listener_votes_by_keyboard_goes_back_and_forth_and_learns_nothing(lab, page):
     replies = []
     page.on("response", lambda reply: replies.append((reply.url, reply.headers)))
-
-    def answer(number, key):
-        expect(page.locator("#place")).to_have_text(f"Trial {number} of 6")
-        expect(page.locator("#play-1")).to_be_enabled(timeout=SLOW_MS)
-        page.keyboard.press("1")
-        page.keyboard.press("f")  # too soon: the second has not been heard
-        page.keyboard.press("2")
-        expect(page.locator("#play-2")).to_have_attribute("aria-pressed", "true")
-        page.keyboard.press(key)
-
     with serving("listen", *SYSTEMS, "--runs", lab.runs, "--port", 0) as url:
-        page.goto(url)
-        page.get_by_label("Your name").fill("Script One")
-        page.keyboard.press("Enter")
-        answer(1, "s")
-        answer(2, "n")
-        expect(page.locator("#place")).to_have_text("Trial 3 of 6")
-        assert len(read_votes(lab.runs / "votes.jsonl")[0]) == 2
+        give_name(page, url, "Alex")
+        at_trial(page, 1)
+        page.locator("#play-2").focus()
+        page.keyboard.press("Space")
+        expect(page.locator("#play-2")).to_have_attribute("aria-pressed", "true")
+        for key in "1f":  # both were started, but neither transition was heard
+            page.keyboard.press(key)
+        page.keyboard.press("1")
+        expect(page.locator("#mark")).to_be_visible()
+        for number, key in enumerate("snf", 1):
+            at_trial(page, number)
+            hear_both(page)
+            page.keyboard.press(key)
 
-        page.goto(f"{url}?listener=script+ONE")
-        expect(page.locator("#play-1")).to_be_enabled()
-        page.keyboard.press("b")
-        answer(2, "f")
-        for number in range(3, 7):
-            answer(number, "f")
-        expect(page.locator("#done")).to_be_visible()
+        give_name(page, url, "alex")
+        page.get_by_role("button", name="That was me").click()
+        for number, key in ((4, "b"), (3, "b"), (2, "f"), (3, "b")):
+            at_trial(page, number)
+            page.keyboard.press(key)
+        at_trial(page, 2)
+        expect(page.locator("#first")).to_have_attribute("aria-pressed", "true")
+        for number in (3, 4):
+            page.keyboard.press("g")
+            at_trial(page, number)
+        expect(page.locator("#forward")).to_be_disabled()
+
+        give_name(page, url, "ALEX")
+        page.get_by_role("button", name="someone else").click()
+        at_trial(page, 1)
+        hear_both(page)
+        page.keyboard.press("n")
+        at_trial(page, 2)
 
         listed = fetch(f"{url}api/trials?listener=another")[0]
-        assert not any(trial["voted"] for trial in json.loads(listed))
         sent = f"{page.content()} {replies} {listed}"
         names = [*SYSTEMS, "Simulated", *(run.name for run in lab.runs.iterdir())]
         assert not [name for name in names if name in sent]
 
-        vote = {"listener": "another", "trial": json.loads(listed)[0]["id"], "answer": "first"}
-        for change, headers, status in (
-            ({"answer": "both"}, {}, 400),
-            ({"listener": " "}, {}, 400),
-            ({"trial": "0"}, {}, 404),
-            ({}, {"Origin": "http://elsewhere.invalid"}, 403),
-            ({}, {"Host": "elsewhere.invalid"}, 403),
+        vote = {"trial": json.loads(listed)[0]["id"], "answer": "first"}
+        for name, change, headers, status in (
+            ("another", {"answer": "both"}, {}, 400),
+            ("+", {}, {}, 400),
+            ("another", {"trial": "0"}, {}, 404),
+            ("another", {}, {"Origin": "http://elsewhere.invalid"}, 403),
+            ("another", {}, {"Host": "elsewhere.invalid"}, 403),
         ):
-            with pytest.raises(urllib.error.HTTPError) as refusal:
-                fetch(f"{url}api/votes", vote | change, headers)
-            assert refusal.value.code == status
+            assert status_of(f"{url}api/votes?listener={name}", vote | change, headers) == status
 
     votes, _ = read_votes(lab.runs / "votes.jsonl")
-    assert [vote.answer for vote in votes] == ["second", "neither", *["first"] * 5]
-    assert summary_of(lab).trials_without_votes == 0
+    assert [(vote.listener, vote.answer) for vote in votes] == [
+        *(("alex", answer) for answer in ("second", "neither", "first", "first")),
+        ("alex 2", "neither"),
+    ]
+    assert votes[3].first == votes[1].first
+
+
+@pytest.mark.live
+def test_a_listeners_link_opens_their_answers_and_nothing_else(lab, page):
+    token, config = "a-token-that-is-long-enough", lab.folder / "listen.toml"
+    config.write_text(f'[http]\ntoken = "{token}"')
+    command = ("listen", *SYSTEMS, "--runs", lab.runs, "--port", 0, "--listener", "Ann")
+    assert "token" in setwatch(*command, "--host", "0.0.0.0", status=2).stderr
+    assert "two listeners" in setwatch(*command, "--listener", "ann", status=2).stderr
+    for trial in trials_of(lab):
+        cast(lab, trial, "ann", "rookie")
+    with serving(*command, "-c", config) as link:
+        page.goto(link)
+        expect(page.locator("#done")).to_be_visible()
+        page.keyboard.press("b")
+        at_trial(page, 6)
+        side = schedule(trials_of(lab), 0, "ann")[-1].sides[0].system == "rookie"
+        expect(page.locator("#hint")).to_contain_text("the first" if side else "the second")
+
+        assert token not in link
+        assert fetch(link, headers={"Host": "booth.example"})[0]
+        for other in (link.replace("=ann", "=bob"), link[:-1], link.partition("?")[0]):
+            assert status_of(other) == status_of(other.replace("/?", "/api/trials?")) == 401
+
+
+@pytest.mark.live
+def test_an_excerpt_arrives_whole_over_a_link_too_slow_for_one_deadline(lab, monkeypatch):
+    monkeypatch.setattr(server, "REQUEST_S", 1.0)
+    monkeypatch.setattr(routes, "excerpts", lambda *_: dict.fromkeys(SYSTEMS, bytes(4 << 20)))
+    trials = trials_of(lab)
+    test = ListeningTest({trial: window(trial) for trial in trials}, 0, lab.runs / "votes", None)
+    path = f"audio/{schedule(trials, 0, 'a')[0].token}/1.flac?listener=a"
+    with (
+        socket.create_server(("127.0.0.1", 0)) as link,
+        closing(Network([lambda: test.serve(link)])),
+    ):
+        received = 0
+        with urllib.request.urlopen(f"http://127.0.0.1:{link.getsockname()[1]}/{path}") as reply:
+            while piece := reply.read(32 << 10):
+                received += len(piece)
+                time.sleep(0.015)
+    assert received == 4 << 20

@@ -18,7 +18,7 @@ def vote_for(system, url, lab):
     listed = json.loads(fetch(f"{url}api/trials?listener=script")[0])
     for trial, turn in zip(listed, turns, strict=True):
         answer = "first" if turn.sides[0].system == system else "second"
-        fetch(f"{url}api/votes", {"listener": "script", "trial": trial["id"], "answer": answer})
+        fetch(f"{url}api/votes?listener=script", {"trial": trial["id"], "answer": answer})
 
 
 @pytest.mark.live

@@ -1,13 +1,17 @@
 """The listening test's routes. Nothing that they send names a system, a run or a track."""
 
 import asyncio
+import hmac
 import socket
 import sys
 import traceback
 import unicodedata
 from datetime import datetime
 from functools import lru_cache
+from itertools import count
 from pathlib import Path
+from typing import TypeVar
+from urllib.parse import urlencode
 
 import msgspec
 import soundfile
@@ -26,46 +30,81 @@ from monitor.report.pages import render
 
 MAX_NAME = 64
 MAX_BODY_BYTES = 4096
-CACHED_TRIALS = 4
-HEADERS = {"Cache-Control": "no-store", "X-Frame-Options": "DENY"}
+CACHED_TRIALS = 8
+CHUNK_BYTES = 32 << 10
+HEADERS = {"Cache-Control": "no-store", "X-Frame-Options": "DENY", "Referrer-Policy": "same-origin"}
 SEE_TERMINAL = "The cause is in setwatch's terminal."
+NEEDS_LINK = "Open the whole link that you were given for this listening test."
 
-_gate = AccessControl(
-    HttpConfig()
-)  # with no token: loopback's names and this page's own requests only
+T = TypeVar("T")
 
 
 class Ballot(Record, frozen=True):
-    listener: str
     trial: str
     answer: Answer
 
 
+class Newcomer(Record, frozen=True):
+    name: str
+
+
 class ListeningTest:
-    def __init__(self, windows: dict[Trial, ExcerptWindow], seed: int, votes_file: Path) -> None:
+    """With a `token`, each request needs its listener's key, which is made from that token."""
+
+    def __init__(
+        self, windows: dict[Trial, ExcerptWindow], seed: int, votes_file: Path, token: str | None
+    ) -> None:
         self._windows = windows
         self._seed = seed
         self._votes_file = votes_file
+        self._token = token
+        self._names: set[str] = set()  # taken, though they may have no vote yet
         self._page = render("experiment/listen.html", max_name=MAX_NAME)
         self._excerpts = lru_cache(CACHED_TRIALS)(lambda trial: excerpts(trial, windows[trial]))
         self._cutting = asyncio.Lock()
         self._connections = Connections()
 
+    def invite(self, name: str) -> str:
+        """The query of one listener's own link."""
+        listener = listener_name(name)
+        if listener in self._names:
+            raise ValueError(f"two listeners are called {listener!r}; give each their own name")
+        self._names.add(listener)
+        key = self._key(listener)
+        return urlencode({"listener": listener} | ({"key": key} if key else {}))
+
     async def serve(self, listener: socket.socket) -> None:
         app = web.Application(client_max_size=MAX_BODY_BYTES, middlewares=[self._guard])
         app.router.add_get("/", self._show_page)
         app.router.add_get("/api/trials", self._list_trials)
-        app.router.add_get("/audio/{trial}/{side:[12]}.wav", self._send_audio)
+        app.router.add_get("/audio/{trial}/{side:[12]}.flac", self._send_audio)
+        app.router.add_post("/api/listeners", self._take_name)
         app.router.add_post("/api/votes", self._take_vote)
         await self._connections.serve(app, listener)
 
+    def _key(self, listener: str) -> str | None:
+        """It opens neither another listener's answers nor a daemon that has the same token."""
+        if self._token is None:
+            return None
+        message = f"listener {listener}".encode(errors="replace")
+        return hmac.new(self._token.encode(), message, "sha256").hexdigest()[:32]
+
+    def _check_access(self, request: web.Request) -> None:
+        key = self._key(_folded(request.query.get("listener", "")))
+        headers = request.headers.copy()
+        headers["Authorization"] = f"Bearer {printable(request.query.get('key', ''))}"
+        try:
+            AccessControl(HttpConfig(token=key)).check(request.clone(headers=headers))
+        except web.HTTPUnauthorized as refusal:
+            raise web.HTTPUnauthorized(text=NEEDS_LINK) from refusal
+
     @web.middleware
     async def _guard(self, request: web.Request, handler: Handler) -> web.StreamResponse:
-        _gate.check(request)
+        self._check_access(request)
         self._connections.note(request.transport)
         try:
-            response = await handler(request)
-        except (web.HTTPException, web.RequestPayloadError):
+            return await handler(request)
+        except (web.HTTPException, web.RequestPayloadError, ConnectionError):
             raise
         except Exception as error:
             # The cause names a run, so it goes to the terminal and not to the listener.
@@ -74,42 +113,56 @@ class ListeningTest:
             else:
                 traceback.print_exc()
             raise web.HTTPInternalServerError(text=SEE_TERMINAL) from error
-        self._connections.note(request.transport)  # the time taken to cut is not the page's
-        response.headers.update(HEADERS)
-        return response
 
     async def _show_page(self, _: web.Request) -> web.Response:
-        return web.Response(text=self._page, content_type="text/html")
+        return web.Response(text=self._page, content_type="text/html", headers=HEADERS)
+
+    async def _take_name(self, request: web.Request) -> web.Response:
+        """Reserves a name. If someone has it already, this offers one that nobody has."""
+        asked = _listener((await _body(request, Newcomer)).name)
+        self._names |= {vote.listener for vote in read_votes(self._votes_file)[0]}
+        numbered = (f"{asked[: MAX_NAME - 8].strip()} {number}" for number in count(2))
+        free = asked
+        while free in self._names:
+            free = next(numbered)
+        self._names.add(asked)
+        return web.json_response({"asked": asked, "free": free}, headers=HEADERS)
 
     async def _list_trials(self, request: web.Request) -> web.Response:
         listener = _listener(request.query.get("listener", ""))
         cast, _ = ballots(read_votes(self._votes_file)[0], list(self._windows))
-        return web.json_response(
-            [
-                {"id": turn.token, "voted": listener in cast.get(turn.trial, {})}
-                for turn in self._turns(listener)
-            ]
-        )
+        trials = [
+            {
+                "id": turn.token,
+                "answer": _answer(turn, cast.get(turn.trial, {}).get(listener)),
+                "transition_s": self._windows[turn.trial].lead_in_s,
+            }
+            for turn in self._turns(listener)
+        ]
+        return web.json_response(trials, headers=HEADERS)
 
-    async def _send_audio(self, request: web.Request) -> web.Response:
+    async def _send_audio(self, request: web.Request) -> web.StreamResponse:
         listener = _listener(request.query.get("listener", ""))
         turn = self._turn(listener, request.match_info["trial"])
         async with self._cutting:
             files = await asyncio.to_thread(self._excerpts, turn.trial)
-        take = turn.sides[int(request.match_info["side"]) - 1]
-        return web.Response(body=files[take.system], content_type="audio/wav")
+        audio = files[turn.sides[int(request.match_info["side"]) - 1].system]
+        response = web.StreamResponse(headers=HEADERS | {"Content-Type": "audio/flac"})
+        response.content_length = len(audio)
+        await response.prepare(request)
+        for start in range(0, len(audio), CHUNK_BYTES):
+            self._connections.note(request.transport)  # a slow link is not a stalled one
+            await response.write(audio[start : start + CHUNK_BYTES])
+        return response
 
     async def _take_vote(self, request: web.Request) -> web.Response:
-        try:
-            ballot = msgspec.json.decode(await request.read(), type=Ballot)
-        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-            raise web.HTTPBadRequest(text=f"That is not a vote: {error}") from error
-        listener = _listener(ballot.listener)
+        listener = _listener(request.query.get("listener", ""))
+        ballot = await _body(request, Ballot)
         first, second = map(VotedExcerpt.of, self._turn(listener, ballot.trial).sides)
         now = datetime.now().astimezone().isoformat(timespec="seconds")
         vote = Vote(FORMAT, now, listener, self._seed, first, second, ballot.answer)
         await asyncio.to_thread(append_json, self._votes_file, vote)
-        return web.json_response({"stored": True})
+        return web.json_response({"stored": True}, headers=HEADERS)
 
     def _turns(self, listener: str) -> list[Turn]:
         return schedule(list(self._windows), self._seed, listener)
@@ -121,9 +174,35 @@ class ListeningTest:
         raise web.HTTPNotFound(text="The test has changed. Reload the page.")
 
 
-def _listener(text: str) -> str:
+def listener_name(text: str) -> str:
     """One name, however it is typed on coming back."""
-    name = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+    name = _folded(text)
     if not 0 < len(name) <= MAX_NAME or not name.isprintable():
-        raise web.HTTPBadRequest(text=f"Give a name of up to {MAX_NAME} characters.")
+        raise ValueError(f"give a name of up to {MAX_NAME} characters")
     return name
+
+
+def _folded(text: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+
+
+def _listener(text: str) -> str:
+    try:
+        return listener_name(text)
+    except ValueError as error:
+        raise web.HTTPBadRequest(text=f"Please {error}.") from error
+
+
+async def _body(request: web.Request, schema: type[T]) -> T:
+    try:
+        return msgspec.json.decode(await request.read(), type=schema)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise web.HTTPBadRequest(text=f"That cannot be read: {error}") from error
+
+
+def _answer(turn: Turn, vote: Vote | None) -> Answer | None:
+    """By the sides as they are now, which another order seed may have swapped."""
+    if vote is None:
+        return None
+    first, second = (take.system for take in turn.sides)
+    return {first: Answer.FIRST, second: Answer.SECOND, None: Answer.NEITHER}[vote.preferred]

@@ -23,8 +23,6 @@ from monitor.store.audio import recorded_master
 from monitor.store.format import RECORDING
 from monitor.store.run import Run
 
-# The trials of a listening test, and the order in which each listener meets them.
-
 
 class Take(NamedTuple):
     """One system's way through a transition."""
@@ -114,6 +112,9 @@ LEAD_IN_S = TAIL_S = 8.0
 FADE_S = 0.05
 TARGET_LUFS = -18.0
 CEILING_DBTP = -1.0
+MAX_RATE = 48_000
+FLAC_HEAD_BYTES = 42  # the signature and STREAMINFO, after which other blocks may stand
+FLAC_PADDING, MAX_PADDING_BYTES = b"\x01", 1 << 23
 MARGIN_S = 0.001  # keeps rounding from reaching past the end of a run
 
 
@@ -149,14 +150,13 @@ def _recorded_s(take: Take, lead_in_s: float) -> float:
 
 
 def excerpts(trial: Trial, span: ExcerptWindow) -> dict[str, bytes]:
-    """By system: WAV files with one header, one size and one loudness."""
-    rate = min(take.run.result.run.sample_rate for take in trial.takes)
+    """By system: FLAC files of one length, one size and one loudness."""
+    rate = min(MAX_RATE, *(take.run.result.run.sample_rate for take in trial.takes))
     sounds = [_stereo(take, span, rate) for take in trial.takes]
     gains = _gains_db([_levels(sound, rate) for sound in sounds])
-    return {
-        take.system: _wav(sound * from_db(gain), rate)
-        for take, sound, gain in zip(trial.takes, sounds, gains, strict=True)
-    }
+    files = [_flac(sound * from_db(gain), rate) for sound, gain in zip(sounds, gains, strict=True)]
+    size = max(map(len, files))
+    return {take.system: _padded(file, size) for take, file in zip(trial.takes, files, strict=True)}
 
 
 def _stereo(take: Take, span: ExcerptWindow, rate: int) -> Block:
@@ -200,7 +200,15 @@ def _gains_db(levels: list[TapResult]) -> list[float]:
     return [gain - max([0, *overs]) for gain in gains]
 
 
-def _wav(sound: Block, rate: int) -> bytes:
+def _flac(sound: Block, rate: int) -> bytes:
     file = io.BytesIO()
-    soundfile.write(file, sound, rate, "PCM_24", format="WAV")  # floats would add a PEAK chunk
+    soundfile.write(file, sound, rate, "PCM_16", format="FLAC")
     return file.getvalue()
+
+
+def _padded(flac: bytes, size: int) -> bytes:
+    """A system whose mixes compress better would be known by its loading time."""
+    blocks = size // MAX_PADDING_BYTES + 1
+    paddings = np.array_split(np.zeros(size - len(flac), np.uint8), blocks)
+    padding = b"".join(FLAC_PADDING + len(each).to_bytes(3) + each.tobytes() for each in paddings)
+    return flac[:FLAC_HEAD_BYTES] + padding + flac[FLAC_HEAD_BYTES:]
