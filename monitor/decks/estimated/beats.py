@@ -55,11 +55,8 @@ def find_beats(history: History, start_ms: int, end_ms: int, guesses: list[Times
     inside = ticks[:-1]  # the last may now be past the window's end
     cues = beat_cues(history, start_ms, rises, amplitudes, inside)
     chances = beat_chances(cues)
-    reach = round(_REACH_MS / beat_lengths(ticks).mean() * _CELLS)
-    firsts = np.arange(0, _CELLS, _CELLS // TWELFTHS) - reach
-    onsets = profile.take(firsts[:, None] + np.arange(2 * reach + 1), mode="wrap")
-    places = (firsts + [peak(onset) for onset in onsets]) / _CELLS
-    attack = float(onsets[chances.argmax()].max() - np.sort(profile)[_CELLS // 2])
+    places, attacks = twelfth_onsets(profile, ticks)
+    attack = float(attacks[chances.argmax()])
     groove = cues[:, SHAPE].reshape(len(inside) - 1, TWELFTHS, -1).mean(axis=0)
     return Beats(start_ms + ticks, places, chances, groove, attack)
 
@@ -71,6 +68,15 @@ def at_strongest_onset(rises: Floats, ticks: Times) -> tuple[Times, Floats]:
     profile += _OFF_BEAT_SHARE * (np.roll(profile, _CELLS // 2) - profile)
     strongest = int(profile.argmax())
     return ticks + strongest / _CELLS * beat_lengths(ticks), np.roll(profile, -strongest)
+
+
+def twelfth_onsets(profile: Floats, ticks: Times) -> tuple[Times, Floats]:
+    """How long after a tick each twelfth's onset comes, in beats, and how sharply it starts."""
+    reach = round(_REACH_MS / beat_lengths(ticks).mean() * _CELLS)
+    firsts = np.arange(0, _CELLS, _CELLS // TWELFTHS) - reach
+    onsets = profile.take(firsts[:, None] + np.arange(2 * reach + 1), mode="wrap")
+    places = (firsts + [peak(onset) for onset in onsets]) / _CELLS
+    return places, onsets.max(axis=1) - np.sort(profile)[_CELLS // 2]
 
 
 def beat_offsets(outgoing: Beats, incoming: Beats, start_ms: float, end_ms: float) -> Offsets:

@@ -46,15 +46,16 @@ _GAINS = tuple(_crossover_gains(hz) for hz in CROSSOVERS_HZ)
 
 
 class History:
-    def __init__(self, rate: int, columns: tuple[int, ...]) -> None:
+    def __init__(self, rate: int, columns: tuple[int, ...], seconds: int = HISTORY_S) -> None:
+        self.seconds = seconds
         self._rate = rate
         self._left, self._right = columns[0], columns[-1]
         self._filters = _resampling_filters(rate)
         self._mono = np.zeros(self._filters.shape[1] + rate // READINGS_PER_S + 1, np.float32)
         self._crossovers = np.zeros(2 * len(CROSSOVERS_HZ))
         self._stereo = np.array([0.0, 0.0, 1.0])
-        self._audio = np.zeros(HISTORY_S * AUDIO_RATE, np.float32)
-        self._power = np.zeros((BANDS, HISTORY_S * POWER_RATE), np.float32)
+        self._audio = np.zeros(seconds * AUDIO_RATE, np.float32)
+        self._power = np.zeros((BANDS, seconds * POWER_RATE), np.float32)
 
     def add(self, audio: Block, first_reading: int, readings: int) -> None:
         audio = np.ascontiguousarray(audio).view()
@@ -106,7 +107,7 @@ def _reduce(
     for reading in range(first_reading, first_reading + readings):
         start = reading * rate // READINGS_PER_S - origin
         frames = (reading + 1) * rate // READINGS_PER_S - origin - start
-        slot = reading % (HISTORY_S * READINGS_PER_S)
+        slot = reading % (len(audio) // _SAMPLES)
         samples = audio[slot * _SAMPLES : (slot + 1) * _SAMPLES]
         hop = slot * _HOPS
         piece = block[start : start + frames]

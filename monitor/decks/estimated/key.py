@@ -66,10 +66,12 @@ _PROFILES = _standard(
 )
 
 
-def estimate_key(history: History, start_s: float, end_s: float) -> KeyEstimate | None:
+def estimate_key(
+    history: History, start_s: float, end_s: float, max_slices: int = _MAX_SLICES
+) -> KeyEstimate | None:
     if end_s - start_s < _MIN_S:
         return None
-    spectra = _slice_spectra(history, start_s, end_s)
+    spectra = _slice_spectra(history, start_s, end_s, min(max_slices, int(end_s - start_s)))
     slices, notes, heights = _peaks(spectra)
     weights = heights * np.interp(notes, _RANGE, _RANGE_WEIGHTS) * _TILT_PER_OCTAVE ** (notes / 12)
     if np.count_nonzero(weights) < _MIN_PEAKS:
@@ -120,9 +122,8 @@ def _off_overtones(notes: Values, weights: Values) -> float:
     return float((off @ weights).min() / weights.sum())
 
 
-def _slice_spectra(history: History, start_s: float, end_s: float) -> Values:
+def _slice_spectra(history: History, start_s: float, end_s: float, slices: int) -> Values:
     """One for each second or more. Every frame counts alike, so that a fader does not matter."""
-    slices = min(_MAX_SLICES, int(end_s - start_s))
     starts_ms = np.linspace(start_s * 1000, end_s * 1000 - _SPAN_MS, slices * _FRAMES_PER_SLICE)
     spectra = history.spectra(starts_ms, _WINDOW)
     levels = spectra.mean(axis=1, keepdims=True)

@@ -172,10 +172,16 @@ with files(__package__).joinpath("weights.npz").open("rb") as _file:
 
 def beat_chances(cues: Floats) -> NDArray[np.float64]:
     """On a grid at the wrong tempo, every twelfth is as likely as the next."""
+    chances = twelfth_chances(cues)
+    return np.asarray(chances[:TWELFTHS] + chances[TWELFTHS] / TWELFTHS)
+
+
+def twelfth_chances(cues: Floats) -> NDArray[np.float64]:
+    """That each twelfth is the beat, and last that the grid has the wrong tempo."""
     heard = through_passage(np, _WEIGHTS, cues[: len(cues) // BAR * BAR])
     scores = beat_scores(np, _WEIGHTS, heard).mean(axis=0, dtype=np.float64)
     odds = np.exp(scores - scores.max())
-    return np.asarray((odds[:TWELFTHS] + odds[TWELFTHS] / TWELFTHS) / odds.sum())
+    return np.asarray(odds / odds.sum())
 
 
 def groove_odds(ours: Floats, theirs: Floats) -> NDArray[np.float64]:

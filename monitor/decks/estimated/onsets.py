@@ -120,11 +120,11 @@ _SHARPER = 1.15  # how much better a grid must be to justify bending it
 
 def lock_grid(onsets: Floats, guesses: list[Times]) -> Times:
     """Refine guesses at the ticks, in ms. The first is steady, and is kept unless clearly worse."""
-    spectra = _spectra(onsets, guesses[0])
-    best, sharpness = _straighten(spectra, guesses[0])
+    spectra = step_patterns(onsets, guesses[0])
+    best, sharpness = straighten(spectra, guesses[0], _DRIFTS)
     needed = sharpness * _SHARPER
     for index, guess in enumerate(guesses):
-        ticks, sharpness = _follow(_spectra(onsets, guess) if index else spectra, guess)
+        ticks, sharpness = follow(step_patterns(onsets, guess) if index else spectra, guess)
         if sharpness > needed:
             best, needed = ticks, sharpness
     return best
@@ -135,25 +135,23 @@ def beat_lengths(ticks: Times) -> Times:
     return np.append(lengths, lengths[-1])
 
 
-def _spectra(onsets: Floats, ticks: Times) -> Spectra:
+def step_patterns(onsets: Floats, ticks: Times) -> Spectra:
     """The pattern of each step of the grid, shaped (steps, curves, harmonics)."""
     beats = cut(onsets, ticks, _CELLS)
     patterns = beats[:-1:_STEP_BEATS] + beats[1::_STEP_BEATS]
     return np.asarray(np.fft.rfft(patterns)[..., 1 : len(_HARMONICS) + 1] * _CRISP, np.complex64)
 
 
-def _straighten(spectra: Spectra, ticks: Times) -> tuple[Times, float]:
+def straighten(spectra: Spectra, ticks: Times, drifts: Times) -> tuple[Times, float]:
     """Correct the tempo, keeping it steady."""
     place = (np.arange(len(spectra)) + 0.5) / len(spectra) - 0.5
-    sharpness = _sharpness(
-        np.array([_pile(spectra, shifts) for shifts in np.outer(_DRIFTS, place)])
-    )
-    drift = np.interp(peak(sharpness), np.arange(len(_DRIFTS)), _DRIFTS)
+    sharpness = _sharpness(np.array([_pile(spectra, shifts) for shifts in np.outer(drifts, place)]))
+    drift = np.interp(peak(sharpness), np.arange(len(drifts)), drifts)
     bend = drift * (np.arange(len(ticks)) / (_STEP_BEATS * len(spectra)) - 0.5)
     return ticks + bend * beat_lengths(ticks), _tightness(spectra, drift * place)
 
 
-def _follow(spectra: Spectra, ticks: Times) -> tuple[Times, float]:
+def follow(spectra: Spectra, ticks: Times) -> tuple[Times, float]:
     """Let the grid slide and jump after the music, as a nudge, a seek or a ramp needs."""
     sums = np.cumsum(spectra, axis=0)
     seeds = sums[_SEED_STEPS:] - sums[:-_SEED_STEPS] if len(sums) > _SEED_STEPS else sums

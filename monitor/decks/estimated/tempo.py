@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 
 from monitor.decks.estimated.history import (
     BANDS,
-    HISTORY_S,
     PITCH_RATE,
     POWER_RATE,
     Floats,
@@ -61,7 +60,7 @@ class Repetition:
     def __init__(self, history: History) -> None:
         self._history = history
         self._onsets = np.zeros((_GROUPS, LAGS + LAGS_PER_S), np.float32)
-        self._rows = np.zeros((HISTORY_S, LAGS), np.float32)
+        self._rows = np.zeros((history.seconds, LAGS), np.float32)
         self._quiet_hops = _SILENT_HOPS
 
     def add(self, second: int) -> bool:
@@ -73,7 +72,7 @@ class Repetition:
         return not stopped
 
     def row(self, second: int) -> Floats:
-        row: Floats = self._rows[second % HISTORY_S]
+        row: Floats = self._rows[second % len(self._rows)]
         return row
 
     def over(self, first_second: int, end_second: int) -> Floats:
@@ -109,7 +108,7 @@ class TempoPath:
 
 
 def strongest_pulse(correlation: Floats, comb: NDArray[np.float64]) -> Pulse:
-    return Pulse(*_pulse(correlation, comb, _PERIODS[_strengths(correlation, comb).argmax()]))
+    return Pulse(*_pulse(correlation, comb, _PERIODS[comb_strengths(correlation, comb).argmax()]))
 
 
 def pulse_near(correlation: Floats, comb: NDArray[np.float64], bpm: float) -> Pulse:
@@ -210,7 +209,7 @@ def _comb(correlation: Floats, comb: NDArray[np.float64], period: float, shift: 
 
 
 @compiled(fastmath=True)
-def _strengths(correlation: Floats, comb: NDArray[np.float64]) -> NDArray[np.float64]:
+def comb_strengths(correlation: Floats, comb: NDArray[np.float64]) -> NDArray[np.float64]:
     """The comb at each of the periods, read roughly."""
     totals = np.zeros(_CANDIDATES)
     for beats in comb:
@@ -242,7 +241,7 @@ def _pulse(correlation: Floats, comb: NDArray[np.float64], best: float) -> tuple
 @compiled()
 def _advance(scores: NDArray[np.float64], held_s: NDArray[np.int64], row: Floats) -> int:
     """One step of the Viterbi algorithm: each tempo is kept, or moved to from the best."""
-    top, strengths = scores.max(), _strengths(row, LONG_COMB)
+    top, strengths = scores.max(), comb_strengths(row, LONG_COMB)
     for candidate in range(_CANDIDATES):
         behind = top - scores[candidate]
         held_s[candidate] = 1 if behind > _MOVE_COST else held_s[candidate] + 1
