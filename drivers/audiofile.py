@@ -1,143 +1,178 @@
-"""Streams audio files as float blocks, in flat memory."""
+"""Streams audio files to their ends as float blocks, in flat memory."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import soundfile
-from numpy.typing import NDArray
 
+from drivers.decoded import Block, Damage, DecodeError, Piece
 from drivers.hashed_file import HashedFile
+from drivers.readers import NO_AUDIO, open_reader
 
 MAX_LENGTH_DIFFERENCE_S = 1.0  # lossy encoders pad their files
-WAV_FORMATS = ("WAV", "WAVEX", "RF64", "W64")
-SAMPLE_BYTES = {"PCM_16": 2, "PCM_24": 3, "PCM_32": 4, "FLOAT": 4}
-
-Block = NDArray[np.float32]
+MAX_TRACK_S = 3600
+TRACK_BLOCK_FRAMES = 1 << 18
 
 
-class AudioFileError(Exception):
-    """The message names the file and the cause."""
+class AudioFile:
+    """Every failure is a DecodeError that names the file."""
+
+    def __init__(self, path: Path, *, hashed: bool = False) -> None:
+        self.path = path
+        with self._named(), ExitStack() as opened:
+            if not path.is_file():
+                raise DecodeError("no such file")
+            self._bytes = opened.enter_context(closing(HashedFile(path, hashed=hashed)))
+            self._reader = reader = opened.enter_context(closing(open_reader(self._bytes)))
+            if reader.exact and not reader.frames:
+                raise DecodeError(NO_AUDIO)
+            self.close = opened.pop_all().close
+        self.rate, self.channels = reader.rate, reader.channels
+        self.frames, self.exact = reader.frames, reader.exact
+
+    def read(self, frames: int) -> Piece:
+        """Up to so many new frames, or damage of any length. Empty only at the end."""
+        with self._named():
+            return self._reader.read(frames)
+
+    def hash(self) -> str:
+        """Of the whole file, if it was opened `hashed`. Nothing can be read afterwards."""
+        with self._named():
+            return self._bytes.finish()
+
+    @contextmanager
+    def _named(self) -> Iterator[None]:
+        try:
+            yield
+        except DecodeError as error:
+            raise DecodeError(f"{self.path}: {error}") from error
+        except OSError as error:
+            raise DecodeError(f"{self.path}: cannot be read: {error.strerror}") from error
+
+
+def read_whole(path: Path, max_s: float = MAX_TRACK_S) -> tuple[Block, int]:
+    """A track's frames by channels, and its rate. Damage reads as zeros, to keep the time."""
+    blocks, frames = [], 0
+    with closing(AudioFile(path)) as file:
+        while len(piece := file.read(TRACK_BLOCK_FRAMES)):
+            if (frames := frames + len(piece)) > max_s * file.rate:
+                raise DecodeError(f"{path}: lasts over {max_s / 60:g} minutes")
+            if isinstance(piece, Damage):
+                piece = np.zeros((len(piece), file.channels), np.float32)
+            blocks.append(piece)
+    if not blocks:
+        raise DecodeError(f"{path}: {NO_AUDIO}")
+    return np.concatenate(blocks), file.rate
+
+
+class Parts:
+    """Files that play one after another, as one recording. One is open at a time."""
+
+    def __init__(self, paths: Sequence[Path], *, hashed: bool) -> None:
+        self._waiting, self._hashed = list(paths[1:]), hashed
+        self._hashes: list[str] = []
+        self._file = first = AudioFile(paths[0], hashed=hashed)
+        self.path, self.rate, self.channels = first.path, first.rate, first.channels
+        self.frames, self.exact = first.frames, first.exact
+        with ExitStack() as on_failure:
+            on_failure.callback(self.close)
+            for path in self._waiting:
+                self._check(path)
+            on_failure.pop_all()
+
+    def read(self, frames: int) -> Piece:
+        while not len(piece := self._file.read(frames)) and self._waiting:
+            self._open_next()
+        return piece
+
+    def hashes(self) -> list[str]:
+        while self._waiting:
+            self._open_next()
+        return [*self._hashes, self._file.hash()]
+
+    def close(self) -> None:
+        self._file.close()
+
+    def _check(self, path: Path) -> None:
+        with closing(AudioFile(path)) as part:
+            if (part.rate, part.channels) != (self.rate, self.channels):
+                raise DecodeError(
+                    f"{path} has {part.channels} channels at {part.rate} Hz but {self.path} has "
+                    f"{self.channels} at {self.rate} Hz, so they are not parts of one recording"
+                )
+            self.frames += part.frames
+            self.exact &= part.exact
+
+    def _open_next(self) -> None:
+        if self._hashed:
+            self._hashes.append(self._file.hash())
+        self._file.close()
+        self._file = AudioFile(self._waiting.pop(0), hashed=self._hashed)
 
 
 class AudioFiles:
-    """One or more files that play side by side, their channels numbered on from file to file."""
+    """Recordings that play side by side, their channels numbered on from one to the next."""
 
-    def __init__(self, paths: Sequence[Path], *, hashed: bool = False) -> None:
-        self._files = [_AudioFile(path, hashed) for path in paths]
-        first = self._files[0]
-        self.rate = first.rate
+    def __init__(self, recordings: Sequence[Sequence[Path]], *, hashed: bool = False) -> None:
+        """Each recording is given as its parts."""
+        with ExitStack() as opened:
+            self._files = [
+                opened.enter_context(closing(Parts(paths, hashed=hashed))) for paths in recordings
+            ]
+            first = self._files[0]
+            self.rate = first.rate
+            for file in self._files[1:]:
+                if file.rate != self.rate:
+                    raise DecodeError(
+                        f"{file.path} is at {file.rate} Hz but {first.path} is at {self.rate} Hz; "
+                        "export all taps at one rate"
+                    )
+            if all(file.exact for file in self._files):
+                self._check_lengths([file.frames for file in self._files])
+            self.close = opened.pop_all().close
         self.frames = min(file.frames for file in self._files)
+        """What to expect. Some formats do not say, or say wrongly."""
         self.widths = [file.channels for file in self._files]
-        for file in self._files[1:]:
-            if file.rate != self.rate:
-                raise AudioFileError(
-                    f"{file.path} is at {file.rate} Hz but {first.path} is at {self.rate} Hz; "
-                    "export all taps at one rate"
-                )
-            if abs(file.frames - first.frames) > MAX_LENGTH_DIFFERENCE_S * self.rate:
-                raise AudioFileError(
-                    f"{file.path} lasts {file.frames / self.rate:.1f} s but {first.path} lasts "
-                    f"{first.frames / self.rate:.1f} s; export all taps over the same time"
-                )
+        self._rests: list[Piece] = [Damage(0)] * len(self._files)
+        self._given = 0
 
-    def read(self, frames: int) -> Block:
-        """The next frames, in a new array. Fewer come back only at the end."""
-        parts = [file.read(frames) for file in self._files]
-        if len(parts) == 1:
-            return parts[0]
-        block = np.empty((min(map(len, parts)), sum(self.widths)), np.float32)
+    def read(self, frames: int) -> Piece:
+        """As `AudioFile.read`. Damage to one recording is damage to them all."""
+        if len(self._files) == 1:
+            return self._files[0].read(frames)
+        pieces = [
+            rest if len(rest) else file.read(frames)
+            for file, rest in zip(self._files, self._rests, strict=True)
+        ]
+        if not (length := min(map(len, pieces))):
+            self._check_lengths(list(map(self._length, self._files, pieces)))
+        self._rests = [piece[length:] if length else Damage(0) for piece in pieces]
+        self._given += length
+        blocks = [piece for piece in pieces if not isinstance(piece, Damage)]
+        if length and len(blocks) < len(pieces):
+            return Damage(length)
+        block = np.empty((length, sum(self.widths)), np.float32)
         # A column at a time: numpy is slow to copy rows of one or two samples.
-        for column, samples in enumerate(channel for part in parts for channel in part.T):
-            block[:, column] = samples[: len(block)]
+        for column, samples in enumerate(channel for part in blocks for channel in part.T):
+            block[:, column] = samples[:length]
         return block
 
     def hashes(self) -> list[str]:
         """Of each whole file, if they were opened `hashed`. Nothing can be read afterwards."""
-        return [file.hash() for file in self._files]
+        return [digest for file in self._files for digest in file.hashes()]
 
-    def close(self) -> None:
-        for file in self._files:
-            file.close()
+    def _length(self, file: Parts, piece: Piece) -> int:
+        frames = self._given
+        while len(piece):
+            frames += len(piece)
+            piece = file.read(TRACK_BLOCK_FRAMES)
+        return frames
 
-
-class _Decoder(soundfile.SoundFile):  # type: ignore[misc]
-    def seekable(self) -> bool:
-        # soundfile seeks after every read of a seekable file, which makes an MP3 decoder stumble.
-        return False
-
-
-class _AudioFile:
-    def __init__(self, path: Path, hashed: bool) -> None:
-        self.path = path
-        if not path.is_file():
-            raise AudioFileError(f"{path}: no such file")
-        try:
-            self._bytes = HashedFile(path, hashed=hashed)
-            self._decoder = _Decoder(self._bytes.descriptor, closefd=False)
-        except OSError as error:
-            raise AudioFileError(f"{path}: cannot be read: {error.strerror}") from error
-        except soundfile.LibsndfileError as error:
-            raise AudioFileError(
-                f"{path}: cannot be read as audio. {error.error_string} "
-                "Use WAV, RF64, FLAC, AIFF, Ogg or MP3."
-            ) from error
-        decoder = self._decoder
-        self.rate: int = decoder.samplerate
-        self.frames: int = decoder.frames
-        self.channels: int = decoder.channels
-        if not self.frames:
-            raise AudioFileError(f"{path}: holds no audio")
-        self._left = self.frames
-        self._subtype = decoder.subtype
-        is_wav = decoder.format in WAV_FORMATS and decoder.endian != "BIG"
-        self._is_plain = is_wav and self._subtype in SAMPLE_BYTES
-        if self._is_plain:
-            decoder.seek(0)  # which leaves the shared descriptor at the first sample
-
-    def read(self, frames: int) -> Block:
-        with self._naming_damage():
-            samples = self._read_plain(frames) if self._is_plain else self._decode(frames)
-        block = samples.astype(np.float32, copy=False)
-        if samples.dtype.kind == "i":  # numpy converts these three times as fast as libsndfile
-            block *= np.float32(2.0 ** (1 - 8 * samples.itemsize))
-        return block
-
-    def hash(self) -> str:
-        with self._naming_damage():
-            return self._bytes.finish()
-
-    def close(self) -> None:
-        self._decoder.close()
-        self._bytes.close()
-
-    def _decode(self, frames: int) -> NDArray[Any]:
-        kind = "int16" if self._subtype == "PCM_16" else "float32"
-        samples: NDArray[Any] = self._decoder.read(frames, kind, always_2d=True)
-        self._bytes.catch_up()
-        return samples
-
-    def _read_plain(self, frames: int) -> NDArray[Any]:
-        width = SAMPLE_BYTES[self._subtype]
-        data = self._bytes.read(width * self.channels * min(frames, self._left))
-        shape = len(data) // (width * self.channels), self.channels
-        self._left -= shape[0]
-        if self._subtype != "PCM_24":
-            return np.ndarray(shape, "<f4" if self._subtype == "FLOAT" else f"<i{width}", data)
-        from drivers.pcm24 import unpack  # numba
-
-        block = np.empty(shape, np.float32)
-        unpack(data, block.ravel())
-        return block
-
-    @contextmanager
-    def _naming_damage(self) -> Iterator[None]:
-        try:
-            yield
-        except (soundfile.LibsndfileError, OSError) as error:
-            cause = getattr(error, "error_string", error)
-            raise AudioFileError(
-                f"{self.path}: the audio is damaged ({cause}); export it again"
-            ) from error
+    def _check_lengths(self, lengths: list[int]) -> None:
+        for file, frames in zip(self._files, lengths, strict=True):
+            if abs(frames - lengths[0]) > MAX_LENGTH_DIFFERENCE_S * self.rate:
+                raise DecodeError(
+                    f"{file.path} lasts {frames / self.rate:.1f} s but {self._files[0].path} lasts "
+                    f"{lengths[0] / self.rate:.1f} s; export all taps over the same time"
+                )

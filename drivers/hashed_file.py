@@ -14,10 +14,16 @@ class HashedFile:
     """A decoder may read and seek through the same descriptor."""
 
     def __init__(self, path: Path, *, hashed: bool = True) -> None:
+        self.path = path
         self._file = path.open("rb", buffering=0)
         self.descriptor = self._file.fileno()
+        self.size = os.fstat(self.descriptor).st_size
         self._hash = blake3() if hashed else None
         self._hashed_bytes = 0
+
+    @property
+    def at_end(self) -> bool:
+        return self._file.tell() >= self.size
 
     def read(self, size: int) -> NDArray[np.uint8]:
         self.catch_up()

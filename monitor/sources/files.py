@@ -7,7 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from drivers.audiofile import AudioFileError, AudioFiles
+from drivers.audiofile import AudioFiles
+from drivers.decoded import Damage, DecodeError
 from drivers.hashed_file import HashedFile
 from monitor.model.config import MAX_RATE, MIN_RATE, Taps
 from monitor.model.errors import InputError
@@ -59,7 +60,7 @@ class FileSource:
             if path.exists() and not path.is_file():
                 raise InputError(f"{path} is a folder or a pipe; give an audio file")
         with _as_input_error():
-            self._files = AudioFiles(paths, hashed=bool(roles))
+            self._files = AudioFiles([[path] for path in paths], hashed=bool(roles))
         self._roles = roles
         self.name = str(paths[0])
         self.rate = self._files.rate
@@ -85,6 +86,8 @@ class FileSource:
     def read(self, frames: int) -> Block:
         with _as_input_error():
             block = self._files.read(frames)
+        if isinstance(block, Damage):
+            raise InputError(f"{self.name}: the audio is damaged; export it again")
         return block if self._columns is None else np.take(block, self._columns, axis=1)
 
     def hashes(self) -> dict[str, str]:
@@ -100,5 +103,5 @@ class FileSource:
 def _as_input_error() -> Iterator[None]:
     try:
         yield
-    except AudioFileError as error:
+    except DecodeError as error:
         raise InputError(str(error)) from error
