@@ -2,30 +2,46 @@
 
 import time
 from array import array
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
-from typing import Any
+from typing import NoReturn
 
+from drivers import alsa, portaudio
 from drivers.child import CLOSE_S, HEARTBEAT_S, Ended, Parent, leave, serve
-from drivers.jackgraph import JackGraph, client_name
-from drivers.portaudio import JACK, Absent, Misconfigured, PortAudio, Refused, Unavailable
-from drivers.ring import Ring, copy_around
-from drivers.soundcard import SAMPLE_BYTES, Device, Devices, Missing, Opened, Request, Written
+from drivers.jackgraph import JackGraph, client_name, library_outdated, load_jack, pipewire_advice
+from drivers.names import best_matches, listed
+from drivers.portaudio import JACK, PortAudio, Refused
+from drivers.ring import Ring
+from drivers.soundcard import (
+    SAMPLE_BYTES,
+    Device,
+    Devices,
+    Misconfigured,
+    Missing,
+    Opened,
+    Request,
+    Unavailable,
+    Written,
+    labels,
+)
 
 SLOW_CALL_S = 10.0
 JACK_START_S = 1.2
 FIRST_RESCAN_S = 0.5
 RESCAN_S = 2.0
 WATCHED_RESCAN_S = 30.0
-# A fresh process now and then, in case a host API leaks a little at each scan.
+# A fresh process now and then, in case a library leaks a little at each scan.
 MAX_SCANS = 500
 RETRIES = 2
 WIRING_CHECK_S = 0.2
 STALL_S = 1.0
 FIRST_AUDIO_S = 3.0  # An idle PulseAudio sink takes up to two seconds to wake.
 MAX_RING_BYTES = 32 << 20
-# Longer than the parent waits for a silent child, so this ring does not fill while the child lives.
-CALLBACK_RING_S = 1.25
+DESKTOP_PLUGINS = ("default", "pipewire", "pulse")
+
+
+class Absent(Unavailable):
+    """No device has that name."""
 
 
 class MissedCycles:
@@ -52,90 +68,53 @@ class MissedCycles:
         return skipped
 
 
-class InputStream:
-    """Moves an open device's audio from its callback to the parent, and notices when it ends."""
+class Sender:
+    """Passes the audio of one opening of a device to the parent."""
 
     def __init__(
-        self, parent: Parent, request: Request, device: Device, stream: Any, graph: JackGraph | None
+        self,
+        parent: Parent,
+        request: Request,
+        recorder: alsa.Recorder | portaudio.Recorder,
+        graph: JackGraph | None = None,
     ) -> None:
-        """`graph` is for a device on JACK."""
-        import rtmixer
-
-        self._parent, self._request, self._device, self._graph = parent, request, device, graph
-        self._rate = round(stream.samplerate)
+        self._parent, self._recorder = parent, recorder
         self._frame_bytes = SAMPLE_BYTES * len(request.channels)
-        frames = 1 << int(CALLBACK_RING_S * self._rate).bit_length()
-        self._samples = memoryview(bytearray(frames * self._frame_bytes))
-        self._incoming = rtmixer.RingBuffer(self._frame_bytes, buffer=self._samples)
-        self._stats = stream.record_ringbuffer(self._incoming, request.channels).stats
-        size = min(int(request.ring_s * self._rate) * self._frame_bytes, MAX_RING_BYTES)
+        size = min(int(request.ring_s * recorder.rate) * self._frame_bytes, MAX_RING_BYTES)
         self._ring = Ring(request.memory, size)
-        self._missed = MissedCycles(graph) if graph and graph.counts_frames else None
-        self._inputs: list[str] = []
-        self._taken_bytes = self._lost = self._overflows = 0
+        self._clock = graph if graph and graph.counts_frames else None
+        self._missed = MissedCycles(self._clock) if self._clock else None
+        self._lost = self._overflows = 0
+        self.deadline = time.monotonic() + FIRST_AUDIO_S
+        """With no audio by then, the device has stalled."""
+        parent.send(Opened(recorder.device, recorder.rate, size, self._missed is not None))
 
-    def run(self) -> None:
-        """Returns when the stream is of no more use, and the parent has all its audio."""
-        self._parent.send(Missing(self._copy_until_fault()))
-        while not self._ring.drained:
-            self._parent.tick()
-
-    def _copy_until_fault(self) -> str:
-        name, graph = self._device.name, self._graph
-        self._parent.send(
-            Opened(self._device, self._rate, self._ring.size, self._missed is not None)
-        )
-        checked_at = time.monotonic()
-        deadline = checked_at + FIRST_AUDIO_S
-        while True:
-            self._parent.tick()
-            now = time.monotonic()
-            if self._copy():
-                deadline = now + STALL_S
-            elif graph and graph.gone:
-                return "the JACK server has stopped"
-            elif graph and graph.stuck():
-                # Reopening cannot help, and clients that it loses meanwhile slow its recovery.
-                deadline = now + STALL_S
-            elif now > deadline:
-                return f'"{name}" stopped delivering audio'
-            if graph and now - checked_at > WIRING_CHECK_S:
-                checked_at = now
-                if self._unplugged(graph):
-                    return f'"{name}" has quit, or was disconnected'
-
-    def _unplugged(self, graph: JackGraph) -> bool:
-        """JACK feeds zeros to a port with no source. The graph tells them from a real silence."""
-        frame = copy_around(self._samples, self._taken_bytes - self._frame_bytes, self._frame_bytes)
-        if len(self._inputs) < max(self._request.channels):
-            self._inputs = graph.inputs_of(client_name("audio"))
-        return any(
-            sample == 0
-            and number <= len(self._inputs)
-            and not graph.feeds(self._inputs[number - 1])
-            for number, sample in zip(self._request.channels, array("f", frame), strict=True)
-        )
-
-    def _copy(self) -> bool:
-        server_frame = self._graph.frame if self._graph else 0
-        frames = self._incoming.read_available
+    def copy(self) -> bool:
+        """Whether there was any audio."""
+        server_frame = self._clock.frame if self._clock else 0
+        samples = self._recorder.read()
         stamp = time.monotonic()
-        if not frames:
+        if not samples:
             return False
+        self.deadline = stamp + STALL_S
+        frames = len(samples) // self._frame_bytes
         if self._missed:
             self._lost += self._missed.count(server_frame, frames)
-        samples = copy_around(self._samples, self._taken_bytes, frames * self._frame_bytes)
-        self._incoming.advance_read_index(frames)
-        self._taken_bytes += len(samples)
         position = self._ring.write(samples)
         if position is None:
             self._lost += frames
             return True
-        overflows = self._stats.input_overflows + self._stats.input_underflows
+        overflows = self._recorder.overflows
         flagged, self._overflows = overflows - self._overflows, overflows
         self._parent.send(Written(stamp, position, len(samples), self._lost, flagged))
         self._lost = 0
         return True
+
+    def end(self, reason: str) -> None:
+        """Returns when the parent has all the audio, so that another may use the ring."""
+        self._parent.send(Missing(reason))
+        while not self._ring.drained:
+            self._parent.tick()
 
 
 class Capture:
@@ -143,14 +122,13 @@ class Capture:
         self._parent, self._request = parent, request
         self._graph: JackGraph | None = None
         self._pause_s = FIRST_RESCAN_S
-        self._seen_off_jack = False
 
     def run(self) -> None:
         try:
             for _ in range(MAX_SCANS):
                 before = self._surroundings()
                 try:
-                    self._record_with_retries()
+                    self._record()
                 except Unavailable as problem:
                     self._parent.send(Missing(str(problem), isinstance(problem, Misconfigured)))
                     self._wait(before, problem)
@@ -158,46 +136,144 @@ class Capture:
             if self._graph:
                 self._graph.close()
 
-    def _record_with_retries(self) -> None:
-        """PipeWire now and then refuses a port that it grants a moment later. That is no outage."""
+    def _record(self) -> None:
+        """Returns when the device is of no more use. Raises Unavailable if it would not open."""
+        with self._parent.allow(SLOW_CALL_S):
+            inputs = {source.name: source for source in alsa.inputs()}
+        clients = self._graph.audio_clients() if self._graph else {}
+        name, _, host_api = self._request.device.rpartition(", ")
+        on_alsa = host_api == alsa.HOST_API
+        matches = best_matches(name if on_alsa else self._request.device, inputs | clients)
+        # A card that a server offers too is heard through the server, and not taken from it.
+        if inputs.keys() & matches and (on_alsa or not clients.keys() & matches):
+            source = inputs[self._only([name for name in matches if name in inputs])]
+            if source.loopback_subdevices:
+                self._follow_loopback(source)
+            return self._record_alsa(source)
+        # PipeWire now and then refuses a port that it grants a moment later. That is no outage.
         for _ in range(RETRIES):
             with suppress(Refused):
-                return self._record()
-        return self._record()
+                return self._record_portaudio(inputs)
+        return self._record_portaudio(inputs)
 
-    def _record(self) -> None:
-        with self._parent.allow(SLOW_CALL_S):
-            portaudio = PortAudio()
-        try:
-            stream = self._open(portaudio)
-            self._pause_s = FIRST_RESCAN_S
-            stream.run()
-        finally:
-            self._leave_if_server_died()
-            with self._parent.allow(CLOSE_S):
-                portaudio.close()
-
-    def _open(self, portaudio: PortAudio) -> InputStream:
-        index = portaudio.find(self._request.device)
-        device, graph = portaudio.devices[index], None
-        self._seen_off_jack = device.host_api != JACK
-        if device.host_api == JACK:
-            graph = self._graph = self._graph or JackGraph.connect(self._parent)
-        channels = len(graph.sources_of(device.name)) if graph else device.input_channels
-        if (highest := max(self._request.channels)) > channels:
+    def _only(self, matches: list[str]) -> str:
+        if len(matches) > 1:
             raise Misconfigured(
-                f'"{device.name}" has no channel {highest}; choose channels from 1 to {channels}'
+                f'"{self._request.device}" fits several audio inputs: {listed(matches)}; '
+                "give more of the name"
             )
+        return matches[0]
+
+    def _follow_loopback(self, source: alsa.Input) -> NoReturn:
+        """Records while a player plays. Raises Unavailable when the card goes."""
+        with alsa.explained(source), closing(alsa.Loopback(source)) as loopback:
+            others: set[int] = set()  # Another player must not stand in for one that has stopped.
+            reported = None
+            while True:
+                playing = loopback.playing()
+                others &= playing
+                try:
+                    if (subdevice := min(playing - others, default=None)) is None:
+                        raise Unavailable(loopback.idle)
+                    self._record_alsa(source, loopback, subdevice)
+                    others = (playing & loopback.playing()) - {subdevice}
+                    reported = None
+                except Unavailable as problem:
+                    if reported != (reported := str(problem)):
+                        self._parent.send(Missing(reported))
+                    self._parent.tick(HEARTBEAT_S, [loopback.changes])
+
+    def _record_alsa(
+        self, source: alsa.Input, loopback: alsa.Loopback | None = None, subdevice: int = 0
+    ) -> None:
+        request = self._request
+        with self._parent.allow(SLOW_CALL_S):
+            recorder = alsa.Recorder(source, request.channels, request.rate, subdevice)
+        self._pause_s = FIRST_RESCAN_S
+        with closing(recorder):
+            sender = Sender(self._parent, request, recorder)
+            reason = f'"{source.name}" stopped delivering audio'
+            try:
+                while sender.copy() or time.monotonic() < sender.deadline:
+                    self._parent.tick(wake=[loopback.changes] if loopback else [])
+                    if loopback and loopback.stopped(subdevice):
+                        reason = loopback.idle
+                        break
+            except OSError as error:
+                reason = f'"{source.name}" has gone: {error.strerror}'
+        sender.end(reason)
+
+    def _record_portaudio(self, inputs: dict[str, alsa.Input]) -> None:
+        cards = [name for name, source in inputs.items() if source.card is not None]
+        try:
+            with self._parent.allow(SLOW_CALL_S):
+                library = PortAudio(self._graph)
+        except Unavailable as problem:
+            if self._graph or not Path("/dev/snd").exists():
+                raise
+            # What is wanted may be a card that is still to come, which needs no PortAudio.
+            raise Absent(self._absence(cards, str(problem))) from problem
+        try:
+            devices = [*library.devices.values(), *(Device(n, alsa.HOST_API, 0, 0) for n in inputs)]
+            names = dict(zip(labels(devices), library.devices, strict=False))
+            if not (matches := best_matches(self._request.device, names)):
+                raise Absent(self._absence([*cards, *names]))
+            self._stream(library, names[self._only(matches)])
+        finally:
+            self._leave_if_server_changed()
+            with self._parent.allow(CLOSE_S):
+                library.close()
+
+    def _absence(self, seen: list[str], *advice: str) -> str:
+        name = self._request.device
+        reason = f'no audio input has "{name}" in its name; inputs seen: {listed(seen)}'
+        return "; ".join([reason, *advice, *alsa.access_advice(), *pipewire_advice(self._graph)])
+
+    def _stream(self, library: PortAudio, index: int) -> None:
+        request, device = self._request, library.devices[index]
+        graph = self._graph if device.host_api == JACK else None
         with self._parent.allow(JACK_START_S if graph else SLOW_CALL_S):
-            stream = portaudio.record(index, highest, self._request.rate)
+            recorder = library.record(index, request.channels, request.rate)
             if graph:
-                graph.wire(graph.sources_of(device.name)[:highest], client_name("audio"))
-            return InputStream(self._parent, self._request, device, stream, graph)
+                outputs = [f"{device.name}:{port}" for port in device.ports]
+                graph.wire(outputs[: max(request.channels)], client_name("audio"))
+            recorder.start()
+        self._pause_s = FIRST_RESCAN_S
+        sender = Sender(self._parent, request, recorder, graph)
+        sender.end(self._copy_until_fault(sender, recorder, graph))
+
+    def _copy_until_fault(
+        self, sender: Sender, recorder: portaudio.Recorder, graph: JackGraph | None
+    ) -> str:
+        name, channels = recorder.device.name, self._request.channels
+        checked_at = time.monotonic()
+        inputs: list[str] = []
+        while True:
+            self._parent.tick()
+            now = time.monotonic()
+            if sender.copy():
+                pass
+            elif graph and graph.gone:
+                return "the JACK server has stopped"
+            elif graph and graph.stuck():
+                # Reopening cannot help, and clients that it loses meanwhile slow its recovery.
+                sender.deadline = now + STALL_S
+            elif now > sender.deadline:
+                return f'"{name}" stopped delivering audio'
+            if graph and now - checked_at > WIRING_CHECK_S:
+                checked_at = now
+                if recorder.rate_changed:
+                    return f'"{name}" has changed its sample rate'
+                if len(inputs) < max(channels):
+                    inputs = graph.inputs_of(client_name("audio"))
+                # JACK feeds zeros to a port with no source. The graph tells them from a silence.
+                for number, sample in zip(channels, array("f", recorder.last_frame), strict=True):
+                    if not sample and number <= len(inputs) and not graph.feeds(inputs[number - 1]):
+                        return f'"{name}" has quit, or was disconnected'
 
     def _wait(self, before: list[str], problem: Unavailable) -> None:
-        """A scan opens every card and joins the JACK graph, so it gets rare where changes show."""
-        settled = isinstance(problem, Absent | Misconfigured)
-        watched = self._graph and settled and not self._seen_off_jack
+        """A scan joins the JACK graph, so it gets rare where a change would show without one."""
+        watched = self._graph and isinstance(problem, Absent | Misconfigured)
         self._pause_s = min(self._pause_s, WATCHED_RESCAN_S if watched else RESCAN_S)
         until = time.monotonic() + self._pause_s
         self._pause_s *= 2
@@ -209,33 +285,53 @@ class Capture:
 
     def _surroundings(self) -> list[str]:
         """Cheap to read, and changes when a card or a JACK source comes or goes."""
-        self._leave_if_server_died()
+        self._leave_if_server_changed()
         self._graph = self._graph or JackGraph.connect(self._parent)
         names = self._graph.audio_sources() if self._graph else []
         with suppress(OSError):
             names += [node.name for node in Path("/dev/snd").iterdir()]
         return names
 
-    def _leave_if_server_died(self) -> None:
+    def _leave_if_server_changed(self) -> None:
         if self._graph and self._graph.gone:
             self._parent.send(Ended("lost its JACK server"))
             leave()
+        if library_outdated():
+            self._parent.send(Ended("found another audio server"))
+            leave()
 
 
-def _list_devices(parent: Parent) -> None:
+def _list_devices(parent: Parent) -> Devices:
+    devices: list[Device] = []
+    problem, notes = None, alsa.access_advice()
+    graph = JackGraph.connect(parent)
     with parent.allow(SLOW_CALL_S):
         try:
-            portaudio = PortAudio()
-        except Misconfigured as problem:
-            parent.send(Devices([], str(problem)))
-        else:
-            parent.send(Devices(list(portaudio.devices.values())))
-            portaudio.close()
+            with closing(PortAudio(graph)) as library:
+                devices += library.devices.values()
+        except Unavailable as error:
+            problem = str(error)
+        inputs = alsa.inputs()
+    for source in inputs:
+        with parent.allow(SLOW_CALL_S):
+            try:
+                devices.append(alsa.describe(source))
+            except Unavailable as error:  # Most plug-ins need what this machine does not have.
+                notes += [str(error)] if source.card is not None else []
+    plugins = [device.name for device in devices if device.name in DESKTOP_PLUGINS]
+    if plugins:
+        notes.append(f"the default input ({listed(plugins)}) is usually a microphone")
+    notes += pipewire_advice(graph)
+    if graph:
+        graph.close()
+    return Devices(devices, problem, notes)
 
 
 def _work(parent: Parent, request: Request | None) -> None:
+    with parent.allow(SLOW_CALL_S):
+        load_jack()
     if request is None:
-        _list_devices(parent)
+        parent.send(_list_devices(parent))
     else:
         Capture(parent, request).run()
 

@@ -312,10 +312,11 @@ class Parent:
         self._backlog += LENGTH.pack(len(payload)) + payload
         self._flush()
 
-    def tick(self, period_s: float = TICK_S) -> None:
+    def tick(self, period_s: float = TICK_S, wake: Sequence[int] = ()) -> None:
         """Show a sign of life, and sleep. Raises Dismissed when it is time to leave.
 
         Ticks fall on multiples of the period, so that all the children wake their parent at once.
+        The sleep ends early when one of the `wake` descriptors can be read.
         """
         now = time.monotonic()
         if now - self._beat_at >= HEARTBEAT_S:
@@ -323,7 +324,10 @@ class Parent:
             self._promise(self._patience_s)
         elif self._backlog:
             self._flush()
-        if now > self._leave_at or select.select([0], [], [], period_s - now % period_s)[0]:
+        if (
+            now > self._leave_at
+            or 0 in select.select([0, *wake], [], [], period_s - now % period_s)[0]
+        ):
             raise Dismissed
 
     @contextmanager

@@ -1,15 +1,18 @@
-"""A view of a JACK server's graph, for what PortAudio and RtMidi do not tell.
+"""A view of the graph of jackd or PipeWire, for what PortAudio and RtMidi do not tell.
 
 Neither notices when its source or its server has gone. This client is never activated, so it is no
 part of the audio graph, and looking only reads the server's shared memory.
 """
 
 import ctypes
+import ctypes.util
 import functools
 import os
+import re
 import resource
 import select
 import sys
+import sysconfig
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -59,7 +62,7 @@ class JackGraph:
     @classmethod
     def connect(cls, parent: Parent) -> "JackGraph | None":
         """None if no server is running. It never starts one."""
-        if (jack := _library()) is None:
+        if (jack := load_jack()) is None:
             return None
         try:
             with parent.allow(CONNECT_S):
@@ -106,8 +109,13 @@ class JackGraph:
         """The outputs that are connected to an input."""
         return self._names(lambda: self._client.get_all_connections(port))
 
-    def sources_of(self, client: str) -> list[str]:
-        return [port for port in self.audio_sources() if port.startswith(f"{client}:")]
+    def audio_clients(self) -> dict[str, list[str]]:
+        """The short names of the outputs of each program, card or sink."""
+        clients: dict[str, list[str]] = {}
+        for source in self.audio_sources():
+            client, port = source.rsplit(":", 1) if self.is_pipewire else source.split(":", 1)
+            clients.setdefault(client, []).append(port)
+        return clients
 
     def wire(self, outputs: list[str], client: str) -> None:
         """Feed our own client's inputs from these outputs, in order, and from nothing else.
@@ -148,14 +156,75 @@ def _open_sockets() -> set[int]:
     return {int(entry.name) for entry in Path("/dev/fd").iterdir() if entry.is_socket()}
 
 
+def pipewire_advice(graph: JackGraph | None) -> list[str]:
+    if not _pipewire_runs() or (graph and graph.is_pipewire):
+        return []
+    if _jackd_runs():
+        return ["PipeWire's programs and sinks are left out while jackd is running"]
+    return [
+        "PipeWire is running, but its programs and sinks cannot be reached without its JACK "
+        "library; on Debian or Ubuntu, run `apt install pipewire-jack`"
+    ]
+
+
+def library_outdated() -> bool:
+    """Whether another server has come, which only a fresh process can load the library for."""
+    return _server_library() != _loaded_library()
+
+
 @functools.cache
-def _library() -> Any:
-    try:
-        import jack
-    except OSError:  # This machine has no JACK.
+def load_jack() -> Any:
+    """The `jack` module, or None. Call it before loading anything else that uses JACK.
+
+    They all get the library that is loaded first. That does what `pw-jack` would, and sets aside
+    the copy in RtMidi's wheel, which cannot talk to PipeWire.
+    """
+    if not (path := _loaded_library() or ctypes.util.find_library("jack")):
         return None
     _limit_memory_locks()
-    return jack
+    ctypes.CDLL(path, ctypes.RTLD_GLOBAL)
+    set_pipewire_properties()
+    try:
+        return __import__("jack")
+    except OSError:
+        return None
+
+
+def set_pipewire_properties(properties: str = "") -> None:
+    """For the clients that are made from now on. By default each would fix the players' latency."""
+    os.environ["PIPEWIRE_PROPS"] = f"{{ node.lock-quantum=false {properties} }}"
+
+
+@functools.cache
+def _loaded_library() -> str | None:
+    return _server_library()
+
+
+def _server_library() -> str | None:
+    """PipeWire's, if that is the server to use. None is for the system's own."""
+    return _pipewire_library() if _pipewire_runs() and not _jackd_runs() else None
+
+
+def _pipewire_library() -> str | None:
+    folders = (f"lib/{sysconfig.get_config_var('MULTIARCH')}", "lib64", "lib")
+    paths = (Path("/usr", folder, "pipewire-0.3/jack/libjack.so.0") for folder in folders)
+    return next((str(path) for path in paths if path.exists()), None)
+
+
+def _pipewire_runs() -> bool:
+    folder = os.environ.get("PIPEWIRE_RUNTIME_DIR") or os.environ.get("XDG_RUNTIME_DIR")
+    name = os.environ.get("PIPEWIRE_REMOTE", "pipewire-0")
+    return folder is not None and os.access(Path(folder, name), os.W_OK)
+
+
+def _jackd_runs() -> bool:
+    """From the kernel's list of sockets, since a killed server leaves its file behind."""
+    name, user = re.escape(os.environ.get("JACK_DEFAULT_SERVER", "default")), os.getuid()
+    try:
+        sockets = Path("/proc/net/unix").read_text(errors="replace")
+    except OSError:
+        return False
+    return bool(re.search(rf"(?m)/jack(_{name}_{user}|-{user}/{name}/jack)_0$", sockets))
 
 
 def _limit_memory_locks() -> None:

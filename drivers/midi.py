@@ -16,6 +16,8 @@ class MidiPortInfo(msgspec.Struct, frozen=True):
 
 class Ports(Message, frozen=True):
     ports: list[MidiPortInfo]
+    notes: list[str]
+    """Why some ports cannot be seen."""
 
 
 class MidiMessage(msgspec.Struct, frozen=True, array_like=True):
@@ -45,9 +47,9 @@ class Request(msgspec.Struct, frozen=True):
     urgent: Sequence[str]
 
 
-def list_ports() -> list[MidiPortInfo]:
+def list_ports() -> Ports:
     """The ports that can be listened to, on every API. Raises DriverError if the search hangs."""
-    return ask(READER, Ports, "MIDI ports").ports
+    return ask(READER, Ports, "MIDI ports")
 
 
 class MidiInputs:

@@ -1,34 +1,40 @@
 """The MIDI child: keeps each wanted port open, and empties RtMidi's queues into the pipe."""
 
-import ctypes
-import ctypes.util
 import itertools
+import os
 import re
+import shlex
+import sys
 import time
 from collections.abc import Sequence
 from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
-from drivers.child import HEARTBEAT_S, TICK_S, Parent, leave, serve
-from drivers.jackgraph import JackGraph, abandoned, await_shown, client_name
+from drivers.child import HEARTBEAT_S, START_S, TICK_S, Parent, leave, serve
+from drivers.jackgraph import (
+    JackGraph,
+    abandoned,
+    await_shown,
+    client_name,
+    library_outdated,
+    load_jack,
+)
 from drivers.midi import MidiMessage, MidiPortInfo, Ports, PortState, Received, Request
 from drivers.names import ALSA_ADDRESS, best_matches, listed
 
-# The wheel brings its own libjack, which cannot talk to PipeWire. The system's must come first.
-if _system_jack := ctypes.util.find_library("jack"):
-    ctypes.CDLL(_system_jack, ctypes.RTLD_GLOBAL)
-
-import rtmidi
-
 QUEUE_MESSAGES = 8192
 OPEN_S = 1.5
+SEQUENCER = Path("/dev/snd/seq")
 ALSA_CLIENTS = Path("/proc/asound/seq/clients")
 FAST_TICK_S = TICK_S / 5
 FAST_FOR_S = 0.03
 CHECK_PORTS_S = 0.25
 RETRY_REFUSED_S = 1.0
 MAX_MESSAGE_BYTES = 65_536
+# PipeWire's copies of the sequencer's ports.
+BRIDGE = "Midi-Bridge:"
+BUILD_PACKAGES = "g++ pkgconf python3-dev libasound2-dev libjack-jackd2-dev"
 
 _serials = itertools.count(1)
 
@@ -49,31 +55,31 @@ class Connection:
 class Api:
     """The system's own MIDI: the ALSA sequencer, or CoreMIDI."""
 
-    def __init__(self, parent: Parent, code: int) -> None:
+    def __init__(self, parent: Parent, rtmidi: Any, code: int) -> None:
         self.name: str = rtmidi.get_api_display_name(code)
-        self._parent, self._code = parent, code
+        self._parent, self._rtmidi, self._code = parent, rtmidi, code
         self._lister: Any = None
 
     def sources(self) -> list[str]:
         try:
-            self._lister = self._lister or rtmidi.MidiIn(self._code, client_name("midi"))
-            return list(self._lister.get_ports())
-        except rtmidi.RtMidiError:  # No sequencer, or a port went while it was being listed.
+            self._lister = self._lister or self._rtmidi.MidiIn(self._code, client_name("midi"))
+            return list(self._lister.get_ports("utf-8"))  # On macOS it would assume MacRoman.
+        except self._rtmidi.RtMidiError:  # No sequencer, or a port went while it was being listed.
             return []
 
     def open(self, source: str) -> Connection:
         connection = Connection(self, source)
         with self._parent.allow(OPEN_S):
             try:
-                midi = connection.midi = rtmidi.MidiIn(
+                midi = connection.midi = self._rtmidi.MidiIn(
                     self._code, connection.client, QUEUE_MESSAGES
                 )
                 midi.ignore_types(sysex=False, timing=True, active_sense=True)
-                midi.open_port(midi.get_ports().index(source), "in")
+                midi.open_port(midi.get_ports("utf-8").index(source), "in")
                 self._settle(connection)
                 if not self.holds(connection):
                     raise ValueError("no connection was made")
-            except (rtmidi.RtMidiError, ValueError) as error:
+            except (self._rtmidi.RtMidiError, ValueError) as error:
                 self.close(connection)
                 raise PortRefused(
                     f'"{source}" would not open ({error}); {self._advice()}'
@@ -115,8 +121,8 @@ class Api:
 
 
 class JackApi(Api):
-    def __init__(self, parent: Parent) -> None:
-        super().__init__(parent, rtmidi.API_UNIX_JACK)
+    def __init__(self, parent: Parent, rtmidi: Any) -> None:
+        super().__init__(parent, rtmidi, rtmidi.API_UNIX_JACK)
         self._graph: JackGraph | None = None
 
     @property
@@ -160,9 +166,39 @@ class JackApi(Api):
 
 def available_apis(parent: Parent) -> list[Api]:
     """The system's own comes first: JACK often shows bridged copies of its ports."""
-    codes = rtmidi.get_compiled_api()
-    native = [Api(parent, code) for code in codes if code != rtmidi.API_UNIX_JACK]
-    return [*native, JackApi(parent)] if rtmidi.API_UNIX_JACK in codes else native
+    load_jack()
+    try:
+        import rtmidi
+    except ImportError:
+        return []
+    codes = [code for code in rtmidi.get_compiled_api() if code != rtmidi.API_RTMIDI_DUMMY]
+    native = [Api(parent, rtmidi, code) for code in codes if code != rtmidi.API_UNIX_JACK]
+    return [*native, JackApi(parent, rtmidi)] if rtmidi.API_UNIX_JACK in codes else native
+
+
+def system_advice(apis: list[Api]) -> list[str]:
+    """Why the system's own MIDI ports cannot be seen, if they cannot."""
+    if all(isinstance(api, JackApi) for api in apis):
+        state = "was built without ALSA" if "rtmidi" in sys.modules else "is not installed"
+        line = f"{shlex.quote(sys.executable)} -m pip install --force-reinstall --no-cache-dir"
+        packages = f"sudo apt install {BUILD_PACKAGES} && " if sys.platform == "linux" else ""
+        return [f"MIDI needs python-rtmidi, which {state}; run `{packages}{line} python-rtmidi`"]
+    if sys.platform != "linux":
+        return []
+    if not SEQUENCER.exists():
+        return [f"the ALSA sequencer ({SEQUENCER}) is missing; run `sudo modprobe snd-seq`"]
+    try:
+        os.close(os.open(SEQUENCER, os.O_RDWR))
+    except PermissionError:
+        return [
+            f"this user may not open the ALSA sequencer ({SEQUENCER}); "
+            "add it to the group `audio`, and log in again"
+        ]
+    except OSError as error:
+        return [
+            f"the ALSA sequencer would not open ({error.strerror}); run `sudo modprobe snd-seq`"
+        ]
+    return []
 
 
 def alsa_dropped(clients: str, client: str, address: str) -> bool:
@@ -210,7 +246,8 @@ class WantedPort:
                 self._open(api, matches)
                 return
         seen = listed([name for names in sources.values() for name in names])
-        self._report(False, f'no MIDI port has "{self._wanted}" in its name; ports seen: {seen}')
+        reason = f'no MIDI port has "{self._wanted}" in its name'
+        self._report(False, "; ".join([reason, *system_advice([*sources]), f"ports seen: {seen}"]))
 
     def report_trouble(self, trouble: str | None) -> None:
         self._report(trouble is None, trouble)
@@ -297,7 +334,7 @@ class MidiReader:
                 self._forward()
                 port.disconnect()
         server_died = any(isinstance(api, JackApi) and api.server_died for api in self._apis)
-        if server_died and not self._connections():
+        if not self._connections() and (server_died or library_outdated()):
             leave()  # A fresh process is the cleanest way back, when it interrupts no other port.
         if waiting := [port for port in self._ports if not port.connection]:
             sources = {api: api.sources() for api in self._apis}
@@ -305,11 +342,18 @@ class MidiReader:
                 port.connect(sources)
 
 
+def _list_ports(apis: list[Api]) -> Ports:
+    ports = [MidiPortInfo(name, api.name) for api in apis for name in api.sources()]
+    notes = system_advice(apis)
+    return Ports([port for port in ports if notes or not port.name.startswith(BRIDGE)], notes)
+
+
 def _work(parent: Parent, request: Request | None) -> None:
-    apis = available_apis(parent)
+    with parent.allow(START_S):
+        apis = available_apis(parent)
     try:
         if request is None:
-            parent.send(Ports([MidiPortInfo(n, api.name) for api in apis for n in api.sources()]))
+            parent.send(_list_ports(apis))
         else:
             MidiReader(parent, apis, request).run()
     finally:

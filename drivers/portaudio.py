@@ -1,120 +1,161 @@
-"""PortAudio's devices and streams. Any call here may hang, so only the capture child makes them."""
+"""PortAudio's inputs: those of JACK, PipeWire and macOS.
+
+Any call here may hang, so only the capture child makes them.
+"""
 
 import ctypes
 import ctypes.util
+import os
+import re
 import sys
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
-from drivers.jackgraph import client_name
-from drivers.names import best_matches, listed
-from drivers.soundcard import Device
+from drivers.jackgraph import JackGraph, client_name, set_pipewire_properties
+from drivers.ring import copy_around
+from drivers.soundcard import SAMPLE_BYTES, Device, Misconfigured, Unavailable, other_rate
 
 JACK = "JACK Audio Connection Kit"
-INVALID_SAMPLE_RATE = -9997
+# JACK has one rate. Core Audio would resample to any other, which hides clipped samples.
+ONE_RATE = (JACK, "Core Audio")
+# Longer than the parent waits for a silent child, so this ring does not fill while the child lives.
+CALLBACK_RING_S = 1.25
 # PortAudio keeps the pointer, and not a copy.
 CLIENT_NAME = ctypes.create_string_buffer(client_name("audio").encode())
-
-
-class Unavailable(Exception):
-    """The device cannot be opened now."""
-
-
-class Absent(Unavailable):
-    """No device has that name."""
+# PortAudio takes a client's name as a pattern, and so finds no ports for "Stereo (HDMI)". PipeWire
+# can show it such characters as dots.
+SHOW_AS_DOTS = 'jack.filter-name=true jack.filter-char="."'
 
 
 class Refused(Unavailable):
     """The device is there, but would not open."""
 
 
-class Misconfigured(Unavailable):
-    """The device cannot do what was asked, or PortAudio is not installed."""
-
-
 class PortAudio:
     """One look at the machine's devices. PortAudio lists them only as it starts."""
 
-    def __init__(self) -> None:
-        self._sounddevice = _start()
-        self._stream: Any = None  # Its callback writes into it until PortAudio is closed.
+    def __init__(self, graph: JackGraph | None) -> None:
+        """Raises Unavailable."""
+        with _settings():
+            self._sounddevice = _start()
+        self._recorder: Recorder | None = None  # Its callback writes to it until this is closed.
         hosts = self._sounddevice.query_hostapis()
-        self.devices: dict[int, Device] = {
-            info["index"]: Device(
-                info["name"],
-                hosts[info["hostapi"]]["name"],
-                info["max_input_channels"],
-                round(info["default_samplerate"]),
-            )
-            for info in self._sounddevice.query_devices()
-            if info["max_input_channels"] > 0
-        }
+        clients = graph.audio_clients() if graph else {}
+        self.devices: dict[int, Device] = {}
+        for info in self._sounddevice.query_devices():
+            name, host_api = info["name"], hosts[info["hostapi"]]["name"]
+            channels, ports = info["max_input_channels"], []
+            if host_api == JACK:
+                pattern = ".".join(map(re.escape, name.split(".")))
+                fits = [client for client in clients if re.fullmatch(pattern, client)]
+                name = name if name in clients or not fits else fits[0]
+                ports = clients.get(name, [])
+                channels = channels and len(ports)
+            if channels:
+                rate = round(info["default_samplerate"])
+                self.devices[info["index"]] = Device(name, host_api, channels, rate, tuple(ports))
 
-    def find(self, wanted: str) -> int:
-        """The index of the one device that fits."""
-        names = [device.name for device in self.devices.values()]
-        # The host API is needed only to tell apart devices of one name.
-        labels = {
-            device.name + (f", {device.host_api}" if names.count(device.name) > 1 else ""): index
-            for index, device in self.devices.items()
-        }
-        matches = best_matches(wanted, labels)
-        if not matches:
-            raise Absent(_absence(wanted, list(labels)))
-        if len(matches) > 1:
-            raise Misconfigured(
-                f'"{wanted}" fits several audio inputs: {listed(matches)}; give more of the name'
-            )
-        return labels[matches[0]]
-
-    def record(self, index: int, channels: int, rate: int | None) -> Any:
-        """A running rtmixer stream, whose callback is in C."""
+    def record(self, index: int, channels: list[int], rate: int | None) -> "Recorder":
+        """Raises Unavailable."""
         import rtmixer
 
         device = self.devices[index]
+        if (highest := max(channels)) > device.input_channels:
+            raise Misconfigured(
+                f'"{device.name}" has no channel {highest}; '
+                f"choose channels from 1 to {device.input_channels}"
+            )
+        if rate and rate != device.default_rate and device.host_api in ONE_RATE:
+            raise other_rate(device.name, device.default_rate, rate)
         try:
-            self._stream = rtmixer.Recorder(
+            stream = rtmixer.Recorder(
                 device=index,
-                channels=channels,
+                channels=highest,
                 samplerate=rate or device.default_rate,
                 latency="high",  # The callback's thread may not be real-time.
             )
-            self._stream.start()
+            self._recorder = Recorder(device, stream, channels)
+            stream.start()
         except self._sounddevice.PortAudioError as error:
-            if INVALID_SAMPLE_RATE in error.args:
-                raise Misconfigured(
-                    f'"{device.name}" refuses a sample rate of {rate} Hz; '
-                    f"leave sample_rate out, or use its own {device.default_rate}"
-                ) from error
-            raise Refused(
-                f'"{device.name}" would not open, perhaps because another program holds it: '
-                f"{error.args[0]}"
-            ) from error
-        return self._stream
+            raise Refused(f'"{device.name}" would not open: {error.args[0]}') from error
+        return self._recorder
 
     def close(self) -> None:
         """Also closes the stream, and leaves the JACK graph."""
         self._sounddevice._terminate()
 
 
+class Recorder:
+    """A stream whose callback, in C, keeps the audio until `read`."""
+
+    def __init__(self, device: Device, stream: Any, channels: list[int]) -> None:
+        import rtmixer
+
+        self.device, self.rate = device, round(stream.samplerate)
+        self._stream, self._channels = stream, channels
+        self._frame_bytes = SAMPLE_BYTES * len(channels)
+        frames = 1 << int(CALLBACK_RING_S * self.rate).bit_length()
+        self._samples = memoryview(bytearray(frames * self._frame_bytes))
+        self._incoming = rtmixer.RingBuffer(self._frame_bytes, buffer=self._samples)
+        self._taken_bytes = 0
+        self._stats: Any = None
+
+    def start(self) -> None:
+        """Audio is kept from here on."""
+        self._stats = self._stream.record_ringbuffer(self._incoming, self._channels).stats
+
+    @property
+    def overflows(self) -> int:
+        return int(self._stats.input_overflows + self._stats.input_underflows)
+
+    @property
+    def rate_changed(self) -> bool:
+        """PipeWire can be set to follow the rate of whatever plays."""
+        info = sys.modules["sounddevice"]._lib.Pa_GetStreamInfo(self._stream._ptr)
+        return bool(round(info.sampleRate) != self.rate)
+
+    @property
+    def last_frame(self) -> bytearray:
+        return copy_around(self._samples, self._taken_bytes - self._frame_bytes, self._frame_bytes)
+
+    def read(self) -> bytearray:
+        frames = self._incoming.read_available
+        samples = copy_around(self._samples, self._taken_bytes, frames * self._frame_bytes)
+        self._incoming.advance_read_index(frames)
+        self._taken_bytes += len(samples)
+        return samples
+
+
+@contextmanager
+def _settings() -> Iterator[None]:
+    """Keeps PortAudio away from the cards, which `drivers.alsa` has."""
+    before = os.environ.copy()
+    os.environ["ALSA_CONFIG_PATH"] = str(Path(__file__).with_name("no_cards.conf"))
+    set_pipewire_properties(SHOW_AS_DOTS)
+    try:
+        yield
+    finally:
+        del os.environ["ALSA_CONFIG_PATH"]
+        os.environ.update(before)
+
+
 def _start() -> Any:
-    if sounddevice := sys.modules.get("sounddevice"):
-        sounddevice._initialize()
-        return sounddevice
-    if library := ctypes.util.find_library("portaudio"):
+    if library := "sounddevice" not in sys.modules and ctypes.util.find_library("portaudio"):
         with suppress(AttributeError):  # A build without JACK.
             ctypes.CDLL(library).PaJack_SetClientName(CLIENT_NAME)
     try:
+        if sounddevice := sys.modules.get("sounddevice"):
+            sounddevice._initialize()
         return __import__("sounddevice")  # Importing starts PortAudio.
     except OSError as error:
         raise Misconfigured(
             f"PortAudio could not be loaded ({error}); "
             "install it, on Debian or Ubuntu with `apt install libportaudio2`"
         ) from error
-
-
-def _absence(wanted: str, names: list[str]) -> str:
-    reason = f'no audio input has "{wanted}" in its name; inputs seen: {listed(names)}'
-    if any("(hw:" in name for name in names):
-        return f"{reason} (ALSA hides a card that another program holds)"
-    return reason
+    except Exception as error:  # Its PortAudioError, which a failed import leaves no way to name.
+        raise Unavailable(
+            f"PortAudio would not start ({error}); one that is built for PulseAudio "
+            "needs `pulseaudio` or `pipewire-pulse` to be running"
+        ) from error

@@ -1,4 +1,4 @@
-"""Audio from a sound card or an audio server. PortAudio itself runs in `drivers.capture`."""
+"""Audio from a sound card or an audio server. The libraries themselves run in `drivers.capture`."""
 
 import os
 import time
@@ -6,12 +6,13 @@ from dataclasses import dataclass
 
 import msgspec
 
-from drivers.child import Child, DriverError, Ended, Message, ask
+from drivers.child import Child, Ended, Message, ask
 from drivers.ring import Ring, shared_memory
 
 CAPTURE = "drivers.capture"
 SAMPLE_BYTES = 4
 RING_S = 8.0
+MAX_PORTS_SHOWN = 6
 
 
 class Device(msgspec.Struct, frozen=True):
@@ -19,6 +20,8 @@ class Device(msgspec.Struct, frozen=True):
     host_api: str
     input_channels: int
     default_rate: int
+    ports: tuple[str, ...] = ()
+    """The channels' names, on JACK and PipeWire."""
 
 
 class Request(msgspec.Struct, frozen=True):
@@ -31,7 +34,10 @@ class Request(msgspec.Struct, frozen=True):
 
 class Devices(Message, frozen=True):
     devices: list[Device]
-    problem: str | None = None
+    problem: str | None
+    """Why the list is incomplete."""
+    notes: list[str]
+    """What may explain an input that is missing or misleading."""
 
 
 class Opened(Message, frozen=True):
@@ -76,12 +82,38 @@ class Audio:
     """Overflows that the driver flagged since the previous audio."""
 
 
-def list_devices() -> list[Device]:
-    """The inputs that a fresh process sees. Raises DriverError if PortAudio is missing or hangs."""
-    answer = ask(CAPTURE, Devices, "audio devices")
-    if answer.problem:
-        raise DriverError(answer.problem)
-    return answer.devices
+class Unavailable(Exception):
+    """The device cannot be opened now."""
+
+
+class Misconfigured(Unavailable):
+    """The device cannot do what was asked, or a library is not installed."""
+
+
+def other_rate(name: str, actual: int, wanted: int) -> Unavailable:
+    """No misconfiguration: the server or the player that sets the rate may change it."""
+    return Unavailable(
+        f'"{name}" is at {actual} Hz, and not at {wanted}; leave sample_rate out to follow it'
+    )
+
+
+def labels(devices: list[Device]) -> list[str]:
+    """What to call each. The host API is needed only to tell apart devices of one name."""
+    names = [device.name for device in devices]
+    return [
+        device.name + (f", {device.host_api}" if names.count(device.name) > 1 else "")
+        for device in devices
+    ]
+
+
+def port_names(device: Device) -> str:
+    """On PipeWire they tell a card's microphone (`capture`) from what it plays (`monitor`)."""
+    return " ".join(device.ports[:MAX_PORTS_SHOWN]) + " ..." * (len(device.ports) > MAX_PORTS_SHOWN)
+
+
+def list_devices() -> Devices:
+    """The inputs that a fresh process sees. Raises DriverError if the search hangs."""
+    return ask(CAPTURE, Devices, "audio devices")
 
 
 class SoundCard:

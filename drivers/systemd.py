@@ -5,9 +5,11 @@ import socket
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
 FEEDS_PER_TIMEOUT = 4
+MAX_STATUS = 500
 PATIENCE_S = 5.0  # at boot the manager's queue can be full, and a lost READY fails the start
 
 
@@ -21,6 +23,7 @@ class Notifier:
         address = os.environ.pop("NOTIFY_SOCKET", "")
         timeout_s = int(os.environ.pop("WATCHDOG_USEC", "") or 0) / 1e6
         watched_pid = int(os.environ.pop("WATCHDOG_PID", "") or os.getpid())
+        self._reload_file = os.environ.pop("SETWATCH_RELOAD_FILE", None)
         self._address = "\0" + address[1:] if address.startswith("@") else address
         self._interval_s = timeout_s / FEEDS_PER_TIMEOUT if watched_pid == os.getpid() else 0
         self._fed_at = float("-inf")
@@ -41,12 +44,16 @@ class Notifier:
     def reloading(self) -> Iterator[None]:
         """For any thread. Silent during start-up, which its READY would cut short."""
         self._while_running(f"RELOADING=1\nMONOTONIC_USEC={time.monotonic_ns() // 1000}")
-        status = "The last reload was refused, and the old config is in force; see the log"
+        refusal = ""
         try:
             yield
-            status = ""
+        except Exception as error:
+            cause = " ".join(str(error).split())
+            refusal = f"The last reload was refused, and the old config is in force: {cause}"
+            raise
         finally:
-            self._while_running(f"READY=1\nSTATUS={status}")
+            self._while_running(f"READY=1\nSTATUS={refusal[:MAX_STATUS]}")
+            self._answer_reload(refusal)
 
     def feed_watchdog(self) -> None:
         """Never waits. If the manager is busy, the next call tries again."""
@@ -54,6 +61,14 @@ class Notifier:
         due = self._interval_s and now - self._fed_at >= self._interval_s
         if due and self._send("WATCHDOG=1", 0):
             self._fed_at = now
+
+    def _answer_reload(self, refusal: str) -> None:
+        """No message can fail a reload. The units' ExecReload waits for this file, and reads it."""
+        if self._reload_file:
+            with suppress(OSError):
+                draft = Path(f"{self._reload_file}.new")
+                draft.write_text(refusal, errors="replace")
+                draft.replace(self._reload_file)
 
     def _while_running(self, message: str) -> None:
         with self._lock:
@@ -67,7 +82,7 @@ class Notifier:
             with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as link:
                 link.settimeout(patience_s)
                 link.connect(self._address)  # only a connected socket can wait for room
-                link.send(message.encode())
+                link.send(message.encode(errors="replace"))
         except OSError:
             return False
         return True

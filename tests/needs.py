@@ -1,5 +1,6 @@
 """What a test needs from the machine. Where it is missing the test skips, but in CI it fails."""
 
+import importlib.util
 import os
 import shutil
 from pathlib import Path
@@ -20,6 +21,11 @@ def shared(relative):
     if not path.exists():
         missing(f"needs the test data in ../shared/{relative}")
     return path
+
+
+def midi():
+    if not importlib.util.find_spec("rtmidi"):
+        missing("needs python-rtmidi, which docs/wiring.md says how to install")
 
 
 def program(name):

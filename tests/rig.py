@@ -172,6 +172,7 @@ class Player:
         self._call("pause")
 
     def plug(self, port):
+        needs.midi()
         self._call("plug", port)
 
     def unplug(self, port):

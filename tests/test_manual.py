@@ -117,7 +117,7 @@ def test_the_commands_for_runs_work_in_the_order_given(tmp_path):
 @pytest.mark.live
 def test_the_commands_for_set_up_lead_to_a_report(tmp_path):
     """`init` with no flags is a dialogue, which tests/setup/test_live.py holds."""
-    devices, _, check, run, report, init = manual.commands("wiring.md")
+    devices, _, check, run, report, init, *_ = manual.commands("wiring.md")
     addresses = {
         "http": {"listen": f"127.0.0.1:{free_port()}"},
         "zmq": {key: f"ipc://{tmp_path}/{key}" for key in ("publish", "events")},

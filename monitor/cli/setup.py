@@ -23,34 +23,41 @@ Found = TypeVar("Found")
 
 def devices(as_json: AsJson = False) -> None:
     """List the audio inputs and MIDI ports of this machine."""
-    import msgspec
-
     from drivers.midi import list_ports
-    from drivers.soundcard import list_devices
+    from drivers.soundcard import list_devices, port_names
 
     problems: list[str] = []
-    audio, midi = _search(list_devices, problems), _search(list_ports, problems)
+    inputs, ports = _search(list_devices, problems), _search(list_ports, problems)
+    audio, midi = inputs.devices if inputs else None, ports.ports if ports else None
+    if inputs and inputs.problem:
+        problems.append(inputs.problem)
+        audio = audio or None
+    notes = [note for found in (inputs, ports) if found for note in found.notes]
     if as_json:
-        print_json({"audio": audio, "midi": midi, "problems": problems})
+        print_json({"audio": audio, "midi": midi, "problems": problems, "notes": notes})
     else:
         if audio is not None:
             _show(
-                ["Audio input", "Host API", "Channels", "Rate (Hz)"],
-                [msgspec.structs.astuple(device) for device in audio],
-                "No audio inputs. A JACK source is listed only while it runs, "
-                "and an ALSA card only while no other program holds it.",
+                ["Audio input", "Host API", "Channels", "Rate (Hz)", "Ports"],
+                [
+                    (one.name, one.host_api, one.input_channels, one.default_rate, port_names(one))
+                    for one in audio
+                ],
+                "No audio inputs. A program is listed only while it plays.",
             )
-        if midi is not None:
+        if ports and (midi or not ports.notes):
             _show(
                 ["MIDI port", "API"],
-                [msgspec.structs.astuple(port) for port in midi],
+                [(port.name, port.api) for port in ports.ports],
                 "No MIDI ports. A controller that speaks only HID has none.",
             )
+        for note in notes:
+            print(printable(f"Note: {note}."))
     if problems:
         raise RunError("; ".join(problems))
 
 
-def _search(search: Callable[[], list[Found]], problems: list[str]) -> list[Found] | None:
+def _search(search: Callable[[], Found], problems: list[str]) -> Found | None:
     """None if the search failed, which must not hide what the other search finds."""
     from drivers.child import DriverError
 

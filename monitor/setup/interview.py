@@ -14,9 +14,8 @@ import numpy as np
 from rich.live import Live
 from rich.text import Text
 
-from drivers.soundcard import Device
+from drivers.soundcard import Device, port_names
 from monitor.model.config import FaderPoint
-from monitor.model.errors import RunError
 from monitor.model.events import Midi
 from monitor.model.levels import to_db_array
 from monitor.model.taps import FLOOR_DB
@@ -58,18 +57,25 @@ def ask_device(given: str | None) -> tuple[str, int | None]:
 
 
 def _show_inputs() -> dict[str, Device]:
-    try:
-        inputs = audio_inputs()
-    except RunError as error:
-        say(f"The audio inputs cannot be listed: {error}.")
-        return {}
+    inputs, notes = audio_inputs()
     say("Audio inputs:" if inputs else "No audio input is there. Mixxx is one only while it runs.")
     rows = [
-        [f"{number:>3}", device.name, f"{device.input_channels} channels", device.host_api]
+        [
+            f"{number:>3}",
+            device.name,
+            f"{device.input_channels} channels",
+            port_names(device) or device.host_api,
+        ]
         for number, device in enumerate(inputs.values(), 1)
     ]
     print(columns(rows))
+    _show_notes(notes)
     return inputs
+
+
+def _show_notes(notes: list[str]) -> None:
+    for note in notes:
+        print(printable(f"Note: {note}."))  # Not wrapped, so that a command in it can be copied.
 
 
 def show_levels(device: str, channels: int) -> None:
@@ -208,14 +214,12 @@ LOOK_S = 0.1
 
 def show_ports() -> list[str]:
     say()
-    try:
-        ports = midi_ports()
-    except RunError as error:
-        say(f"The MIDI ports cannot be listed: {error}.")
-        return []
-    say("MIDI ports:" if ports else "No MIDI port is there. A HID controller has none.")
+    ports, notes = midi_ports()
+    if ports or not notes:
+        say("MIDI ports:" if ports else "No MIDI port is there. A HID controller has none.")
     for number, port in enumerate(ports, 1):
         say(f"{number:>3}  {port}")
+    _show_notes(notes)
     return ports
 
 

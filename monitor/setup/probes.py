@@ -11,9 +11,8 @@ from numpy.typing import NDArray
 from drivers.child import DriverError, wait_for
 from drivers.midi import MidiInputs, MidiMessage, list_ports
 from drivers.names import best_matches
-from drivers.soundcard import Audio, Device, Missing, SoundCard, list_devices
+from drivers.soundcard import Audio, Device, Missing, SoundCard, labels, list_devices
 from monitor.model.config import Config
-from monitor.model.errors import RunError
 from monitor.model.events import Midi, Port
 from monitor.model.inputs import Gap
 from monitor.setup.checkup import Audition
@@ -36,26 +35,23 @@ def stable_names(names: Sequence[str]) -> list[str]:
     ]
 
 
-def audio_inputs() -> dict[str, Device]:
-    """By the name that a config should give. Raises RunError if they cannot be listed."""
+def audio_inputs() -> tuple[dict[str, Device], list[str]]:
+    """By the name that a config should give, with notes on what may be missing."""
     try:
-        devices = list_devices()
+        found = list_devices()
     except DriverError as error:
-        raise RunError(str(error)) from error
-    names = [device.name for device in devices]
-    labels = [
-        device.name + (f", {device.host_api}" if names.count(device.name) > 1 else "")
-        for device in devices
-    ]
-    return dict(zip(stable_names(labels), devices, strict=True))
+        return {}, [str(error)]
+    inputs = dict(zip(stable_names(labels(found.devices)), found.devices, strict=True))
+    return inputs, [*filter(None, [found.problem]), *found.notes]
 
 
-def midi_ports() -> list[str]:
-    """The names that a config should give. Raises RunError if they cannot be listed."""
+def midi_ports() -> tuple[list[str], list[str]]:
+    """The names that a config should give, with notes on what may be missing."""
     try:
-        return stable_names(list(dict.fromkeys(port.name for port in list_ports())))
+        found = list_ports()
     except DriverError as error:
-        raise RunError(str(error)) from error
+        return [], [str(error)]
+    return stable_names(list(dict.fromkeys(port.name for port in found.ports))), found.notes
 
 
 class LevelProbe:

@@ -9,7 +9,7 @@ import pytest
 
 from drivers.child import wait_for
 from drivers.midi import MidiInputs, PortState
-from drivers.soundcard import Audio, Missing, SoundCard
+from drivers.soundcard import Audio, Missing, SoundCard, list_devices
 from tests import needs
 from tests.rig import Player, wait_until
 
@@ -24,7 +24,6 @@ def booth(tmp_path_factory, monkeypatch):
     libraries = subprocess.check_output(
         [needs.program("pw-jack"), "printenv", "LD_LIBRARY_PATH"], text=True
     )
-    monkeypatch.setenv("LD_LIBRARY_PATH", libraries.strip())
     monkeypatch.setenv("XDG_RUNTIME_DIR", str(folder))
     monkeypatch.setenv("PIPEWIRE_RUNTIME_DIR", str(folder))
     for bus in ("SESSION", "SYSTEM"):
@@ -32,7 +31,9 @@ def booth(tmp_path_factory, monkeypatch):
     with subprocess.Popen([needs.program("pipewire")], stderr=subprocess.DEVNULL) as server:
         try:
             wait_until(Path(folder, "pipewire-0").exists, "PipeWire to start")
-            player = Player(folder, "booth")
+            with monkeypatch.context() as prefixed:
+                prefixed.setenv("LD_LIBRARY_PATH", libraries.strip())
+                player = Player(folder, "booth (A)")
             player.load(np.tile(LEVELS, (100, 1)))
             player.plug("hands")
             player.plug("robot")
@@ -76,6 +77,11 @@ def test_no_start_reports_a_loss(booth):
         assert [state.reason for state in of(PortState, news)] == [None, None]
         frame = np.frombuffer(of(Audio, news)[-1].samples, np.float32)[-3:]
         assert list(frame) == list(LEVELS[[4, 5, 0]])
+
+
+def test_a_program_is_listed_with_no_prefix(booth):
+    [device] = [device for device in list_devices().devices if device.name == "booth (A)"]
+    assert device.input_channels == len(device.ports) == 6
 
 
 def test_a_source_that_quits_is_a_loss_and_no_silence(booth):

@@ -39,7 +39,6 @@ def test_bad_requests_are_refused_by_name_and_an_exact_name_gets_its_own_audio(r
     for config, words in [
         (live_config("eck"), 'several audio inputs: "my-deck", "deck"'),
         (live_config(channels=(2, 3)), "no channel 3; choose channels from 1 to 2"),
-        (live_config(sample_rate=44_100), "refuses a sample rate of 44100 Hz"),
         (live_config(None), "no `device`"),
     ]:
         with pytest.raises(InputError, match=words):
@@ -51,7 +50,13 @@ def test_bad_requests_are_refused_by_name_and_an_exact_name_gets_its_own_audio(r
     assert np.all(live.audio == 0.5)
 
 
-def test_a_missing_portaudio_is_named(tmp_path, monkeypatch):
+def test_a_server_at_another_rate_is_waited_for(rig):
+    rig.player("deck", np.full((64, 2), 0.5))
+    with Listening(sample_rate=44_100) as live:
+        live.until_gap("is at 48000 Hz, and not at 44100")
+
+
+def test_a_missing_portaudio_is_named(rig, tmp_path, monkeypatch):
     (tmp_path / "sounddevice.py").write_text("raise OSError('PortAudio library not found')")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     with pytest.raises(InputError, match="apt install libportaudio2"):
