@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from monitor.decks.aligner import MAX_LAG_S, MAX_LEAD_S, MAX_SAMPLE, TINY, read_only
-from monitor.decks.levels import Series
+from monitor.decks.track import Series
 from monitor.meter.jit import compiled
 from monitor.model.mix import SumPeak
 from monitor.model.taps import READINGS_PER_S, Block, Layout, Tap

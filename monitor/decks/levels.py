@@ -3,20 +3,25 @@
 import math
 from array import array
 from collections import deque
+from operator import itemgetter
+from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from monitor.model.config import MixConfig
+from monitor.decks.evidence import Answer, BandLevels, Reply, Source, Span
+from monitor.decks.shares import Shares
+from monitor.decks.track import Series
+from monitor.model.config import Config, MixConfig
+from monitor.model.guard import Guard
 from monitor.model.levels import from_lufs
-from monitor.model.taps import READINGS_PER_S, Tap
+from monitor.model.metric import Evidence
+from monitor.model.mix import MixMetric, Part
+from monitor.model.taps import READING, READINGS_PER_S, Block, Layout, Tap
 
 # The last half hour of each tap's level.
 
 HISTORY_S = 1800
 CAPACITY = HISTORY_S * READINGS_PER_S
-
-Series = NDArray[np.float64]
 
 
 class LevelHistory:
@@ -33,11 +38,9 @@ class LevelHistory:
         self._ring[first : first + self._width] = array("f", powers + lows)
         self._count += 1
 
-    def power(self, tap: Tap, start_s: float, end_s: float) -> Series:
-        return self._read(self._taps.index(tap), start_s, end_s)
-
-    def low(self, tap: Tap, start_s: float, end_s: float) -> Series:
-        return self._read(len(self._taps) + self._taps.index(tap), start_s, end_s)
+    def between(self, tap: Tap, start_s: float, end_s: float) -> BandLevels:
+        columns = range(self._taps.index(tap), self._width, len(self._taps))
+        return BandLevels(*(self._read(column, start_s, end_s) for column in columns))
 
     def _read(self, column: int, start_s: float, end_s: float) -> Series:
         index = np.arange(round(start_s * READINGS_PER_S), round(end_s * READINGS_PER_S))
@@ -103,14 +106,7 @@ class Presence:
             return True
         return False
 
-    def heard_between(self, start_s: float, end_s: float) -> bool:
-        return any(since < end_s and until > start_s for since, until in self._spans())
-
-    def audible_since(self, t: float) -> float | None:
-        """The start of the last audible span that began by `t`."""
-        return max((since for since, _ in self._spans() if since <= t), default=None)
-
-    def _spans(self) -> list[tuple[float, float]]:
+    def spans(self) -> list[Span]:
         return [*self._earlier, (self.since_s, self.until_s)] if self.until_s else []
 
     def _enter(self, index: int) -> None:
@@ -127,3 +123,67 @@ class Presence:
         self._gap_end = index + 1
         if self._quiet < MOMENTARY_READINGS:
             self.unheard_after_s += 1 / READINGS_PER_S
+
+
+Row = list[tuple[Any, ...]]
+"""One reading of every tap, as plain numbers: at this size, numpy only costs time."""
+_fields = itemgetter(
+    *map(list(READING.names or ()).index, ("frames", "peak", "power", "low_power"))
+)
+SHARE_ERROR_DB = 1.0
+LISTENING = MixMetric.TRANSITION_DURATION
+"""Following which decks are audible is that metric's work."""
+
+
+class TapLevels(Source):
+    """Measured after a fader. Before one, a deck's level is its estimated share of the master."""
+
+    evidence = Evidence.MEASURED
+
+    def __init__(self, layout: Layout, config: Config, guard: Guard) -> None:
+        self.presence = {deck: Presence(config.mix) for deck in layout.decks}
+        self._taps = layout.taps
+        self._guard = guard
+        self._history = LevelHistory(layout.taps)
+        self._half_reading = layout.reading_frame(1) // 2
+        self._pre_fader = {deck: layout.taps.index(deck) for deck in config.taps.pre_fader}
+        self._shares = Shares(layout) if self._pre_fader else None
+
+    def configure(self, config: Config) -> None:
+        for presence in self.presence.values():
+            presence.configure(config.mix)
+
+    def add(self, row: Row, audio: Block) -> tuple[list[float], list[float]]:
+        """Take one reading, and return each tap's peak and its power, which is NaN in a gap."""
+        peaks, powers, lows = [], [], []
+        for frames, peak, power, low in map(_fields, row):
+            heard = frames > self._half_reading
+            peaks.append(peak)
+            powers.append(power if heard else math.nan)
+            lows.append(low if heard else math.nan)
+        if self._shares:
+            found = self._guard.run(Part.FADER_RECOVERY, self._shares.of, audio)
+            for tap in self._pre_fader.values():
+                powers[tap] *= found[0][tap] if found else math.nan
+                lows[tap] *= found[1][tap] if found else math.nan
+        self._history.add(powers, lows)
+        return peaks, powers
+
+    def levels(self, deck: Tap, start_s: float, end_s: float) -> Reply[BandLevels]:
+        if deck not in self._taps:
+            return None
+        levels = self._history.between(deck, start_s, end_s)
+        if deck in self._pre_fader:
+            return Answer(levels, Evidence.ESTIMATED, SHARE_ERROR_DB)
+        return Answer(levels, self.evidence)
+
+    def audible(self, deck: Tap) -> bool | None:
+        presence = self._working(deck)
+        return presence.audible if presence else None
+
+    def audible_spans(self, deck: Tap) -> list[Span] | None:
+        presence = self._working(deck)
+        return presence.spans() if presence else None
+
+    def _working(self, deck: Tap) -> Presence | None:
+        return None if LISTENING in self._guard.down else self.presence.get(deck)

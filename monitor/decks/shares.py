@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from monitor.decks.aligner import TINY, Aligner, Spectra
-from monitor.decks.levels import Series
+from monitor.decks.track import Series
 from monitor.meter.jit import compiled
 from monitor.model.taps import READINGS_PER_S, Block, Layout
 

@@ -138,6 +138,7 @@ class DeckTime(_MixFact, frozen=True, kw_only=True, tag="deck_time"):
     declared_s: float
     estimated_s: float
     unwatched_s: float
+    recognised_s: float = 0.0
 
 
 NO_TIME = DeckTime(t=0, declared_s=0, estimated_s=0, unwatched_s=0)

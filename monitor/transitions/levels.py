@@ -1,20 +1,20 @@
 """Bass overlap and energy continuity of one transition."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from monitor.decks.declared.ramps import USUAL_BPM
-from monitor.decks.levels import Series
+from monitor.decks.evidence import Answer, BandLevels
+from monitor.decks.track import USUAL_BPM, Series
 from monitor.model.config import MixConfig
 from monitor.model.levels import from_lufs, to_lufs
 from monitor.model.metric import Evidence
 from monitor.model.mix import MissingReason
 from monitor.model.taps import READINGS_PER_S, Tap
-from monitor.transitions.scene import Measurement, Scene, Side
+from monitor.transitions.finished import FinishedTransition, Measurement
 
 # Bass overlap of one transition. Every level is relative, so quiet music counts as loud does.
 
@@ -36,47 +36,42 @@ FADED_DB = 30.0
 """A deck this far under its loudest shows nothing of its EQ."""
 
 
-class _Levels(NamedTuple):
-    """One deck's, smoothed over a beat, through the transition and its context."""
-
-    low: Series
-    power: Series
-
-
-def bass_overlap(scene: Scene, bpm: float | None) -> Measurement:
-    if not scene.tapped:
+def bass_overlap(transition: FinishedTransition, bpm: float | None) -> Measurement:
+    if not transition.has_levels:
         return Measurement(MissingReason.NO_DECK_AUDIO)
-    if scene.is_cut:
-        return Measurement(scene.level_evidence, {"bass_overlap_s": 0.0})
+    if transition.is_cut:
+        return Measurement(transition.level_evidence, {"bass_overlap_s": 0.0})
     # A beat at half tempo would smear a swap, and one at double tempo miss the gaps.
     beat_s = min(max(60 / (bpm or USUAL_BPM), 0.4), 0.7)
     beat = math.ceil(beat_s * READINGS_PER_S)
-    outgoing, incoming = (_smoothed(scene, side, beat) for side in scene.sides)
+    outgoing, incoming = (_smoothed(transition, each.deck, beat) for each in transition.passages)
     if outgoing is None or incoming is None:
         return Measurement(MissingReason.NOT_HEARD)
     mix = float(outgoing.power.mean() + incoming.power.mean())
-    both = _plays(outgoing, mix, scene.rules) & _plays(incoming, mix, scene.rules)
-    if (swap := _swap(outgoing, incoming, scene.rules)) is not None:
+    both = _plays(outgoing, mix, transition.rules) & _plays(incoming, mix, transition.rules)
+    if (swap := _swap(outgoing, incoming, transition.rules)) is not None:
         both[: swap - SWAP // 2] = both[swap + SWAP // 2 :] = False
     readings = int(both[CONTEXT:-CONTEXT].sum())
-    seconds = min(readings / READINGS_PER_S, round(scene.end_s - scene.start_s, 3))
-    return Measurement(scene.level_evidence, {"bass_overlap_s": seconds})
+    seconds = min(readings / READINGS_PER_S, round(transition.end_s - transition.start_s, 3))
+    return Measurement(transition.level_evidence, {"bass_overlap_s": seconds})
 
 
-def _smoothed(scene: Scene, side: Side, beat: int) -> _Levels | None:
-    """None if capture failed, or if the deck was never audible, as when its tap is dead."""
-    span = side.tap, scene.start_s - CONTEXT_S, scene.end_s + CONTEXT_S
-    low, power = scene.levels.low(*span), scene.levels.power(*span)
+def _smoothed(transition: FinishedTransition, deck: Tap, beat: int) -> BandLevels | None:
+    """Over a beat, through the transition and its context. None if capture failed, or if the deck
+    was never audible, as when its tap is dead."""
+    power, low = _levels(
+        transition, deck, transition.start_s - CONTEXT_S, transition.end_s + CONTEXT_S
+    )
     unheard = np.isnan(low[CONTEXT:-CONTEXT])
-    audible = (power > from_lufs(scene.rules.audible_lufs)).any()
+    audible = (power > from_lufs(transition.rules.audible_lufs)).any()
     if not audible or unheard.sum() > MAX_UNHEARD * len(unheard):
         return None
     over_a_beat = np.full(beat, 1 / beat)
-    return _Levels(*(np.convolve(np.nan_to_num(x), over_a_beat, "same") for x in (low, power)))
+    return BandLevels(*(np.convolve(np.nan_to_num(x), over_a_beat, "same") for x in (power, low)))
 
 
-def _plays(deck: _Levels, mix: float, rules: MixConfig) -> NDArray[np.bool_]:
-    low, power = deck
+def _plays(deck: BandLevels, mix: float, rules: MixConfig) -> NDArray[np.bool_]:
+    power, low = deck
     full = low >= np.percentile(low, FULL_PERCENTILE)
     not_faded = low > np.median(low[full]) * _ratio(rules.bass_faded_db)
     not_cut = low * power[full].sum() > power * low[full].sum() * _ratio(rules.bass_cut_db)
@@ -84,7 +79,7 @@ def _plays(deck: _Levels, mix: float, rules: MixConfig) -> NDArray[np.bool_]:
     return ~_highest_near(~_highest_near(not_faded & not_cut & not_buried, REST // 2), REST // 2)
 
 
-def _swap(outgoing: _Levels, incoming: _Levels, rules: MixConfig) -> int | None:
+def _swap(outgoing: BandLevels, incoming: BandLevels, rules: MixConfig) -> int | None:
     """The reading at which the basses were traded.
 
     A gentle filter lowers the bass no more than an arrangement does. But two arrangements seldom
@@ -105,7 +100,7 @@ def _swap(outgoing: _Levels, incoming: _Levels, rules: MixConfig) -> int | None:
     return None
 
 
-def _steps_db(deck: _Levels, direction: int) -> Series:
+def _steps_db(deck: BandLevels, direction: int) -> Series:
     """How far the bass steps up, or down, at each reading of the transition; 0 in its context.
 
     A step is sudden and it lasts. It shows against the rest of the deck, unlike a fader's move,
@@ -148,16 +143,18 @@ SILENT_LUFS = -70.0
 DIP_READINGS = 10
 
 
-def energy_continuity(scene: Scene) -> Measurement:
-    window_s, left_s = scene.rules.energy_window_s, scene.left_s
-    before = _lufs(scene.levels.power(Tap.MASTER, left_s - window_s, left_s))
-    after = _lufs(scene.levels.power(Tap.MASTER, scene.end_s, scene.end_s + window_s))
+def energy_continuity(transition: FinishedTransition) -> Measurement:
+    window_s, left_s = transition.rules.energy_window_s, transition.left_s
+    before = _lufs(_levels(transition, Tap.MASTER, left_s - window_s, left_s).power)
+    after = _lufs(
+        _levels(transition, Tap.MASTER, transition.end_s, transition.end_s + window_s).power
+    )
     if before is None or after is None:
         return Measurement(MissingReason.NOT_HEARD)
     if min(before, after) <= SILENT_LUFS:
         return Measurement(MissingReason.SILENT_WINDOW)
     margin_s = DIP_READINGS / READINGS_PER_S / 2
-    between = scene.levels.power(Tap.MASTER, left_s - margin_s, scene.end_s + margin_s)
+    between = _levels(transition, Tap.MASTER, left_s - margin_s, transition.end_s + margin_s).power
     seconds = sliding_window_view(between, min(DIP_READINGS, len(between))).mean(axis=1)
     lowest = to_lufs(float(np.fmin.reduce(seconds)))
     dip = None if lowest is None else max(0.0, min(before, after) - max(lowest, SILENT_LUFS))
@@ -176,3 +173,9 @@ def _lufs(power: Series) -> float | None:
     heard = power[~np.isnan(power)]
     enough = len(heard) and len(heard) >= MIN_HEARD * len(power)
     return to_lufs(float(heard.mean())) if enough else None
+
+
+def _levels(transition: FinishedTransition, tap: Tap, start_s: float, end_s: float) -> BandLevels:
+    found = transition.decks.levels(tap, start_s, end_s)
+    assert isinstance(found, Answer)
+    return found.value

@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from monitor.decks.resolver import joint_evidence
 from monitor.model.events import Phase, TransitionDeclared
 from monitor.model.metric import Evidence
 from monitor.model.mix import (
@@ -15,107 +16,30 @@ from monitor.model.mix import (
     Transition,
     TransitionStatus,
 )
-from monitor.transitions.booth import Booth
-from monitor.transitions.harmony import harmonic_compatibility
+from monitor.transitions.context import MixContext
+from monitor.transitions.finished import AFTER_CUT_S, FinishedTransition, Measurement
 from monitor.transitions.levels import bass_overlap, energy_continuity
-from monitor.transitions.scene import AFTER_CUT_S, Measurement, Scene
-from monitor.transitions.timing import beat_error, doubt, phrase_error, tempos
+from monitor.transitions.matching import beat_error, harmonic_compatibility, phrase_error, tempos
 from monitor.transitions.windows import Blend, Window
-
-# Turns a transition window into a statement, with every metric that its evidence allows.
-
-
-def statement(booth: Booth, window: Window, status: TransitionStatus) -> Transition:
-    """What can be said without measuring."""
-    outgoing, incoming = window.decks
-    end_s = None if status is TransitionStatus.STARTED else window.end_s
-    loads = (
-        booth.decks[outgoing].tracks.at(window.start_s),
-        booth.decks[incoming].tracks.at(booth.now_s + AFTER_CUT_S if end_s is None else end_s),
-    )
-    title_from, title_to = (load.title if load else None for load in loads)
-    return Transition(
-        t=booth.now_s,
-        id=window.id,
-        status=status,
-        outgoing=outgoing,
-        incoming=incoming,
-        start_s=window.start_s,
-        end_s=end_s,
-        title_from=title_from,
-        title_to=title_to,
-    )
-
-
-def measure(booth: Booth, window: Window) -> None:
-    """States the measured transition, after any declarations that it finds reason to reject."""
-    scene, attempt = Scene(booth, window), booth.guard.attempt
-    for side in scene.sides:
-        if flaw := attempt(Part.DECLARATIONS, doubt, scene, side):
-            side.doubted = True
-            booth.reject(side.tap, flaw)
-    fields: dict[str, Any] = attempt(Part.TEMPO, tempos, scene) or {}
-    metrics: dict[MixMetric, Callable[[], Measurement]] = {
-        MixMetric.TRANSITION_DURATION: lambda: _duration(scene, window, booth.layout.rate),
-        MixMetric.BEAT_ERROR: lambda: beat_error(scene, fields.get("bpm_from")),
-        MixMetric.PHRASE_ERROR: lambda: phrase_error(scene),
-        MixMetric.BASS_OVERLAP: lambda: bass_overlap(scene, fields.get("bpm_from")),
-        MixMetric.ENERGY_CONTINUITY: lambda: energy_continuity(scene),
-        MixMetric.HARMONIC_COMPATIBILITY: lambda: harmonic_compatibility(scene),
-    }
-    found = {
-        name: attempt(name, work) or Measurement(MissingReason.FAILED)
-        for name, work in metrics.items()
-    }
-    for finding in found.values():
-        fields |= finding.fields
-        if finding.flaw:
-            booth.reject(scene.incoming.tap, finding.flaw)
-    fields["title_from"], fields["title_to"] = (s.load and s.load.title for s in scene.sides)
-    transition = replace(
-        statement(booth, window, TransitionStatus.MEASURED),
-        evidence={name: f.outcome for name, f in found.items() if isinstance(f.outcome, Evidence)},
-        missing={
-            name: f.outcome for name, f in found.items() if isinstance(f.outcome, MissingReason)
-        },
-        uncertainty={
-            name: round(f.uncertainty, 3) for name, f in found.items() if f.uncertainty is not None
-        },
-        **fields,
-    )
-    booth.facts.append(transition)
-
-
-def _duration(scene: Scene, window: Window, rate: int) -> Measurement:
-    frames = round(scene.end_s * rate) - round(scene.start_s * rate)
-    declared_edges = bool(window.opened) + bool(window.closed)
-    return Measurement(
-        (scene.level_evidence, Evidence.MIXED, Evidence.DECLARED)[declared_edges],
-        {"duration_frames": frames, "duration_s": round(frames / rate, 6)},
-        scene.start_error_s,
-    )
-
-
-# States each transition: when it starts, and again with its outcome.
 
 
 class TransitionWatch:
-    def __init__(self, booth: Booth) -> None:
-        self._booth = booth
+    def __init__(self, context: MixContext) -> None:
+        self._context = context
         self.stray_end: TransitionDeclared | None = None
         """An `end` with no `start`, which may yet come with the same stamp."""
 
     def hear(self, blend: Blend) -> None:
-        self._state(self._booth.windows.hear(blend), TransitionStatus.STARTED)
+        self._state(self._context.windows.hear(blend), TransitionStatus.STARTED)
 
     def declare(self, event: TransitionDeclared) -> None:
-        windows = self._booth.windows
+        windows = self._context.windows
         if event.phase is Phase.END:
             if not windows.close(event):
                 self._reject_stray_end()
                 self.stray_end = event
         elif windows.full:
-            self._booth.reject(event.outgoing, RejectionReason.TOO_MANY_WINDOWS)
+            self._context.reject(event.outgoing, RejectionReason.TOO_MANY_WINDOWS)
         else:
             self._state(windows.open(event), TransitionStatus.STARTED)
             if self.stray_end and windows.close(self.stray_end):
@@ -123,17 +47,78 @@ class TransitionWatch:
 
     def conclude(self, now_s: float) -> None:
         self._reject_stray_end()
-        for window, status in self._booth.windows.take_due(now_s):
+        for window, status in self._context.windows.take_due(now_s):
             if status is TransitionStatus.MEASURED:
-                self._booth.guard.attempt(Part.WINDOWS, measure, self._booth, window)
+                self._context.guard.attempt(Part.WINDOWS, measure, self._context, window)
             else:
                 self._state(window, status)
 
     def _state(self, window: Window | None, status: TransitionStatus) -> None:
         if window:
-            self._booth.facts.append(statement(self._booth, window, status))
+            self._context.facts.append(statement(self._context, window, status))
 
     def _reject_stray_end(self) -> None:
         if self.stray_end:
-            self._booth.reject(self.stray_end.outgoing, RejectionReason.END_WITHOUT_START)
+            self._context.reject(self.stray_end.outgoing, RejectionReason.END_WITHOUT_START)
             self.stray_end = None
+
+
+def statement(context: MixContext, window: Window, status: TransitionStatus) -> Transition:
+    """What can be said without measuring."""
+    outgoing, incoming = window.decks
+    end_s = None if status is TransitionStatus.STARTED else window.end_s
+    arrived_s = context.now_s + AFTER_CUT_S if end_s is None else end_s
+    return Transition(
+        t=context.now_s,
+        id=window.id,
+        status=status,
+        outgoing=outgoing,
+        incoming=incoming,
+        start_s=window.start_s,
+        end_s=end_s,
+        title_from=context.decks.moment(outgoing, window.start_s).title,
+        title_to=context.decks.moment(incoming, arrived_s).title,
+    )
+
+
+def measure(context: MixContext, window: Window) -> None:
+    """States the measured transition, after any claims that the resolver sets aside."""
+    assert window.end_s is not None
+    heard_until_s = min(context.now_s, window.end_s + context.windows.settle_s)
+    finished = FinishedTransition(context.decks, window, heard_until_s)
+    attempt = context.guard.attempt
+    for passage in () if finished.is_cut else finished.passages:
+        attempt(Part.DECLARATIONS, context.decks.check, passage)
+    fields: dict[str, Any] = attempt(Part.TEMPO, tempos, finished) or {}
+    metrics: dict[MixMetric, Callable[[], Measurement]] = {
+        MixMetric.TRANSITION_DURATION: lambda: _duration(finished, context.layout.rate),
+        MixMetric.BEAT_ERROR: lambda: beat_error(finished, fields.get("bpm_from")),
+        MixMetric.PHRASE_ERROR: lambda: phrase_error(finished),
+        MixMetric.BASS_OVERLAP: lambda: bass_overlap(finished, fields.get("bpm_from")),
+        MixMetric.ENERGY_CONTINUITY: lambda: energy_continuity(finished),
+        MixMetric.HARMONIC_COMPATIBILITY: lambda: harmonic_compatibility(finished),
+    }
+    failed = Measurement(MissingReason.FAILED)
+    found = {name: attempt(name, work) or failed for name, work in metrics.items()}
+    for measurement in found.values():
+        fields |= measurement.fields
+    fields["title_from"], fields["title_to"] = (passage.title for passage in finished.passages)
+    transition = replace(
+        statement(context, window, TransitionStatus.MEASURED),
+        evidence={name: m.outcome for name, m in found.items() if isinstance(m.outcome, Evidence)},
+        missing={n: m.outcome for n, m in found.items() if isinstance(m.outcome, MissingReason)},
+        uncertainty={
+            name: round(m.uncertainty, 3) for name, m in found.items() if m.uncertainty is not None
+        },
+        **fields,
+    )
+    context.facts.append(transition)
+
+
+def _duration(transition: FinishedTransition, rate: int) -> Measurement:
+    frames = round(transition.end_s * rate) - round(transition.start_s * rate)
+    return Measurement(
+        joint_evidence([transition.start_evidence, transition.end_evidence]),
+        {"duration_frames": frames, "duration_s": round(frames / rate, 6)},
+        transition.start_error_s,
+    )

@@ -238,12 +238,16 @@ class _Run:
         stated = list(latest.values())
         changes = sorted((each for each in stated if each.audible), key=lambda each: each.start_s)
         time = self._times[-1] if self._times else NO_TIME
-        watched = {Evidence.DECLARED: time.declared_s, Evidence.ESTIMATED: time.estimated_s}
+        watched = {
+            Evidence.DECLARED: time.declared_s,
+            Evidence.RECOGNISED: time.recognised_s,
+            Evidence.ESTIMATED: time.estimated_s,
+        }
         evidence = _joint(each.evidence for each in changes or stated) or _joint(
             kind for kind, seconds in watched.items() if seconds
         )
         failure = self._failure(name, Part.FADER_RECOVERY)
-        if evidence is not Evidence.DECLARED:
+        if evidence not in (Evidence.DECLARED, Evidence.RECOGNISED):
             failure = failure or self._failure(Part.ESTIMATOR, MixMetric.TRANSITION_DURATION)
         sizes = [abs(bpm) for bpm in _known(changes, "change_bpm")]
         value = distribution(sizes) | {
@@ -256,7 +260,7 @@ class _Run:
             name,
             None if failure or self._unmatched else evidence,
             value,
-            {"audible_deck_s": time.declared_s + time.estimated_s},
+            {"audible_deck_s": sum(watched.values())},
             {"deck_not_audible": len(stated) - len(changes)},
             {
                 "size_in_bpm_unknown": len(changes) - len(sizes),

@@ -9,7 +9,7 @@ from monitor.decks.levels import Presence
 from monitor.model.config import MixConfig
 from monitor.model.events import TransitionDeclared
 from monitor.model.mix import TransitionStatus
-from monitor.model.taps import Tap
+from monitor.model.taps import READINGS_PER_S, Tap
 
 # Finds transitions in which decks are audible.
 
@@ -20,6 +20,7 @@ FINAL_QUIET_S = 0.5
 LAYER_S = 120.0
 """A deck that plays on beside another for this long is a layer, which others blend over."""
 ROUNDING_S = 1e-6
+HEARD_EDGE_ERROR_S = 1 / READINGS_PER_S
 
 
 @dataclass
@@ -35,23 +36,19 @@ class Blend:
     completed: bool = False
     pause_s: float = 0.0
     """Of a cut: how long before it the outgoing deck fell silent."""
+    error_s: float = HEARD_EDGE_ERROR_S
 
 
 class Blends:
     """Audible decks queue in the order they came in, each blending from the one before it. When
     the first leaves, its blend is complete; when any other does, the blend into it is abandoned."""
 
-    def __init__(self, decks: list[Tap], rules: MixConfig) -> None:
-        self.presence = {deck: Presence(rules) for deck in decks}
+    def __init__(self, presence: dict[Tap, Presence], rules: MixConfig) -> None:
+        self.presence = presence
         self.audible: list[Tap] = []
         """The queue."""
         self._into: dict[Tap, Blend] = {}
-        self._rules = rules
-
-    def configure(self, rules: MixConfig) -> None:
-        self._rules = rules
-        for presence in self.presence.values():
-            presence.configure(rules)
+        self.rules = rules
 
     def step(self, index: int, powers: list[float]) -> list[Blend]:
         """Take each tap's reading, and return the blends that begin. They end in place."""
@@ -75,7 +72,7 @@ class Blends:
             return None
         outgoing, presence = self.audible[-2], self.presence[deck]
         # Of two decks that begin together, neither was playing first.
-        led = presence.since_s - self.presence[outgoing].since_s > self._rules.cut_s
+        led = presence.since_s - self.presence[outgoing].since_s > self.rules.cut_s
         known = led and presence.unheard_before_s <= MAX_UNHEARD_EDGE_S
         self._into[deck] = Blend(outgoing, deck, presence.since_s, known)
         return self._into[deck]
@@ -106,9 +103,9 @@ class Blends:
         outgoing, incoming = self.presence[blend.outgoing], self.presence[blend.incoming]
         self._end(blend, outgoing)
         alone_s = incoming.until_s - max(outgoing.until_s, blend.start_s)
-        blend.completed = alone_s > self._rules.cut_s or not incoming.quiet_s
+        blend.completed = alone_s > self.rules.cut_s or not incoming.quiet_s
         overlap_s = outgoing.until_s - blend.start_s
-        if overlap_s <= self._rules.cut_s + ROUNDING_S:
+        if overlap_s <= self.rules.cut_s + ROUNDING_S:
             blend.end_s, blend.pause_s = blend.start_s, max(0.0, -overlap_s)
 
     @staticmethod

@@ -6,7 +6,7 @@ from pytest import approx
 from monitor.model.events import Phrase, Track, Transport
 from monitor.model.metric import Evidence
 from monitor.model.mix import MissingReason, MixMetric, RejectionReason
-from tests.transitions.booth import RATE, A, B, noise, play, set_of, summed, window, wiring
+from tests.transitions.sets import RATE, A, B, noise, play, set_of, summed, window, wiring
 
 BEAT, PHRASE = MixMetric.BEAT_ERROR, MixMetric.PHRASE_ERROR
 MASTER = summed(noise(40))[:, :1]
@@ -317,7 +317,7 @@ def test_the_live_offset_is_estimated_where_nothing_is_declared():
 def test_the_next_run_knows_what_was_playing():
     config = wiring(0, latency_ms={"slow": 35})
     events = [track(A, phrases=PHRASES), track(B), runs(A, source="slow"), runs(B, -0.05)]
-    carried = play(MASTER[: 4 * RATE], events, config).mix.carry(4.0)
+    carried = play(MASTER[: 4 * RATE], events, config).engine.carry.decks
     blend = play(MASTER, [*carried, *window(12.035, 20)], config).transition
     assert (blend.beat_offset_ms, blend.phrase_error_beats) == approx((15, 8), abs=0.01)
 
@@ -343,7 +343,7 @@ def test_positions_do_not_run_on_once_telemetry_falls_silent(last_s, anchors):
     assert played.transition.beat_anchors == anchors
     assert played.states[30].beat_offset_ms is None and played.states[30].decks[A].playing is None
     assert played.metrics["tempo_change"].eligible["audible_deck_s"] <= 2 * (last_s + 2)
-    assert not any(isinstance(event, Transport) for event in played.mix.carry(40))
+    assert not any(isinstance(event, Transport) for event in played.engine.carry.decks)
 
 
 @pytest.mark.parametrize(

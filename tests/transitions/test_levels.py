@@ -12,7 +12,7 @@ from monitor.model.metric import Evidence
 from monitor.model.mix import MissingReason, MixMetric, TransitionStatus
 from monitor.transitions.summary import sum_peak_dbfs
 from tests.needs import shared
-from tests.transitions.booth import RATE, A, B, fader, noise, play, playing, summed, window, wiring
+from tests.transitions.sets import RATE, A, B, fader, noise, play, playing, summed, window, wiring
 
 SECONDS = 34
 OUT, IN = fader(SECONDS, (22, 1), (24, 0)), fader(SECONDS, (10, 0), (12, 1))

@@ -9,14 +9,15 @@ from monitor.decks.declared.ramps import Ramps
 from monitor.decks.estimated.estimator import Estimator
 from monitor.engine import Engine
 from monitor.model.events import Phrase, Track, Transport
+from monitor.model.inputs import LookupMissed
 from monitor.model.metric import Evidence
-from monitor.model.mix import MetricFailed, MixFact, MixMetric, TempoChanged
+from monitor.model.mix import MetricFailed, MixFact, MixMetric, Rejected, TempoChanged
 from monitor.simulate.plan import Scenario
 from monitor.simulate.set import SimulatedSet
 from monitor.transitions import measure
 from monitor.transitions.summary import transitions
 from monitor.transitions.windows import Blends
-from tests.transitions.booth import RATE, A, B, noise, play, set_of, window, wiring
+from tests.transitions.sets import RATE, A, B, noise, play, set_of, window, wiring
 
 AUDIO = set_of(30, [(0, 20)], [(10, 30)])
 EVENTS = [
@@ -67,7 +68,7 @@ def test_facts_come_back_from_json_as_they_went():
 
 
 def test_a_failed_look_up_is_counted():
-    (fact,) = play(AUDIO[:RATE]).mix.lookup_failed(A, 0.5, "not in the library")
+    (fact,) = play(AUDIO[:RATE], [LookupMissed(A, "not in the library", t=0.5)]).all(Rejected)
     assert (fact.flaw, fact.detail) == ("lookup_failed", "not in the library")
 
 
@@ -88,7 +89,7 @@ def test_a_bug_in_one_metric_makes_only_that_one_missing(monkeypatch, owner, nam
     assert unavailable(played) == {metric}
     assert "ZeroDivisionError: a bug" in played.metrics[metric].reason
     assert [failure.metric for failure in played.all(MetricFailed)] == [metric]
-    assert played.mix.snapshot().totals.failures == {metric: 1}
+    assert played.engine.snapshot().mix.totals.failures == {metric: 1}
 
 
 def test_a_bug_in_hearing_transitions_spares_the_declared_ones(monkeypatch):
@@ -100,8 +101,8 @@ def test_a_bug_in_hearing_transitions_spares_the_declared_ones(monkeypatch):
 
 
 def test_a_bug_in_measuring_one_transition_spares_the_next(monkeypatch):
-    scenes = iter([broken, measure.Scene])
-    monkeypatch.setattr(measure, "Scene", lambda *args: next(scenes)(*args))
+    scenes = iter([broken, measure.FinishedTransition])
+    monkeypatch.setattr(measure, "FinishedTransition", lambda *args: next(scenes)(*args))
     played = play(AUDIO[:, :1], [*EVENTS[:-2], *window(5, 10), *window(15, 20, B, A)], bugs=True)
     assert played.edges == [(B, A, 15, 20)]
     assert played.metrics["beat_error"].value["count"] == 1

@@ -4,7 +4,7 @@ from pytest import approx
 
 from monitor.model.events import Track, Transport
 from monitor.model.metric import Evidence
-from tests.transitions.booth import RATE, A, B, noise, play, set_of, summed, window, wiring
+from tests.transitions.sets import RATE, A, B, noise, play, set_of, summed, window, wiring
 
 ONE_DECK = set_of(60, [(0, 60)], [])
 TRACKS = [Track(deck, bpm=125.0, first_beat_s=0.0) for deck in (A, B)]

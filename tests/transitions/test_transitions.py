@@ -8,7 +8,7 @@ from monitor.model.events import Track, Transport
 from monitor.model.metric import Evidence
 from monitor.model.mix import MixMetric, RejectionReason, Transition, TransitionStatus
 from monitor.model.taps import Tap
-from tests.transitions.booth import (
+from tests.transitions.sets import (
     RATE,
     A,
     B,
@@ -85,7 +85,7 @@ def test_what_is_not_a_completed_transition_is_not_listed(first, second, outcome
     metric = played.metrics[DURATION]
     assert sum(metric.exclusions.values()) + metric.missing["edge_not_captured"] == len(outcomes)
     assert (metric.value["count"], metric.value["median"]) == (0, None)
-    assert not played.mix.busy
+    assert not played.engine.in_transition
 
 
 def test_short_breakdowns_inside_a_blend_are_bridged():
@@ -189,7 +189,7 @@ def test_unmatched_declarations_are_counted():
 def test_a_window_that_never_ends_does_not_hold_up_the_rollover_for_ever():
     def busy_after(seconds):
         audio, config = summed(noise(seconds))[:, :1], wiring(0, max_transition_s=10)
-        return play(audio, window(1, None), config, finish=False).mix.busy
+        return play(audio, window(1, None), config, finish=False).engine.in_transition
 
     assert (busy_after(10), busy_after(12)) == (True, False)
 
@@ -253,5 +253,5 @@ def test_facts_do_not_depend_on_grouping_or_watchers(heard, declared, gaps, grou
     again = play(audio, events, gaps=gaps, group=group, watch=np.arange(0, 30, 1.3))
     assert played.facts == again.facts
     assert "nan" not in repr(played.facts) and "np." not in repr(played.facts)
-    assert not played.mix.busy
+    assert not played.engine.in_transition
     assert all(each.duration_frames >= 0 for each in played.transitions)

@@ -10,7 +10,8 @@ import numpy as np
 from msgspec.structs import replace
 
 from monitor.decks.declared.tracks import TELEMETRY
-from monitor.decks.levels import HISTORY_S, Series
+from monitor.decks.levels import HISTORY_S
+from monitor.decks.track import LoadedTrack, Series
 from monitor.model.events import Transport
 
 # A deck's recent transport events.
@@ -30,7 +31,7 @@ def holds_s(event: Transport) -> float:
     return TELEMETRY_LAPSE_S if reported else math.inf
 
 
-class Playhead:
+class TransportLog:
     def __init__(self) -> None:
         self._events: list[Transport] = []
         self._telemetry_s = -math.inf
@@ -163,9 +164,17 @@ MAX_STEP_S = 4.0
 """Between events that are further apart, the rate is taken just as it was given."""
 RAMP_FIT = 0.2
 MAX_RATE_NOISE = 0.005
+STRIDE_S = 2.0
+MIN_STRIDES = 4
+MAX_BAD_STRIDES = 0.75
+RATE_TOLERANCE = 0.01
+STAMP_TOLERANCE_S = 0.02
+JITTER_SIGMAS, MAX_TOLERANCE_S = 5, 0.15
+SEEK_S = 0.1
+LOOP_TOLERANCE_S = 0.005
 
 
-class Motion:
+class DeclaredPlayhead:
     """A playhead over a span of time. With no `assumed_jitter_s`, stamps are taken as they are."""
 
     def __init__(self, events: list[Transport], assumed_jitter_s: float | None) -> None:
@@ -202,6 +211,24 @@ class Motion:
     def error_s(self, times_s: Series) -> float:
         """The standard error of the timing at these times."""
         return median(self._errors_s[self._in_force(times_s)])
+
+    def strays_from_rate(self, track: LoadedTrack | None) -> bool:
+        """Whether, seeks and loops apart, the playhead keeps gaining or losing against its rate."""
+        steps_s, playing = np.diff(self.times_s), self.speeds[:-1] != 0
+        strays_s = np.diff(self.reported_s) - self.speeds[:-1] * steps_s
+        tolerance_s = min(STAMP_TOLERANCE_S + JITTER_SIGMAS * self.jitter_s, MAX_TOLERANCE_S)
+        jumps = np.abs(strays_s) > SEEK_S
+        if 2 * np.count_nonzero(jumps) > len(jumps) and track:
+            # So many jumps are believable only as a loop, which moves by half beats.
+            _, lengths_s = track.locate(self.times_s[:-1], self.reported_s[:-1])
+            off_loop_s = np.abs((strays_s + lengths_s / 4) % (lengths_s / 2) - lengths_s / 4)
+            jumps &= off_loop_s <= (tolerance_s if self.jitter_s else LOOP_TOLERANCE_S)
+        strays_s[jumps | ~playing] = 0
+        allowed_s = (RATE_TOLERANCE + np.abs(np.diff(self.speeds))) * steps_s
+        strides = ((self.times_s[:-1] - self.times_s[0]) // STRIDE_S).astype(int)
+        bad = np.abs(np.bincount(strides, strays_s)) > np.bincount(strides, allowed_s) + tolerance_s
+        count = len(np.unique(strides))
+        return bool(count >= MIN_STRIDES and bad.sum() >= MAX_BAD_STRIDES * count)
 
     def _in_force(self, times_s: Series) -> np.ndarray:
         return self.times_s.searchsorted(times_s, "right") - 1

@@ -7,6 +7,7 @@ from itertools import pairwise
 from statistics import median
 from typing import NamedTuple
 
+from monitor.decks.track import USUAL_BPM
 from monitor.model.config import MixConfig
 from monitor.model.events import Transport
 
@@ -15,7 +16,6 @@ MIN_RATE, MAX_RATE = 0.4, 2.5
 SPIN_UP_S = 0.5
 NUDGE_S = 3.0
 """A move that turns back sooner than this bends the pitch to shift the phase."""
-USUAL_BPM = 120.0
 RATES_KEPT = 32
 NOISE_MARGIN = 3.0
 

@@ -1,52 +1,13 @@
 """What has been loaded on a deck, put together from the sender, the library and telemetry."""
 
-import math
-from bisect import bisect_right
 from collections import deque
 from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
 
-from monitor.decks.estimated.tempo import in_octave_of
-from monitor.decks.levels import Series
-from monitor.model.events import Phrase, Track
-
-# Beatgrids.
-
-SHORTEST_BEAT_S, LONGEST_BEAT_S = 60 / 500, 60 / 20
-MAX_ODD_BEATS = 0.05
-"""Real grids have a few odd beats, at edits and where two tempo regions meet."""
-
-
-class Grid:
-    """The track time of each beat from beat 0. Its first and last tempo run on for ever."""
-
-    def __init__(self, beats_s: tuple[float, ...]) -> None:
-        self._beats_s = np.array(beats_s)
-        self._lengths_s = np.diff(self._beats_s)
-
-    @classmethod
-    def of(cls, track: Track) -> "Grid | None":
-        if track.beats_s:
-            return cls(track.beats_s)
-        if track.bpm is None or track.first_beat_s is None:
-            return None
-        return cls((track.first_beat_s, track.first_beat_s + 60 / track.bpm))
-
-    @property
-    def possible(self) -> bool:
-        odd = (self._lengths_s < SHORTEST_BEAT_S * 0.99) | (self._lengths_s > LONGEST_BEAT_S * 1.01)
-        return bool(odd.mean() <= MAX_ODD_BEATS)
-
-    def locate(self, positions_s: Series) -> tuple[Series, Series]:
-        """The beat number at each position, with its fraction, and that beat's length."""
-        index = self._beats_s[1:-1].searchsorted(positions_s, "right")
-        lengths_s = self._lengths_s[index]
-        return index + (positions_s - self._beats_s[index]) / lengths_s, lengths_s
-
-
-# What has been loaded on a deck, put together from the sender, the library and telemetry.
+from monitor.decks.track import Grid, LoadedTrack, Series, tempo_distance
+from monitor.model.events import Track
 
 LIBRARY, TELEMETRY = "library", "mixxx"
 FIELD_GROUPS = (
@@ -74,11 +35,6 @@ def is_telemetry(track: Track) -> bool:
     return track.source == TELEMETRY and not (track.title or track.path or track.phrases)
 
 
-def tempo_distance(bpm: float, other: float) -> float:
-    """Their relative difference, where half and double tempo count as the same."""
-    return abs(2 ** math.remainder(math.log2(bpm / other), 1) - 1)
-
-
 def _merged(base: Track, over: Track) -> Track:
     changes: dict[str, Any] = {}
     for group in FIELD_GROUPS:
@@ -89,14 +45,13 @@ def _merged(base: Track, over: Track) -> Track:
     return replace(base, **changes)
 
 
-class Load:
+class Load(LoadedTrack):
     """One track's stay on a deck. What the sender names wins over what telemetry reports."""
 
     def __init__(self, t: float, replaces: bool) -> None:
+        super().__init__(None)
         self.t = t
         self.replaces = replaces
-        self.named: Track | None = None
-        self.grid: Grid | None = None
         self.reports: deque[Track] = deque(maxlen=REPORTS_KEPT)
         """Telemetry's grid follows the beat phase, so each version holds only from its time."""
 
@@ -115,34 +70,14 @@ class Load:
 
     @property
     def versions(self) -> list[Track]:
-        """What is known now, the better source first."""
         latest = self.reports[-1] if self.reports else None
         return [track for track in (self.named, latest) if track]
-
-    @property
-    def title(self) -> str | None:
-        if self.named is None:
-            return None
-        return self.named.title or (self.named.path or "").replace("\\", "/").split("/")[-1] or None
-
-    @property
-    def bpm(self) -> float | None:
-        return next((track.bpm for track in self.versions if track.bpm), None)
-
-    @property
-    def keyed(self) -> Track | None:
-        return next((track for track in self.versions if track.key), None)
-
-    @property
-    def phrases(self) -> tuple[Phrase, ...]:
-        return self.named.phrases if self.named else ()
 
     @property
     def has_grid(self) -> bool:
         return bool(self.grid or (self.reports and Grid.of(self.reports[-1])))
 
     def locate(self, times_s: Series, positions_s: Series) -> tuple[Series, Series]:
-        """Beat numbers and beat lengths, under the grid in force at each time; else NaN."""
         if self.grid:
             return self.grid.locate(positions_s)
         beats, lengths_s = np.full((2, len(times_s)), np.nan)
@@ -153,18 +88,6 @@ class Load:
             assert grid
             beats[chosen], lengths_s[chosen] = grid.locate(positions_s[chosen])
         return beats, lengths_s
-
-    def bpm_at(self, position_s: float) -> float | None:
-        """The track's own tempo."""
-        beats_s = self.named.beats_s if self.named else None
-        if not beats_s:
-            return self.bpm
-        after = bisect_right(beats_s, position_s, 1, len(beats_s) - 1)
-        return 60 / (beats_s[after] - beats_s[after - 1])
-
-    def octave_of(self, heard_bpm: float) -> float:
-        """An estimate is good up to a factor of two. This is the factor, by the track's tempo."""
-        return in_octave_of(heard_bpm, self.bpm) / heard_bpm if self.bpm else 1.0
 
     def accepts(self, track: Track) -> bool:
         """Whether an event that announces a load is another word on this one."""

@@ -16,7 +16,6 @@ from monitor.decks.estimated.onsets import Times
 from monitor.decks.estimated.results import (
     KEY_MODEL,
     SETTLE_S,
-    BeatOffset,
     KeyEstimate,
     TempoChange,
 )
@@ -33,19 +32,19 @@ from monitor.decks.estimated.tempo import (
     pulse_near,
     strongest_pulse,
 )
+from monitor.decks.evidence import BeatOffset, Span
 from monitor.model.config import Config, EstimateConfig
 from monitor.model.taps import READINGS_PER_S, Block, Layout, Tap
 
 # Everything heard from one deck: its history, and its tempo second by second.
 
-Span = tuple[float, float]
 
 _MIN_TEMPO_S = 3
 _LONG_S = 9
 _WANDER_SHARE = 0.002  # a steady deck's tempo reads within this from second to second
 
 
-class Deck:
+class TapAnalysis:
     def __init__(self, tap: Tap, layout: Layout, gates: EstimateConfig) -> None:
         self.history = History(layout.rate, layout.columns[tap])
         self.gates = gates
@@ -178,7 +177,7 @@ class Estimator:
     def __init__(self, layout: Layout, config: Config) -> None:
         self._layout = layout
         self._gates = config.estimate
-        self._decks = {tap: Deck(tap, layout, config.estimate) for tap in layout.decks}
+        self._decks = {tap: TapAnalysis(tap, layout, config.estimate) for tap in layout.decks}
         self._readings = 0
         for deck in self._decks.values():
             deck.load_kernels()

@@ -20,15 +20,6 @@ class TempoChange(Record, frozen=True):
     decided_s: float
 
 
-class BeatOffset(Record, frozen=True):
-    error_ms: float
-    """The median distance from the outgoing deck's beats to the incoming deck's nearest."""
-    offset_ms: float
-    """The same with its sign: positive when the incoming deck is late."""
-    anchors: int
-    confidence: float
-
-
 class KeyEstimate(Record, frozen=True):
     tonic: int
     """The pitch class, with C as 0."""

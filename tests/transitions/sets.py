@@ -1,17 +1,24 @@
-"""Small sets with known answers, and the meter and the mix analysis to play them through."""
+"""Small sets with known answers, and an engine to play them through."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from monitor.meter.meter import Meter
+from monitor.engine import Engine
 from monitor.meter.summary import Digest
 from monitor.model.config import Config, DeckTap, FaderPoint, MasterTap, Taps
 from monitor.model.config import MixConfig as Rules
 from monitor.model.events import Phase, TransitionDeclared
-from monitor.model.mix import MetricFailed, Rejected, TempoChanged, Transition, TransitionStatus
+from monitor.model.inputs import Gap, Start
+from monitor.model.mix import (
+    MetricFailed,
+    MixFact,
+    Rejected,
+    TempoChanged,
+    Transition,
+    TransitionStatus,
+)
 from monitor.model.taps import Tap
-from monitor.transitions.mix import Mix
 from monitor.transitions.summary import mix_metrics, transitions
 
 RATE = 8000
@@ -61,7 +68,7 @@ def window(start, end, outgoing=A, incoming=B, **stamp):
 
 @dataclass
 class Played:
-    mix: Mix
+    engine: Engine
     facts: list
     states: dict
     metrics: dict
@@ -109,31 +116,28 @@ def play(
 ):
     """Each event arrives at its time, unless it is given as (arrival, event)."""
     config = config or wiring(audio.shape[1] - 1)
-    layout = config.taps.layout(rate)
-    readings = Meter(layout, config).feed(audio).readings
-    for start, end in gaps:
-        readings["frames"][round(start * 10) : round(end * 10)] = 0
+    engine, states = Engine(config, rate), {}
+    facts = engine.apply(Start())
     arrivals = [each if isinstance(each, tuple) else (each.t, each) for each in events]
+    arrivals += [(start, Gap(round((end - start) * rate))) for start, end in gaps]
     arrivals += [(t, None) for t in watch]
-    mix, facts, states, fed = Mix(layout, config), [], {}, 0
 
-    def feed_until(reading):
-        nonlocal fed
-        while fed < min(reading, len(readings)):
-            end = min(fed + group, reading, len(readings))
-            frames = slice(layout.reading_frame(fed), layout.reading_frame(end))
-            facts.extend(mix.feed(audio[frames], readings[fed:end]))
-            fed = end
+    def feed_until(frame):
+        while engine.frame < min(frame, len(audio)):
+            end = min(engine.frame + group * rate // 10, frame)
+            facts.extend(engine.feed(audio[engine.frame : end]))
 
     for t, event in sorted(arrivals, key=lambda arrival: arrival[0]):
-        feed_until(int(t * 10))
+        feed_until(round(t * rate))
         if event is None:
-            states[t] = mix.snapshot()
+            states[t] = engine.snapshot().mix
         else:
-            facts.extend(mix.apply(event))
-    feed_until(len(readings))
+            facts.extend(engine.apply(event))
+    feed_until(len(audio))
     if finish:
-        facts += mix.finish(len(audio) / rate)
-    played = Played(mix, facts, states, mix_metrics(facts, Digest(layout, [readings]), config))
+        facts += engine.finish()
+    facts = [fact for fact in facts if isinstance(fact, MixFact)]
+    digest = Digest(engine.layout, engine.take_readings())
+    played = Played(engine, facts, states, mix_metrics(facts, digest, config))
     assert bugs or not played.all(MetricFailed)
     return played

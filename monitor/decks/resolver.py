@@ -1,0 +1,253 @@
+"""Chooses among the sources' answers about a deck. The metrics see nothing else.
+
+The tightest answer wins, and of equals the earlier source's. A claim that its own positions or the
+audio confidently contradict is set aside and counted, for every question alike.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from monitor.decks.evidence import (
+    Answer,
+    BandLevels,
+    BeatOffset,
+    Passage,
+    PlayedKey,
+    Position,
+    Reply,
+    Source,
+    Span,
+    TempoMove,
+    Value,
+)
+from monitor.decks.playheads import PlayheadSource
+from monitor.decks.track import tempo_distance
+from monitor.model.config import Config
+from monitor.model.levels import from_lufs
+from monitor.model.metric import Evidence
+from monitor.model.mix import MissingReason, RejectionReason
+from monitor.model.taps import READINGS_PER_S, Tap
+
+JUST_BEFORE_S = 1e-3
+LOOK_BACK_S = np.array([0.0, 0.001, 0.05, 0.1, 0.2, 0.3])
+"""A deck that is cut has stopped by the time the transition starts."""
+POSITION_CONTEXT_S = 4.0
+LIVE_CONTEXT_S = 4.0
+LIVE_ENOUGH_MS = 6.0
+"""No live estimate is tighter than this, so none is made for an offset that is."""
+MIN_STOPPED_S = 1.0
+TEMPO_TOLERANCE = 0.02
+METRICAL_RATIOS = (1, 3 / 2, 4 / 3, 5 / 4, 4 / 5)
+"""An estimate may settle on another pulse of the same music, which contradicts nothing."""
+MAX_DISAGREEMENT_MS = 50.0
+"""No grid sits this far from its track's onsets."""
+NOT_GIVEN = (MissingReason.NO_GRID, MissingReason.NO_POSITION)
+"""These say less than the reason of a source that had something to go on."""
+
+
+class Resolver:
+    def __init__(
+        self,
+        sources: Sequence[Source],
+        config: Config,
+        reject: Callable[[Tap, RejectionReason], None],
+    ) -> None:
+        self.rules = config.mix
+        self._sources = sources
+        self._listeners = [source for source in sources if source.listens]
+        self._claims = [s for s in sources if isinstance(s, PlayheadSource) and not s.listens]
+        self._reject = reject
+
+    def configure(self, config: Config) -> None:
+        self.rules = config.mix
+        for source in self._sources:
+            source.configure(config)
+
+    def passage(self, deck: Tap, t: float, span_s: Span, context_s: Span | None = None) -> Passage:
+        """A track may be named late, so with none at `t`, that at the span's end counts."""
+        tracks = {
+            source.evidence: track
+            for source in self._sources
+            if (track := source.track(deck, t) or source.track(deck, span_s[1] - JUST_BEFORE_S))
+        }
+        return Passage(deck, t, *span_s, context_s or span_s, tracks=tracks)
+
+    def moment(self, deck: Tap, t: float) -> Passage:
+        tracks = {s.evidence: track for s in self._sources if (track := s.track(deck, t))}
+        return Passage(deck, t, t, t, (t, t), live=True, tracks=tracks)
+
+    def check(self, passage: Passage) -> None:
+        """Sets aside each claimed playhead that firm evidence speaks against."""
+        for claim in self._claims:
+            if reason := self._contradiction(claim, passage):
+                passage.set_aside.add(claim.evidence)
+                self._reject(passage.deck, reason)
+
+    def playing(self, deck: Tap, t: float) -> Answer[bool] | None:
+        for source in self._sources:
+            if (playing := source.playing(deck, t)) is not None:
+                return Answer(playing, source.evidence)
+        return None
+
+    def position(self, passage: Passage) -> Answer[Position] | MissingReason:
+        """Where the deck was as the passage started. The error is in seconds."""
+        return _tightest(self._positions(passage), MissingReason.NO_POSITION)
+
+    def tempo(self, passage: Passage) -> float | None:
+        sources = (source for source in self._sources if source.evidence not in passage.set_aside)
+        best = _tightest((source.tempo(passage) for source in sources), MissingReason.NOT_CONFIDENT)
+        return float(best.value) if isinstance(best, Answer) else None
+
+    def tempo_moves(self, until_s: float) -> Iterator[Answer[TempoMove]]:
+        """Each is taken from the first source that was following its deck."""
+        for rank, source in enumerate(self._sources):
+            for move in source.tempo_moves(until_s):
+                if any(better.playing(move.deck, move.end_s) for better in self._sources[:rank]):
+                    continue
+                if placed := self._on_track(move) if move.by_ear else move:
+                    yield Answer(placed, source.evidence)
+
+    def tracked_s(self, deck: Tap) -> float:
+        return max(source.tracked_s(deck) for source in self._sources)
+
+    def key(self, passage: Passage) -> Answer[PlayedKey] | MissingReason:
+        best = _tightest(self._keys(passage, self._sources), MissingReason.UNKNOWN_KEY)
+        if isinstance(best, Answer) and best.value.shift_assumed:
+            # Key lock is taken as off, unless the audio shows it.
+            heard = (r.value for r in self._keys(passage, self._listeners) if isinstance(r, Answer))
+            if any(each.key == best.value.original for each in heard):
+                return replace(best, value=best.value._replace(shift=0))
+        return best
+
+    def beat_offset(
+        self, outgoing: Passage, incoming: Passage, bpm: float | None
+    ) -> tuple[Answer[BeatOffset] | MissingReason, BeatOffset | None]:
+        """The best answer, and beside it what the audio shows."""
+        set_aside = outgoing.set_aside | incoming.set_aside
+        replies = {
+            source: MissingReason.POSITIONS_DISAGREE
+            if source.evidence in set_aside
+            else source.beat_offset(outgoing, incoming)
+            for source in self._sources
+        }
+        best = _tightest(replies.values(), MissingReason.NO_GRID)
+        heard = _tightest(map(replies.get, self._listeners), MissingReason.NO_GRID)
+        if not (isinstance(best, Answer) and isinstance(heard, Answer)):
+            return best, None
+        if bpm and _phases_differ(best.value, heard.value, bpm):
+            # Either deck may be wrong, so neither's playhead is set aside.
+            self._reject(incoming.deck, RejectionReason.PHASE_DISAGREES_WITH_AUDIO)
+            best = heard
+        return best, heard.value
+
+    def live_offset(self, decks: tuple[Tap, Tap], now_s: float) -> Answer[BeatOffset] | None:
+        outgoing, incoming = (self.moment(deck, now_s) for deck in decks)
+        outgoing.start_s = incoming.start_s = now_s - LIVE_CONTEXT_S
+        replies = (source.beat_offset(outgoing, incoming) for source in self._sources)
+        best = _tightest(replies, MissingReason.NO_GRID, LIVE_ENOUGH_MS)
+        return best if isinstance(best, Answer) else None
+
+    def levels(self, tap: Tap, start_s: float, end_s: float) -> Answer[BandLevels] | MissingReason:
+        replies = (source.levels(tap, start_s, end_s) for source in self._sources)
+        return _tightest(replies, MissingReason.NO_DECK_AUDIO)
+
+    def audible(self, deck: Tap) -> bool | None:
+        """None if nothing can hear the deck."""
+        replies = (source.audible(deck) for source in self._listeners)
+        return next((reply for reply in replies if reply is not None), None)
+
+    def audible_spans(self, deck: Tap) -> list[Span] | None:
+        replies = (source.audible_spans(deck) for source in self._listeners)
+        return next((reply for reply in replies if reply is not None), None)
+
+    def _positions(self, passage: Passage) -> Iterator[Reply[Position]]:
+        times_s = passage.start_s - LOOK_BACK_S
+        end_s = min(passage.end_s, passage.start_s + POSITION_CONTEXT_S)
+        around = replace(passage, start_s=float(times_s[-1]), end_s=end_s)
+        for source in self._sources:
+            if source.evidence in passage.set_aside:
+                yield MissingReason.POSITIONS_DISAGREE
+            elif playhead := source.playhead(around):
+                positions_s, speeds = playhead.at(times_s)
+                for last in np.flatnonzero(speeds > 0)[:1]:
+                    position_s = float(positions_s[last] + LOOK_BACK_S[last] * speeds[last])
+                    error_s = playhead.error_s(times_s[last : last + 1])
+                    yield Answer(
+                        Position(position_s, float(speeds[last])), source.evidence, error_s
+                    )
+
+    def _keys(self, passage: Passage, sources: Sequence[Source]) -> Iterator[Reply[PlayedKey]]:
+        for source in sources:
+            reply = source.key(passage)
+            if isinstance(reply, Answer):
+                confidence = reply.value.confidence
+                unsure = confidence is not None and confidence < self.rules.key_confidence
+                if unsure or (reply.value.shift and source.evidence in passage.set_aside):
+                    continue
+            yield reply
+
+    def _on_track(self, move: TempoMove) -> TempoMove | None:
+        """In the octave of its track's tempo. None if the track changed."""
+        for source in self._sources:
+            track = source.track(move.deck, move.start_s - 1)
+            if track is not source.track(move.deck, move.end_s + 1):
+                return None
+            if track and track.bpm:
+                return move._replace(bpm_at_rate_one=track.octave_of(move.rate_from))
+        return move
+
+    def _contradiction(self, claim: PlayheadSource, passage: Passage) -> RejectionReason | None:
+        playhead = claim.playhead(passage)
+        if playhead is None:
+            return None
+        levels = self.levels(passage.deck, passage.start_s, passage.end_s)
+        if isinstance(levels, Answer):
+            audible = levels.value.power > from_lufs(self.rules.audible_lufs)
+            _, speeds = playhead.at(passage.start_s + np.arange(len(audible)) / READINGS_PER_S)
+            stopped = np.count_nonzero(audible & (speeds == 0))
+            if stopped > max(audible.sum() / 2, MIN_STOPPED_S * READINGS_PER_S):
+                return RejectionReason.STOPPED_WHILE_AUDIBLE
+        if reason := claim.inconsistency(passage):
+            return reason
+        times_s = np.linspace(passage.start_s, passage.end_s, 9).tolist()
+        if not (claimed := [bpm for t in times_s if (bpm := claim.played_bpm(passage.deck, t))]):
+            return None
+        heard = self.tempo(replace(passage, set_aside={claim.evidence}))
+        differs = heard is not None and all(
+            tempo_distance(heard * ratio, bpm) > TEMPO_TOLERANCE
+            for bpm in claimed
+            for ratio in METRICAL_RATIOS
+        )
+        return RejectionReason.TEMPO_DISAGREES_WITH_AUDIO if differs else None
+
+
+def joint_evidence(evidence: Iterable[Evidence]) -> Evidence:
+    """Of a value that rests on several answers."""
+    first, *others = set(evidence)
+    return Evidence.MIXED if others else first
+
+
+def _tightest(
+    replies: Iterable[Reply[Value]], otherwise: MissingReason, enough: float = 0.0
+) -> Answer[Value] | MissingReason:
+    """Later sources are not asked once an answer's error is `enough`."""
+    best, reasons = None, []
+    for reply in replies:
+        if isinstance(reply, MissingReason):
+            reasons.append(reply)
+        elif reply and (best is None or reply.error < best.error):
+            best = reply
+            if best.error <= enough:
+                break
+    return best or min(reasons, key=NOT_GIVEN.__contains__, default=otherwise)
+
+
+def _phases_differ(claimed: BeatOffset, heard: BeatOffset, bpm: float) -> bool:
+    """Off-beats can put an estimate half a beat out, so that much apart is no contradiction.
+    Decks that drift through each other have no one offset to compare."""
+    apart_ms = math.remainder(heard.offset_ms - claimed.offset_ms, 30_000 / bpm)
+    steady = all(o.error_ms - abs(o.offset_ms) < MAX_DISAGREEMENT_MS / 2 for o in (heard, claimed))
+    return steady and abs(apart_ms) > MAX_DISAGREEMENT_MS
