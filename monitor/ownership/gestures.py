@@ -21,7 +21,7 @@ from monitor.model.midi import (
     nrpn_address,
 )
 from monitor.model.ownership import UNKNOWN, ControlMap, ControlMemory, ControlSpec, Kind
-from monitor.ownership.controls import (
+from monitor.ownership.detectors import (
     CHATTER_STEPS,
     GLIDE_STRIDE,
     JITTER_STEPS,
@@ -35,15 +35,13 @@ from monitor.ownership.controls import (
     Encoder,
     Fader,
     LowByte,
-    Pace,
-    Ticks,
+    MachinePace,
+    PossibleEncoder,
     lasts_a_tap,
     short_way,
     side_of,
     ticks_in,
 )
-
-# Follows one control, works out what kind it is, and says when a hand is on it.
 
 MAX_PAIRING = 3
 """So that a few messages can still overturn what the earlier ones suggested."""
@@ -53,19 +51,20 @@ OWN_STRIDE = 8
 """If both bytes of a supposed pair change, the low one by no more than this, it is two hands."""
 
 
-class Tracker:
+class ControlTracker:
+    """Follows one control, works out what kind it is, and says when a hand is on it."""
+
     def __init__(
         self,
         address: Address | str,
-        place: str,
+        address_text: str,
         spec: ControlSpec,
         opened_s: float,
         taps: BinaryButtons,
     ) -> None:
         self.address = address
-        self.place = place
-        """The address in words."""
-        self.label = spec.name or place
+        self.address_text = address_text
+        self.label = spec.name or address_text
         self.spec = spec
         self.message_kind = kind_of(address) if isinstance(address, int) else None
         self.kind = spec.kind
@@ -74,14 +73,14 @@ class Tracker:
         number = address & 0x7F if isinstance(address, int) and self.message_kind == CC else TOP
         self.pairable = number < 2 * FINE_OFFSET
         self.low = self.pairable and number >= FINE_OFFSET
-        self.partner: Tracker | None = None
+        self.partner: ControlTracker | None = None
         self.pairing = 0
         """Above 0, it is half of a 14-bit control. Below 0, it stands alone."""
         self.two_valued = True
         """It has sent only 0 and 127, as a button does."""
-        self.heard_s = -inf
-        self.heard: int | None = None
-        self.heard_step = 0
+        self.received_s = -inf
+        self.latest: int | None = None
+        self.latest_step = 0
         """The last value to arrive, and its change. Judging lags behind these."""
         self.echoed: int | None = None
         """Where the AI last put it. A motorised fader really goes there."""
@@ -90,18 +89,20 @@ class Tracker:
         self.machine_s: float | None = None
         """If the last message was a machine's that would pass for a hand, when its run began."""
         self.button = Button()
-        self._pace = Pace(opened_s)
-        self._rotation = Pace(opened_s, least_travel=TURN)
+        self._pace = MachinePace(opened_s)
+        self._rotation = MachinePace(opened_s, least_travel=TURN)
         self._taps = taps
         self._only_taps = self.message_kind == CC
         self._raised_s = -inf
         self._fader = Fader(spec.jitter)
-        self._ticks = Ticks()
+        self._ticks = PossibleEncoder()
         self._encoder = Encoder(spec.jitter)
         self._low_byte = LowByte()
         self._value: int | None = None
 
-    def judge(self, t: float, value: int, paired: bool, reported: bool, cued: bool) -> float | None:
+    def judge(
+        self, t: float, value: int, paired: bool, in_dump: bool, after_ai_press: bool
+    ) -> float | None:
         """When the gesture began, if this is one.
 
         `reported`: it came as part of a dump. `cued`: the AI has just pressed something.
@@ -111,42 +112,42 @@ class Tracker:
         if self.message_kind == CC and not (self.low or self._ticks.spun):
             step = 1 if before is None else short_way(value - before)
             if 0 < abs(step) < TURN // 2:
-                rotation.hear(t, step > 0, abs(step), cued)
+                rotation.receive(t, step > 0, abs(step), after_ai_press)
         if rotation.forward is not None:  # a platter that reports its position
             turned_back = not rotation.driven and rotation.travel > JITTER_STEPS + CHATTER_STEPS
             self.machine_s = rotation.since if rotation.driven else None
             return rotation.since if turned_back and value != before else None
         may_repeat = self.two_valued or value in TICKS or self.kind is Kind.ENCODER
-        if may_repeat and value and not reported:
-            self._pace.hear(t, side_of(value), ticks_in(value), cued)
+        if may_repeat and value and not in_dump:
+            self._pace.receive(t, side_of(value), ticks_in(value), after_ai_press)
         kind = self.kind
         if kind is None:
-            return self._guess(t, value, before, paired, reported, cued)
+            return self._guess(t, value, before, paired, in_dump, after_ai_press)
         if kind is Kind.BUTTON or kind is Kind.HANDBACK:
-            return self._push(t, value, reported)
+            return self._push(t, value, in_dump)
         if kind is Kind.SWITCH:
-            return t if value != before and not reported else None
+            return t if value != before and not in_dump else None
         if kind is Kind.FINE:
             return self._low_byte.move(t, value, certain=True)
         if kind is Kind.FADER:
-            return self._slide(t, value, reported)
+            return self._slide(t, value, in_dump)
         if rotation.travel > TURN:  # the mapping took its positions for ticks
             return rotation.since
-        return None if reported else self._turn(t, value, cued)
+        return None if in_dump else self._turn(t, value, after_ai_press)
 
     @property
     def is_pot(self) -> bool:
         """Its values have ruled out a knob that clicks. A platter that spins up wobbles too."""
-        return (self._ticks.absolute or self._ticks.wobbles) and not self._pace.cued
+        return (self._ticks.absolute or self._ticks.wobbles) and not self._pace.after_ai_press
 
     def take_over(self, t: float) -> None:
         """Taps that each take the set anew are no keep-alive, however evenly they come."""
         if self.button.springs and self._pace.since < t:
             self._pace.restart(t)
 
-    def weigh_pairing(self, low: "Tracker | None") -> None:
+    def weigh_pairing(self, low: "ControlTracker | None") -> None:
         """This high byte came with a low one, or without."""
-        two_hands = low is None or (self.heard_step and 0 < abs(low.heard_step) <= OWN_STRIDE)
+        two_hands = low is None or (self.latest_step and 0 < abs(low.latest_step) <= OWN_STRIDE)
         votes = self.pairing - 1 if two_hands else max(self.pairing, 0) + 1
         self.pairing = max(-MAX_PAIRING, min(MAX_PAIRING, votes))
         if self.partner:
@@ -167,45 +168,51 @@ class Tracker:
         )
 
     def recall(self, memory: ControlMemory) -> None:
-        self._value = self.heard = memory.value
-        self._slide(-inf, memory.value, reported=True)
+        self._value = self.latest = memory.value
+        self._slide(-inf, memory.value, in_dump=True)
         self.button.down = memory.value > 0
         self.two_valued, self._ticks.absolute = memory.two_valued, memory.absolute
         self.pairing, self._fader.reversals = memory.pairing, memory.reversals
         self._pace.forward, self._rotation.forward = memory.forward, memory.rotation
 
     def _guess(
-        self, t: float, value: int, before: int | None, paired: bool, reported: bool, cued: bool
+        self,
+        t: float,
+        value: int,
+        before: int | None,
+        paired: bool,
+        in_dump: bool,
+        after_ai_press: bool,
     ) -> float | None:
         """No mapping says what it is, so each kind that it could still be gets a look."""
         if self.message_kind is not None and self.message_kind != CC:
-            return self._slide(t, value, reported)
+            return self._slide(t, value, in_dump)
         if paired:
             self.two_valued = self._only_taps = False
             if not self.low:
-                return self._slide(t, value, reported)
+                return self._slide(t, value, in_dump)
             self._fader.place(t, value)
             return self._low_byte.move(t, value, certain=True)
         may_tick = self.message_kind == CC and self.pairing <= 1  # one pairing may be chance
-        ticked = self._turn(t, value, cued) if may_tick and not reported else None
+        ticked = self._turn(t, value, after_ai_press) if may_tick and not in_dump else None
         self.two_valued &= value in (0, TOP)
         if self.two_valued:
-            moved = self._toggle(t, value, before, reported)
+            moved = self._toggle(t, value, before, in_dump)
         elif self.low and self.pairing >= 0 and self.spec.jitter is None:
             moved = self._lone_low_byte(t, value)
         else:
             # From 1 to 127 is an encoder that turns back, and no leap of a fader.
-            moved = self._slide(t, value, reported or (value in ONE_TICK and before in ONE_TICK))
+            moved = self._slide(t, value, in_dump or (value in ONE_TICK and before in ONE_TICK))
             if self._ticks.spun and value in TICKS and not self._ticks.absolute:
                 moved = None  # a wheel that changes speed is no fader that moves
-        if self._only_taps and (tapped := self._tap(t, value, before, reported)) is not None:
+        if self._only_taps and (tapped := self._tap(t, value, before, in_dump)) is not None:
             return tapped if moved is None else moved
         return moved if ticked is None else ticked
 
-    def _tap(self, t: float, value: int, before: int | None, reported: bool) -> float | None:
+    def _tap(self, t: float, value: int, before: int | None, in_dump: bool) -> float | None:
         """So far it has only left 0 for as long as a finger stays on a button."""
         if value:
-            self._only_taps, self._raised_s = not (before or reported or value == TOP), t
+            self._only_taps, self._raised_s = not (before or in_dump or value == TOP), t
         elif before:
             self._only_taps = lasts_a_tap(t - self._raised_s)
             if self._only_taps and GLIDE_STRIDE < before < TOP - GLIDE_STRIDE:
@@ -221,7 +228,7 @@ class Tracker:
         self.machine_s = self._pace.since
         return None
 
-    def _turn(self, t: float, value: int, cued: bool) -> float | None:
+    def _turn(self, t: float, value: int, after_ai_press: bool) -> float | None:
         wheel = self._encoder if self.kind is Kind.ENCODER else self._ticks
         start = self._unless_driven(wheel.turn(t, value))
         if start is None:
@@ -230,27 +237,27 @@ class Tracker:
             start = max(start, self._pace.since)
         elif self._pace.was_running:
             return None
-        self.pause_s = max(self._ticks.pause_s, UNBROKEN_S if self._pace.cued else 0.0)
+        self.pause_s = max(self._ticks.pause_s, UNBROKEN_S if self._pace.after_ai_press else 0.0)
         return start
 
-    def _toggle(self, t: float, value: int, before: int | None, reported: bool) -> float | None:
+    def _toggle(self, t: float, value: int, before: int | None, in_dump: bool) -> float | None:
         """Only 0 and 127 so far: a button, a fader at one end, or an encoder going backwards."""
         self._fader.place(t, value)
         self._low_byte.move(t, value, certain=False)
         if self.message_kind == CC and value and before != 0:
-            self.button.suspect(t, reported)
+            self.button.suspect(t, in_dump)
             return None
         if self._pace.since == t:  # a latch that repeats its state has been switched on again
             self._pace.forward = None
-        return self._push(t, value, reported)
+        return self._push(t, value, in_dump)
 
-    def _push(self, t: float, value: int, reported: bool) -> float | None:
+    def _push(self, t: float, value: int, in_dump: bool) -> float | None:
         if not value:
             if self.button.is_tapped(t):  # a pad's own repeat is even too, but a finger holds it
                 self._pace.restart(t)
-            may_latch = self.kind is None and self.message_kind == CC and not reported
+            may_latch = self.kind is None and self.message_kind == CC and not in_dump
             return self.button.release(t, may_latch)
-        if reported:
+        if in_dump:
             self.button.suspect(t, dumped=True)
             return None
         self.button.press(t)
@@ -264,7 +271,7 @@ class Tracker:
             self.pairing = -1
         return start
 
-    def _slide(self, t: float, value: int, reported: bool) -> float | None:
+    def _slide(self, t: float, value: int, in_dump: bool) -> float | None:
         glide = None
         if self.message_kind == BEND:
             glide = self._low_byte.move(t, value & TOP, certain=True)
@@ -276,7 +283,7 @@ class Tracker:
         if leap > JITTER_STEPS and position is not None and self._is_back_at(position):
             return None
         # A single step in a dump may be a slow hand's, so only a leap starts its travel afresh.
-        if followed or (reported and leap > JITTER_STEPS // 2):
+        if followed or (in_dump and leap > JITTER_STEPS // 2):
             self._fader.place(t, value)
             return None
         start = self._fader.move(t, value)
@@ -284,12 +291,9 @@ class Tracker:
 
     def _is_back_at(self, position: int) -> bool:
         """A dirty track throws a spike, and is back before the spike is judged. No hand is."""
-        latest = (self.heard or 0) >> (7 if self.message_kind == BEND else 0)
+        latest = (self.latest or 0) >> (7 if self.message_kind == BEND else 0)
         return abs(latest - position) <= JITTER_STEPS // 2
 
-
-# All the controls of one human port: what belongs together, and what is a dump of their state.
-# Each message is noted when it arrives and judged `WAIT_S` later, when its neighbours are known.
 
 WAIT_S = 0.02
 LOOK_BACK_S = 0.03
@@ -305,7 +309,7 @@ CHORD_PADS = 4
 NEIGHBOURS = 4
 """The parts of a 14-bit value or an NRPN are at most this many messages apart."""
 MAX_CONTROLS = 4096
-MAX_CROWD = 256
+MAX_TOGETHER = 256
 
 SELECTS = frozenset({98, 99, 100, 101})
 DATA = frozenset({DATA_ENTRY, DATA_ENTRY + FINE_OFFSET})
@@ -313,12 +317,14 @@ NRPN_PARTS = SELECTS | DATA
 
 
 @dataclass(slots=True)
-class Heard:
+class Received:
+    """A message that waits to be judged."""
+
     t: float
-    tracker: Tracker
+    tracker: ControlTracker
     value: int
     rested: bool
-    cued: bool
+    after_ai_press: bool
     woke: bool
     """It follows a longer pause than any within a move."""
     paired: bool = False
@@ -326,19 +332,24 @@ class Heard:
     """It only chose the NRPN that the next message sets."""
 
 
-class Surface:
+class ControlSurface:
+    """All the controls of one human port: what belongs together, and what is a dump of their state.
+
+    Each message is noted when it arrives and judged `WAIT_S` later, when its neighbours are known.
+    """
+
     def __init__(
         self, controls: ControlMap, memories: Iterable[ControlMemory] = (), opened_s: float = -inf
     ) -> None:
         self.opened_s = opened_s
         self._specs = controls.controls
-        self._trackers: dict[Address | str, Tracker] = {}
-        self._sensors: dict[str, Tracker] = {}
+        self._trackers: dict[Address | str, ControlTracker] = {}
+        self._sensors: dict[str, ControlTracker] = {}
         self._touch_sensors = {spec.touch for spec in self._specs.values() if spec.touch}
         self._taps = BinaryButtons()
-        self._recent: deque[Heard] = deque(maxlen=NEIGHBOURS)
-        self._presses: deque[float] = deque(maxlen=MAX_CROWD)
-        self._reports: deque[float] = deque(maxlen=MAX_CROWD)
+        self._recent: deque[Received] = deque(maxlen=NEIGHBOURS)
+        self._presses: deque[float] = deque(maxlen=MAX_TOGETHER)
+        self._reports: deque[float] = deque(maxlen=MAX_TOGETHER)
         self._parameters: dict[int, list[int]] = {}  # per status byte: the NRPN's two halves
         for memory in memories:
             self._track(memory.address).recall(memory)
@@ -346,57 +357,61 @@ class Surface:
     def remember(self) -> tuple[ControlMemory, ...]:
         return tuple(filter(None, (tracker.remember() for tracker in self._trackers.values())))
 
-    def hear(
-        self, t: float, address: Address | str, value: int, cued: bool = False
-    ) -> Heard | None:
+    def receive(
+        self, t: float, address: Address | str, value: int, after_ai_press: bool = False
+    ) -> Received | None:
         """Note a message as it arrives. Returns it to be judged, unless that is needless."""
         if isinstance(address, int) and address & 0x7F in NRPN_PARTS and kind_of(address) == CC:
             if (resolved := self._resolve_nrpn(t, address, value)) is None:
                 return None
             address = resolved
         tracker = self._trackers.get(address) or self._track(address)
-        gap = t - tracker.heard_s
-        rested = gap > (POLLED_S if value == tracker.heard else RESTED_S)
-        heard = Heard(t, tracker, value, rested, cued, woke=gap > LONGEST_PAUSE_S)
-        tracker.heard_step = 0 if tracker.heard is None else value - tracker.heard
-        tracker.heard_s, tracker.heard = t, value
+        gap = t - tracker.received_s
+        rested = gap > (POLLED_S if value == tracker.latest else RESTED_S)
+        received = Received(t, tracker, value, rested, after_ai_press, woke=gap > LONGEST_PAUSE_S)
+        tracker.latest_step = 0 if tracker.latest is None else value - tracker.latest
+        tracker.received_s, tracker.latest = t, value
         if tracker.partner:
-            self._pair(heard)
-        if heard.rested and not heard.paired:
-            self._join_crowd(heard)
-        self._recent.append(heard)
-        return heard
+            self._pair(received)
+        if received.rested and not received.paired:
+            self._count_for_dump(received)
+        self._recent.append(received)
+        return received
 
-    def hear_echo(self, address: Address | str, value: int) -> None:
+    def receive_echo(self, address: Address | str, value: int) -> None:
         if tracker := self._trackers.get(address):
             tracker.echoed = value >> 7 if tracker.message_kind == BEND else value
 
-    def judge(self, heard: Heard) -> tuple[float, Tracker] | None:
+    def judge(self, received: Received) -> tuple[float, ControlTracker] | None:
         """When the gesture began and on what, if the message is part of one."""
-        tracker = heard.tracker
-        if heard.selects:
+        tracker = received.tracker
+        if received.selects:
             return None
-        if tracker.pairable and not tracker.low and not heard.paired:
+        if tracker.pairable and not tracker.low and not received.paired:
             tracker.weigh_pairing(None)
         if tracker.kind is Kind.MOTORISED:
             sensor = self._sensors.get(tracker.spec.touch or "")
-            start = heard.t if sensor and sensor.button.down else None
+            start = received.t if sensor and sensor.button.down else None
         else:
-            dumped = heard.rested and self._in_dump(heard)
-            start = tracker.judge(heard.t, heard.value, heard.paired, dumped, heard.cued)
+            dumped = received.rested and self._in_dump(received)
+            start = tracker.judge(
+                received.t, received.value, received.paired, dumped, received.after_ai_press
+            )
         if start is None:
             return None
         if tracker.low and tracker.pairing > 0 and tracker.partner and tracker.spec is UNKNOWN:
             tracker = tracker.partner  # mappings often name only the high byte
         return (start, tracker) if tracker.spec.mix else None
 
-    def _track(self, address: Address | str) -> Tracker:
+    def _track(self, address: Address | str) -> ControlTracker:
         if len(self._trackers) >= MAX_CONTROLS:
             forgotten = self._trackers.pop(next(iter(self._trackers)))
             if forgotten.partner:
                 forgotten.partner.partner = None
         label = address if isinstance(address, str) else describe(address)
-        tracker = Tracker(address, label, self._spec(address, label), self.opened_s, self._taps)
+        tracker = ControlTracker(
+            address, label, self._spec(address, label), self.opened_s, self._taps
+        )
         self._trackers[address] = tracker
         if label in self._touch_sensors:
             self._sensors[label] = tracker
@@ -416,14 +431,14 @@ class Surface:
             return ControlSpec(pad.name, pad.deck, pad.mix and pad.kind is not Kind.HANDBACK)
         return self._specs.get(label, UNKNOWN)
 
-    def _pair(self, heard: Heard) -> None:
+    def _pair(self, received: Received) -> None:
         """Either byte may come first."""
-        tracker = heard.tracker
+        tracker = received.tracker
         for other in reversed(self._recent):
             if other.tracker is tracker.partner:
-                if not other.paired and heard.t - other.t <= WAIT_S:
-                    heard.paired = other.paired = True
-                    high, low = (other, heard) if tracker.low else (heard, other)
+                if not other.paired and received.t - other.t <= WAIT_S:
+                    received.paired = other.paired = True
+                    high, low = (other, received) if tracker.low else (received, other)
                     high.tracker.weigh_pairing(low.tracker)
                 return
 
@@ -443,31 +458,33 @@ class Surface:
     def _find_selection(self, t: float, status: int) -> list[int] | None:
         addresses = {status << 8 | number: number % 2 for number in SELECTS}
         found = {
-            addresses[heard.tracker.address]: heard
-            for heard in self._recent
-            if heard.tracker.address in addresses and t - heard.t <= WAIT_S
+            addresses[received.tracker.address]: received
+            for received in self._recent
+            if received.tracker.address in addresses and t - received.t <= WAIT_S
         }
         if len(found) < 2:
             return None
         found[0].selects = found[1].selects = True
         return self._parameters.setdefault(status, [found[0].value, found[1].value])
 
-    def _join_crowd(self, heard: Heard) -> None:
-        step = abs(heard.tracker.heard_step) >> (7 if heard.tracker.message_kind == BEND else 0)
-        if _is_press(heard):
-            self._presses.append(heard.t)
+    def _count_for_dump(self, received: Received) -> None:
+        step = abs(received.tracker.latest_step) >> (
+            7 if received.tracker.message_kind == BEND else 0
+        )
+        if _is_press(received):
+            self._presses.append(received.t)
         elif not 0 < step <= JITTER_STEPS:  # a booth full of wobbling pots is no dump
-            self._reports.append(heard.t)
+            self._reports.append(received.t)
 
-    def _in_dump(self, heard: Heard) -> bool:
-        since = heard.t - LOOK_BACK_S
+    def _in_dump(self, received: Received) -> bool:
+        since = received.t - LOOK_BACK_S
         reports = len(self._reports) - bisect_left(self._reports, since)
-        crowd = reports + len(self._presses) - bisect_left(self._presses, since)
-        if _is_press(heard):
-            return (reports > 0 and crowd >= DUMP_CONTROLS) or crowd > CHORD_PADS
+        together = reports + len(self._presses) - bisect_left(self._presses, since)
+        if _is_press(received):
+            return (reports > 0 and together >= DUMP_CONTROLS) or together > CHORD_PADS
         # A slow dump opens with one neighbour in sight. Two hands show in their next messages.
-        return crowd >= DUMP_CONTROLS or (heard.woke and crowd > 1)
+        return together >= DUMP_CONTROLS or (received.woke and together > 1)
 
 
-def _is_press(heard: Heard) -> bool:
-    return heard.value == TOP or (heard.value > 0 and heard.tracker.kind is Kind.BUTTON)
+def _is_press(received: Received) -> bool:
+    return received.value == TOP or (received.value > 0 and received.tracker.kind is Kind.BUTTON)

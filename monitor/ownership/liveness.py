@@ -20,7 +20,7 @@ class Liveness:
         self._out = out
         self._heartbeat_s: float | None = None
         self._silent_s: float | None = None
-        self._deaf = False
+        self._audio_lost = False
         self._losses: list[str] = []
         self._alert: Alert | None = None
 
@@ -37,9 +37,9 @@ class Liveness:
         elif PORTS not in self._losses:
             self._lose(t, t, PORTS)
 
-    def hear(self, alert: Alert) -> None:
+    def follow(self, alert: Alert) -> None:
         if alert.kind is AlertKind.AUDIO_LOST:
-            self._deaf = alert.active
+            self._audio_lost = alert.active
             if alert.end_s is not None and self._silent_s is not None:
                 self._silent_s = alert.end_s  # what happened in the gap is not known
         elif alert.end_s is not None:
@@ -59,7 +59,7 @@ class Liveness:
 
     @property
     def dead_air_s(self) -> float:
-        if self._silent_s is None or self._deaf or self._rules.owner is not Owner.AI:
+        if self._silent_s is None or self._audio_lost or self._rules.owner is not Owner.AI:
             return inf
         return self._silent_under_ai(self._silent_s) + self._rules.settings.silence_s
 

@@ -181,8 +181,6 @@ def _kind(function: str | None, words: list[str], options: set[str], scripted: b
     return Kind.FADER if function in _FADERS and not scripted and not stepped else None
 
 
-# Reads a Mixxx `.midi.xml` mapping. Its scripts are never opened or run.
-
 MAX_MAPPING_BYTES = 8 << 20
 MAX_KEY = 200
 MAX_ENTITY = 40

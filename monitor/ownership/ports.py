@@ -8,9 +8,7 @@ from monitor.model.config import Config, ControlRole, MidiPort, OscPort, Role
 from monitor.model.events import Osc
 from monitor.model.midi import SYSEX, TOP, Address, describe, kind_of, parse_selector
 from monitor.model.ownership import UNKNOWN, ControlMap, PortCarry, PortState
-from monitor.ownership.gestures import Surface
-
-# Reads an OSC message as a control and a value on MIDI's scale.
+from monitor.ownership.gestures import ControlSurface
 
 KEEP_ALIVES = frozenset({"/ping", "/pong", "/heartbeat", "/keepalive"})
 UNIT_RANGE = 2.0
@@ -18,12 +16,12 @@ UNIT_RANGE = 2.0
 MAX_LABEL = 128
 
 
-def is_sound(event: Osc) -> bool:
+def is_valid_osc(event: Osc) -> bool:
     finite = all(isfinite(arg) for arg in event.args if isinstance(arg, float))
     return finite and event.address.startswith("/")
 
 
-def read_control(event: Osc) -> tuple[str, int]:
+def read_osc_control(event: Osc) -> tuple[str, int]:
     """The last argument is the value. Words and whole numbers before it choose the control, as in
     `/eq 2 "low" 0.4`. A message that ends in no number is a command, and so a press."""
     *choices, value = event.args or (None,)
@@ -37,8 +35,6 @@ def read_control(event: Osc) -> tuple[str, int]:
         return label, TOP
     return label, round(max(-1e6, min(1e6, value * TOP if abs(value) <= UNIT_RANGE else value)))
 
-
-# A control port: whether it is there, and whom each of its messages speaks for.
 
 AI_PORT_GRACE_S = 60.0
 """An AI often opens its virtual port well after it starts."""
@@ -62,64 +58,64 @@ def match_port(config: Config, name: str) -> MidiPort | OscPort | None:
 
 
 class ControlPort:
-    def __init__(self, wiring: MidiPort | OscPort) -> None:
-        self.name = wiring.port
-        self.wiring = wiring
+    def __init__(self, config: MidiPort | OscPort) -> None:
+        self.name = config.port
+        self.config = config
         self.messages = self.malformed = 0
-        self.heard_s = -inf
-        self.speaking = False
+        self.received_s = -inf
+        self.present = False
         """Like `connected`, but as of the last event to arrive, judged yet or not."""
         self.connected = self.appeared = False
         self._missing_s: float | None = None
         self._reason: str | None = None
         self._alert: Alert | None = None
-        self.surface = Surface(ControlMap(), opened_s=0.0)
+        self.surface = ControlSurface(ControlMap(), opened_s=0.0)
         self.use(ControlMap())
 
     def use(self, controls: ControlMap) -> None:
         self._controls = controls
-        self._roles: dict[Address | str, ControlRole] = {}
-        self.surface = Surface(controls, self.surface.remember(), self.surface.opened_s)
-        self.speaks_for = {
-            _CONTROL_ROLES[self.wiring.role],
-            *self.wiring.exceptions.roles.values(),
+        self._role_cache: dict[Address | str, ControlRole] = {}
+        self.surface = ControlSurface(controls, self.surface.remember(), self.surface.opened_s)
+        self.roles = {
+            _CONTROL_ROLES[self.config.role],
+            *self.config.exceptions.roles.values(),
             *(spec.role for spec in controls.controls.values()),
         }
 
     def forget_positions(self, t: float) -> None:
         """Controls may be moved while the port is away, and that is no gesture."""
-        self.surface = Surface(self._controls, opened_s=t)
+        self.surface = ControlSurface(self._controls, opened_s=t)
 
     def role_of(self, address: Address | str) -> ControlRole:
-        role = self._roles.get(address)
+        role = self._role_cache.get(address)
         if role is None:
-            if len(self._roles) >= MAX_CACHED_ROLES:
-                self._roles.clear()
-            role = self._roles[address] = (
+            if len(self._role_cache) >= MAX_CACHED_ROLES:
+                self._role_cache.clear()
+            role = self._role_cache[address] = (
                 self._osc_role(address) if isinstance(address, str) else self._midi_role(address)
             )
         return role
 
     def _midi_role(self, address: Address) -> ControlRole:
-        roles = self.wiring.exceptions.roles if isinstance(self.wiring, MidiPort) else {}
+        roles = self.config.exceptions.roles if isinstance(self.config, MidiPort) else {}
         selectors = [(parse_selector(text), role) for text, role in roles.items()]
         matches = [
             (selector.size, role) for selector, role in selectors if selector.matches(address)
         ]
         stated = self._controls.controls.get(describe(address), UNKNOWN).role
         stated = min(matches)[1] if matches else stated
-        role = stated or _CONTROL_ROLES[self.wiring.role]
+        role = stated or _CONTROL_ROLES[self.config.role]
         if kind_of(address) != SYSEX:
             return role
         acts = role is ControlRole.AI and (stated or address >> 8 in TRANSPORT_COMMANDS)
         return role if acts else ControlRole.IGNORE
 
     def _osc_role(self, address: str) -> ControlRole:
-        roles = self.wiring.exceptions.roles
+        roles = self.config.exceptions.roles
         matches = [pattern for pattern in roles if fnmatchcase(address, pattern)]
         if matches:
             return roles[max(matches, key=lambda pattern: len(pattern.replace("*", "")))]
-        return ControlRole.IGNORE if address in KEEP_ALIVES else _CONTROL_ROLES[self.wiring.role]
+        return ControlRole.IGNORE if address in KEEP_ALIVES else _CONTROL_ROLES[self.config.role]
 
     def connect(self, t: float) -> list[Alert]:
         self.connected = self.appeared = True
@@ -132,26 +128,26 @@ class ControlPort:
             self._missing_s, self._reason = t, reason
 
     @property
-    def alarm_s(self) -> float:
+    def alert_s(self) -> float:
         """When `midi_lost` is to be raised."""
         if self._missing_s is None or self._alert:
             return inf
-        patient = self.wiring.role is Role.AI and not self.appeared
+        patient = self.config.role is Role.AI and not self.appeared
         return self._missing_s + (AI_PORT_GRACE_S if patient else 0.0)
 
-    def raise_alarm(self) -> Alert:
+    def raise_alert(self) -> Alert:
         self._alert = Alert(
             kind=AlertKind.MIDI_LOST,
             port=self.name,
             start_s=self._missing_s or 0.0,
-            raised_s=self.alarm_s,
+            raised_s=self.alert_s,
             detail=self._reason,
         )
         return self._alert
 
     def state(self) -> PortState:
         return PortState(
-            role=self.wiring.role,
+            role=self.config.role,
             connected=self.connected,
             messages=self.messages,
             malformed=self.malformed,
@@ -168,8 +164,8 @@ class ControlPort:
         )
 
     def resume(self, carry: PortCarry) -> list[Alert]:
-        self.connected = self.speaking = carry.connected
+        self.connected = self.present = carry.connected
         self.appeared, self._missing_s, self._reason = carry.appeared, carry.missing_s, carry.reason
-        self.surface = Surface(self._controls, carry.controls, opened_s=0.0)
+        self.surface = ControlSurface(self._controls, carry.controls, opened_s=0.0)
         self._alert = carry.alert
         return [self._alert] if self._alert else []

@@ -92,14 +92,13 @@ def write_profile(
         path.write_text("\n".join(tables).lstrip(), encoding="utf-8")
 
 
-# Reads whichever kind of file a port's `mapping` names.
-
 __all__ = ["load_mapping", "write_profile"]
 
 READERS = {".xml": read_mixxx, ".toml": read_profile}
 
 
 def load_mapping(path: Path) -> ControlMap:
+    """Reads whichever kind of file a port's `mapping` names."""
     reader = READERS.get(path.suffix.lower())
     if reader is None:
         raise InputError(f"{path}: not a mapping; name a Mixxx .midi.xml file or a .toml profile")

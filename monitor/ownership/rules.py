@@ -22,13 +22,13 @@ from monitor.model.ownership import (
     Watch,
 )
 
-# The running totals of a live run, and whether anyone is watching.
-
 MAX_WATCH_CHANGES = 256
 """A change of owner can be dated back across this many."""
 
 
-class Tally:
+class Totals:
+    """The running totals of a live run, and whether a takeover could be seen."""
+
     def __init__(self) -> None:
         self.takeovers = self.watched_takeovers = self.handovers = self.withdrawn = 0
         self.watch = Watch(t=0.0, watched=False, by_ports=False)
@@ -74,8 +74,6 @@ class Tally:
         return next((pair for pair in reversed(self._watches) if pair[0].t <= t), self._watches[0])
 
 
-# Who has the set. A state machine over gestures, actions and declarations, in stamp order.
-
 INSTANT_S = 1e-6
 """Something stamped exactly on a deadline is in time, whatever rounding did to either."""
 CONTEST_GAP_S = 2.0
@@ -83,7 +81,7 @@ CONTEST_GAP_S = 2.0
 CONTEST_REPORT_S = 1.0
 MAX_TOUCHES = 256
 
-Standing = tuple[tuple[bool, bool, bool], tuple[float, float, float | None]]
+Claims = tuple[tuple[bool, bool, bool], tuple[float, float, float | None]]
 
 
 @dataclass(slots=True)
@@ -91,7 +89,7 @@ class Undo:
     """What it takes to withdraw a span that a gesture began."""
 
     span: OwnerChange
-    standing: Standing
+    claims: Claims
     hands: dict[Hashable, float] = field(default_factory=dict)
     """When each control that may be a hand's first moved."""
     meanwhile: list[Callable[[], None]] = field(default_factory=list)
@@ -102,9 +100,9 @@ class Undo:
 class OwnershipRules:
     """Appends what it decides to `out`."""
 
-    def __init__(self, settings: OwnershipConfig, tally: Tally, out: Statements) -> None:
+    def __init__(self, settings: OwnershipConfig, totals: Totals, out: Statements) -> None:
         self.settings = settings
-        self._tally = tally
+        self._totals = totals
         self._out = out
         self.span = OwnerChange(t=0.0, owner=settings.initial, cause=Cause.START, decided_s=0.0)
         self.now = 0.0
@@ -136,7 +134,7 @@ class OwnershipRules:
         """A hand has been on a mix control from `touch.t` until `t`."""
         if self.owner is not Owner.HUMAN:
             cause = Cause.TAKEOVER if self._displaces_ai(touch.t) else Cause.START
-            undo = Undo(self.span, self._standing())
+            undo = Undo(self.span, self._claims())
             self._change(touch.t, Owner.HUMAN, cause, touch=touch)
             self._undo = undo
         if self._undo and len(self._undo.hands) < MAX_TOUCHES:
@@ -156,11 +154,11 @@ class OwnershipRules:
         if undo.hands:
             return
         self.reach(t)
-        self._tally.withdraw(self.span)
+        self._totals.withdraw(self.span)
         reason = f"{self.span.control} keeps a machine's pace"
         self._change(self.span.t, undo.span.owner, Cause.WITHDRAWN, reason=reason)
         self.span = replace(undo.span, t=self.span.t)
-        self._restore(undo.standing)
+        self._restore(undo.claims)
         for again in undo.meanwhile:
             again()
 
@@ -255,13 +253,13 @@ class OwnershipRules:
         self.autopilot, self._ai_missing = carry.autopilot, ai_missing
         self._touched_s, self._lost_s = carry.touched_s, carry.lost_s
 
-    def _standing(self) -> Standing:
+    def _claims(self) -> Claims:
         flags = self.autopilot, self._claim_only, self._ai_missing
         return flags, (self._touched_s, self._claimed_s, self._lost_s)
 
-    def _restore(self, standing: Standing) -> None:
-        self.autopilot, self._claim_only, self._ai_missing = standing[0]
-        self._touched_s, self._claimed_s, self._lost_s = standing[1]
+    def _restore(self, claims: Claims) -> None:
+        self.autopilot, self._claim_only, self._ai_missing = claims[0]
+        self._touched_s, self._claimed_s, self._lost_s = claims[1]
 
     def _note(self, again: Callable[[], None], acted: bool = False) -> None:
         if self._undo and len(self._undo.meanwhile) < MAX_TOUCHES:
@@ -302,7 +300,7 @@ class OwnershipRules:
             owner=owner,
             cause=cause,
             decided_s=max(t, self.now),
-            watched=self._tally.watched_at(t),
+            watched=self._totals.watched_at(t),
             control=touch.control if touch else None,
             port=touch.port if touch else None,
             reason=reason,
@@ -310,13 +308,9 @@ class OwnershipRules:
         self._declared = self._claim_only = False
         self._lost_s, self._acted_s, self._undo = None, -inf, None
         self._touches.clear()
-        self._tally.count(self.span)
+        self._totals.count(self.span)
         self._out.append(self.span)
 
-
-# Puts steps and timers in stamp order, so the result does not depend on the engine's pace.
-# A human's message is judged a moment after it arrives, when its neighbours can show it to be an
-# echo or part of a dump. Whatever comes in meanwhile waits behind it.
 
 MAX_WAITING = 4096
 _WHEN = itemgetter(0)
@@ -327,6 +321,12 @@ Step = tuple[float, float, Callable[..., None], tuple[Any, ...]]
 
 
 class Scheduler:
+    """Puts steps and timers in stamp order, so the result does not depend on the engine's pace.
+
+    A human's message is judged a moment after it arrives, when its neighbours can show it to be an
+    echo or part of a dump. Whatever comes in meanwhile waits behind it.
+    """
+
     def __init__(self, timers: Callable[[], list[Timer]], reach: Callable[[float], None]) -> None:
         """`reach` is told the time of each step and timer, just before it is taken."""
         self._timers = timers

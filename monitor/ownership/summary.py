@@ -4,7 +4,6 @@ from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
-from math import exp, fsum, lgamma, log, sqrt
 
 from msgspec import field as renamed
 
@@ -15,33 +14,8 @@ from monitor.model.metric import Evidence, Metric
 from monitor.model.ownership import Cause, Contest, Note, OwnerChange, Touch, Watch
 from monitor.model.schema import Record
 from monitor.model.taps import Tap
-from monitor.ownership.controls import JITTER_STEPS
+from monitor.ownership.detectors import JITTER_STEPS
 from monitor.ownership.gestures import WAIT_S
-
-# The exact (Garwood) confidence interval of a Poisson count.
-
-BISECTIONS = 60
-
-
-def poisson_interval(count: int, confidence: float = 0.95) -> tuple[float, float]:
-    """The means under which this count would just fall in either tail."""
-    tail = (1 - confidence) / 2
-    return _mean_where(count - 1, 1 - tail) if count else 0.0, _mean_where(count, tail)
-
-
-def _mean_where(count: int, probability: float) -> float:
-    """The mean at which `count` or fewer events have that probability."""
-    reach = int(10 * sqrt(count)) + 30  # terms further away than this add nothing
-    terms = [(k, lgamma(k + 1)) for k in range(max(0, count - 2 * reach), count + 1)]
-    low, high = max(0.0, count - reach), float(count + reach)
-    for _ in range(BISECTIONS):
-        mean = (low + high) / 2
-        at_most = fsum(exp(k * log(mean) - mean - log_factorial) for k, log_factorial in terms)
-        low, high = (mean, high) if at_most > probability else (low, mean)
-    return (low + high) / 2
-
-
-# The ownership journal as people read it: who had the set when, and the story of each takeover.
 
 CONTEXT_S = 30.0
 DIGITS = 6
@@ -87,7 +61,7 @@ class Takeover(Record, frozen=True, kw_only=True):
 
 
 @dataclass
-class Tenure:
+class SpanFacts:
     """One owner's time with the set, however short."""
 
     change: OwnerChange
@@ -102,14 +76,14 @@ class Tenure:
 def ownership_spans(facts: Iterable[object], duration_s: float) -> list[Span]:
     return [
         Span(
-            owner=tenure.change.owner,
-            cause=tenure.change.cause,
-            start_s=round(tenure.start_s, DIGITS),
-            end_s=round(tenure.end_s, DIGITS),
+            owner=span.change.owner,
+            cause=span.change.cause,
+            start_s=round(span.start_s, DIGITS),
+            end_s=round(span.end_s, DIGITS),
         )
-        for tenure in read_tenures(facts, duration_s)
-        if round(tenure.end_s, DIGITS) > round(tenure.start_s, DIGITS)
-        or tenure.change.cause is Cause.TAKEOVER
+        for span in _facts_by_span(facts, duration_s)
+        if round(span.end_s, DIGITS) > round(span.start_s, DIGITS)
+        or span.change.cause is Cause.TAKEOVER
     ]
 
 
@@ -123,57 +97,55 @@ def takeovers(
     """`alerts` may hold both statements of an alert; the later one is used."""
     latest = list({(alert.subject, alert.start_s): alert for alert in alerts}.values())
     blends = sorted((TransitionBefore(*row) for row in transitions), key=lambda row: row.start_s)
-    taken = (one for one in read_tenures(facts, duration_s) if one.change.cause is Cause.TAKEOVER)
-    return [
-        _takeover(number, tenure, latest, blends, notes) for number, tenure in enumerate(taken, 1)
-    ]
+    taken = (one for one in _facts_by_span(facts, duration_s) if one.change.cause is Cause.TAKEOVER)
+    return [_takeover(number, span, latest, blends, notes) for number, span in enumerate(taken, 1)]
 
 
-def read_tenures(facts: Iterable[object], duration_s: float) -> list[Tenure]:
-    tenures: list[Tenure] = []
+def _facts_by_span(facts: Iterable[object], duration_s: float) -> list[SpanFacts]:
+    spans: list[SpanFacts] = []
     for fact in facts:
-        if isinstance(fact, OwnerChange) and fact.cause is Cause.WITHDRAWN and len(tenures) > 1:
-            tenures.pop()
-            tenures[-1].end_s, tenures[-1].ended = duration_s, False
+        if isinstance(fact, OwnerChange) and fact.cause is Cause.WITHDRAWN and len(spans) > 1:
+            spans.pop()
+            spans[-1].end_s, spans[-1].ended = duration_s, False
         elif isinstance(fact, OwnerChange):
             start_s = min(fact.t, duration_s)
-            rescue = bool(tenures) and tenures[-1].change.owner is Owner.NONE
-            if tenures:
-                tenures[-1].end_s, tenures[-1].ended = start_s, True
-            tenures.append(Tenure(fact, start_s, duration_s, rescue))
-        elif isinstance(fact, Touch) and tenures:
-            tenures[-1].touches.append(fact)
-        elif isinstance(fact, Contest) and tenures:
-            tenures[-1].contests.append(fact)
-    return tenures
+            rescue = bool(spans) and spans[-1].change.owner is Owner.NONE
+            if spans:
+                spans[-1].end_s, spans[-1].ended = start_s, True
+            spans.append(SpanFacts(fact, start_s, duration_s, rescue))
+        elif isinstance(fact, Touch) and spans:
+            spans[-1].touches.append(fact)
+        elif isinstance(fact, Contest) and spans:
+            spans[-1].contests.append(fact)
+    return spans
 
 
 def _takeover(
     number: int,
-    tenure: Tenure,
+    span: SpanFacts,
     alerts: list[Alert],
     transitions: list[TransitionBefore],
     notes: Sequence[Note],
 ) -> Takeover:
     def just_before(event: Alert | TransitionBefore) -> bool:
-        recent = event.end_s is None or event.end_s >= tenure.start_s - CONTEXT_S
-        return recent and event.start_s <= tenure.start_s
+        recent = event.end_s is None or event.end_s >= span.start_s - CONTEXT_S
+        return recent and event.start_s <= span.start_s
 
-    change, touches = tenure.change, tenure.touches
+    change, touches = span.change, span.touches
     declared = change.port is None
-    contested_s = sum(max(0.0, min(one.end_s, tenure.end_s) - one.t) for one in tenure.contests)
-    start_s = round(tenure.start_s, DIGITS)
+    contested_s = sum(max(0.0, min(one.end_s, span.end_s) - one.t) for one in span.contests)
+    start_s = round(span.start_s, DIGITS)
     notes = [note for note in notes if note.is_on(number, start_s)]
     verdicts = [note.planned for note in notes if note.planned is not None]
     return Takeover(
         number=number,
         start_s=start_s,
-        end_s=round(tenure.end_s, DIGITS) if tenure.ended else None,
-        held_s=round(tenure.end_s - tenure.start_s, DIGITS),
+        end_s=round(span.end_s, DIGITS) if span.ended else None,
+        held_s=round(span.end_s - span.start_s, DIGITS),
         contested_s=round(float(contested_s), DIGITS),
-        contested_actions=sum(one.actions for one in tenure.contests),
+        contested_actions=sum(one.actions for one in span.contests),
         declared=declared,
-        rescue=tenure.rescue,
+        rescue=span.rescue,
         reason=change.reason,
         port=change.port,
         controls=tuple(dict.fromkeys(touch.control for touch in touches)),
@@ -187,10 +159,6 @@ def _takeover(
     )
 
 
-# The ownership part of a result, from the facts so far. Other facts among them are passed over.
-
-__all__ = ["Span", "Takeover", "ownership_spans", "takeover_metric", "takeovers"]
-
 DEFINITION = (
     "Times that a human took the set from the AI unplanned, per minute of AI control during which "
     "a takeover could have been seen, with an exact Poisson 95% interval."
@@ -201,12 +169,12 @@ def takeover_metric(
     facts: Iterable[object], duration_s: float, config: Config, notes: Sequence[Note] = ()
 ) -> Metric:
     facts = list(facts)
-    tenures = read_tenures(facts, duration_s)
+    spans = _facts_by_span(facts, duration_s)
     watches = [fact for fact in facts if isinstance(fact, Watch)]
     entries = takeovers(facts, duration_s, notes=notes)
     unplanned = [entry for entry in entries if not entry.planned]
     counted = [entry for entry in unplanned if entry.watched]
-    under_ai = [(one.start_s, one.end_s) for one in tenures if one.change.owner is Owner.AI]
+    under_ai = [(one.start_s, one.end_s) for one in spans if one.change.owner is Owner.AI]
     ai_s, blind_ai_s = _split_by_watch(under_ai, watches)
     watched_s, blind_s = _split_by_watch([(0.0, duration_s)], watches)
     evidence = _evidence(watches, counted, config)
@@ -235,7 +203,7 @@ def takeover_metric(
         },
         eligible={"ai_minutes": round(ai_s / 60, DIGITS), "watched_s": watched_s},
         exclusions={
-            "handovers": sum(one.change.cause is Cause.HANDOVER for one in tenures),
+            "handovers": sum(one.change.cause is Cause.HANDOVER for one in spans),
             "withdrawn": sum(
                 (taken.cause, undone.cause) == (Cause.TAKEOVER, Cause.WITHDRAWN)
                 for taken, undone in pairwise(f for f in facts if isinstance(f, OwnerChange))
@@ -247,6 +215,13 @@ def takeover_metric(
         definition=DEFINITION,
         reason=None if available else _reason(config),
     )
+
+
+def poisson_interval(count: int) -> tuple[float, float]:
+    """The exact (Garwood) 95% interval."""
+    from scipy.special import gammaincinv  # slow to import
+
+    return float(gammaincinv(count, 0.025)) if count else 0.0, float(gammaincinv(count + 1, 0.975))
 
 
 def _split_by_watch(spans: list[tuple[float, float]], watches: list[Watch]) -> tuple[float, float]:

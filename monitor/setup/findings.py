@@ -80,7 +80,7 @@ DECLARE = "Declared by `track` and `transport` events, or by Mixxx's telemetry m
 def can_speak_for(role: ControlRole, port: MidiPort | OscPort, controls: ControlMap) -> bool:
     control_port = ControlPort(port)
     control_port.use(controls)
-    return role in control_port.speaks_for
+    return role in control_port.roles
 
 
 def supported_metrics(config: Config, mappings: Mapping[str, ControlMap]) -> dict[str, Support]:

@@ -22,7 +22,7 @@ from monitor.model.midi import (
 from monitor.model.ownership import UNKNOWN, ControlMap, ControlSpec, Kind
 from monitor.model.schema import Record
 from monitor.model.taps import Tap
-from monitor.ownership.controls import (
+from monitor.ownership.detectors import (
     AT_REST,
     CHATTER_STEPS,
     JITTER_STEPS,
@@ -30,7 +30,7 @@ from monitor.ownership.controls import (
     TICKS,
     side_of,
 )
-from monitor.ownership.gestures import WAIT_S, Heard, Surface
+from monitor.ownership.gestures import WAIT_S, ControlSurface, Received
 
 # What `setwatch learn` asks for, and what it calls each control.
 
@@ -128,31 +128,31 @@ class Trace:
 
 def read_traces(events: Iterable[Midi], controls: ControlMap) -> dict[str, Trace]:
     """Puts the messages through the real gesture detector."""
-    surface = Surface(controls)
-    judged: list[tuple[Heard, bool]] = []
-    heard: list[Heard] = []
+    surface = ControlSurface(controls)
+    judged: list[tuple[Received, bool]] = []
+    received: list[Received] = []
 
     def judge_before(t: float) -> None:
-        while len(judged) < len(heard) and (next_one := heard[len(judged)]).t + WAIT_S < t:
+        while len(judged) < len(received) and (next_one := received[len(judged)]).t + WAIT_S < t:
             gesture = surface.judge(next_one) is not None and not next_one.tracker.pause_s
             judged.append((next_one, gesture))
 
     for event in events:
         judge_before(event.t)
         for address, value in decode(event.data)[0]:
-            if kind_of(address) != SYSEX and (one := surface.hear(event.t, address, value)):
-                heard.append(one)
+            if kind_of(address) != SYSEX and (one := surface.receive(event.t, address, value)):
+                received.append(one)
     judge_before(float("inf"))
     traces: dict[str, Trace] = {}
     for one, gesture in judged:
         tracker = one.tracker
-        if one.selects or (tracker.partner and tracker.low and "nrpn" in tracker.place):
+        if one.selects or (tracker.partner and tracker.low and "nrpn" in tracker.address_text):
             continue
-        trace = traces.setdefault(tracker.place, Trace(tracker.message_kind))
+        trace = traces.setdefault(tracker.address_text, Trace(tracker.message_kind))
         trace.values.append(one.value >> 7 if tracker.message_kind == BEND else one.value)
         trace.gestures += gesture
         if tracker.low and tracker.partner and tracker.pairing > 0:
-            trace.low_byte_of = tracker.partner.place
+            trace.low_byte_of = tracker.partner.address_text
     return traces
 
 

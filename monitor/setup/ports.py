@@ -11,7 +11,7 @@ from monitor.model.events import Midi, Owner, Port
 from monitor.model.midi import BEND, CC, FINE_OFFSET, Address, decode, kind_of
 from monitor.model.ownership import ControlMap, Touch
 from monitor.ownership.control import Control
-from monitor.ownership.controls import JITTER_STEPS
+from monitor.ownership.detectors import JITTER_STEPS
 from monitor.setup.findings import CheckStatus, Finding, Topic, can_speak_for
 from monitor.setup.learn import MAX_JITTER, measure_chatter
 

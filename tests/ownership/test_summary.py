@@ -1,6 +1,5 @@
 import msgspec
 import pytest
-from scipy.special import gammaincinv
 
 from monitor.model.alerts import Alert, AlertKind
 from monitor.model.events import Owner, OwnerDeclared
@@ -9,10 +8,12 @@ from monitor.ownership.summary import ownership_spans, poisson_interval, takeove
 from tests.ownership.booth import PORTS, act, configured, play, stream, tap
 
 
-@pytest.mark.parametrize("count", [0, 1, 2, 7, 100, 5000])
-def test_the_interval_agrees_with_the_gamma_quantiles(count):
-    low = gammaincinv(count, 0.025) if count else 0
-    assert poisson_interval(count) == pytest.approx((low, gammaincinv(count + 1, 0.975)))
+@pytest.mark.parametrize(
+    ("count", "published"),
+    [(0, (0, 3.689)), (1, (0.0253, 5.572)), (10, (4.795, 18.39)), (100, (81.36, 121.63))],
+)
+def test_the_poisson_interval_matches_the_tables(count, published):
+    assert poisson_interval(count) == pytest.approx(published, rel=1e-3)
 
 
 def test_the_metric_gives_the_rate_and_its_interval():

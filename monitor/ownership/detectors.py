@@ -246,7 +246,7 @@ TIRELESS_LAPS, TIRELESS_TRAVEL = 60, 600
 """No hand keeps even a rough pace for so long and so far."""
 
 
-class Pace:
+class MachinePace:
     """Follows a run of messages with one heading. A machine's heading is remembered."""
 
     def __init__(self, opened_s: float, least_travel: int = 0) -> None:
@@ -260,16 +260,16 @@ class Pace:
         self.travel = 0
         self.forward: int | None = None
         """The heading on which a machine has driven it. A hand can still turn it back."""
-        self.cued = False
+        self.after_ai_press = False
         """This spin began just after the AI pressed something, which may have been play."""
 
-    def hear(self, t: float, heading: int, travel: int, cued: bool) -> None:
+    def receive(self, t: float, heading: int, travel: int, after_ai_press: bool) -> None:
         gap, self._t = t - self._t, t
         if gap > self._longest_gap:
             self._longest_gap = gap
         broken = heading != self.heading
         if broken or gap > UNBROKEN_S:
-            self.cued = cued and gap > UNBROKEN_S
+            self.after_ai_press = after_ai_press and gap > UNBROKEN_S
             broken = broken or gap > min(LONGEST_GAP_S, max(BRISK_GAP_S, BREAK_GAPS * self._gap))
         if broken:
             self.heading, self._gap = heading, inf
@@ -305,7 +305,7 @@ class Pace:
         exact = change * lap_s <= EXACT_S + (1 / speed if gap <= UNBROKEN_S else 0.0)
         self._lead = max(0, self._lead + (1 if exact else -1))
         self._even_laps += 1
-        suspect = self.cued or self._longest_gap <= max(UNBROKEN_S, LATE * gap)
+        suspect = self.after_ai_press or self._longest_gap <= max(UNBROKEN_S, LATE * gap)
         timed = self._lead >= (SUSPECT_PROOF if suspect else PROOF)
         tireless = self._even_laps >= TIRELESS_LAPS and (suspect or self.travel > TIRELESS_TRAVEL)
         if (timed or tireless) and self.travel > self._least_travel:
@@ -340,7 +340,7 @@ def ticks_in(value: int) -> int:
     return abs((value + 32) % 64 - 32) or 1
 
 
-class Ticks:
+class PossibleEncoder:
     """A control that may be a relative encoder. Those repeat a value; a pot that reports only
     changes cannot, and a keep-alive does so slowly, evenly and for ever."""
 
