@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Generator, Iterable, Iterator
 from itertools import groupby
+from pathlib import Path
 from typing import Any
 
 import av
@@ -127,6 +128,16 @@ def _widened(block: Block, channels: int) -> Block:
     if channels == 1:
         return np.asarray(block.mean(axis=1, keepdims=True))
     return block.take(range(channels), axis=1, mode="wrap")
+
+
+def read_title(path: Path) -> str | None:
+    """The artist and title in a file's tags, if it has any."""
+    try:
+        with path.open("rb") as file, open_container(file) as container:
+            own = [stream.metadata for stream in container.streams.audio]
+            return _title(container.metadata | (own[0] if own else {}))
+    except av.FFmpegError:
+        return None
 
 
 def _title(tags: dict[str, str]) -> str | None:

@@ -18,3 +18,4 @@ settings.load_profile("seeded")
 def own_data_folder(tmp_path_factory, monkeypatch):
     """Runs made with no `storage.dir` must not land among the user's own."""
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path_factory.getbasetemp() / "data"))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.getbasetemp() / "cache"))

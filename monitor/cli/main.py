@@ -10,6 +10,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
+from monitor.cli.analyse import analyse
 from monitor.cli.experiment import batch, compare, listen, simulate
 from monitor.cli.live import demo, keys, link, run, tail
 from monitor.cli.replay import replay
@@ -31,6 +32,7 @@ COMMANDS: list[Callable[..., None]] = [
     report,
     note,
     replay,
+    analyse,
     simulate,
     batch,
     compare,

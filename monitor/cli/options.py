@@ -17,6 +17,13 @@ COMPILING = "Compiling for this machine. It takes up to half a minute, and only 
 
 ConfigFile = Annotated[Path | None, typer.Option("-c", "--config", help="A TOML config file.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else.")]
+Tracks = Annotated[
+    list[Path] | None,
+    typer.Option(
+        metavar="PATH",
+        help="The music that may be played: a folder, a playlist or a DJ library. Repeat for more.",
+    ),
+]
 Only = Annotated[str | None, typer.Option(help="Only runs with this label.")]
 RunName = Annotated[str, typer.Argument(metavar="RUN", help="A run's folder, its id or `latest`.")]
 

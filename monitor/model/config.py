@@ -290,6 +290,8 @@ class Labels(Section, frozen=True):
 class LibraryConfig(Section, frozen=True):
     paths: tuple[Name, ...] = ()
     """Mixxx databases, rekordbox XML files or ANLZ folders, and Traktor NML files."""
+    tracks: tuple[Name, ...] = ()
+    """The music that may be played: folders, playlists, DJ libraries or single tracks."""
 
 
 # Where a live run listens and publishes, and who may reach it.

@@ -1,6 +1,6 @@
 """Reads a config file, and resolves the paths in it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,7 +8,7 @@ from typing import Any
 import platformdirs
 from msgspec.structs import asdict, replace
 
-from monitor.model.config import Config, Labels
+from monitor.model.config import Config, Labels, LibraryConfig
 from monitor.model.documents import convert, read_toml_and_tables
 from monitor.model.errors import InputError
 
@@ -53,14 +53,16 @@ def load_changes(path: Path | None) -> Changes:
         except (RuntimeError, ValueError) as error:
             raise InputError(f"{path}: {name!r} is not a usable path: {error}") from error
 
-    notify = config.notify
+    notify, library = config.notify, config.library
     if notify.command or notify.recovery_command:
         notify = replace(notify, command_dir=beside(notify.command_dir or "."))
     config = replace(
         config,
         notify=notify,
         midi=tuple(replace(p, mapping=p.mapping and beside(p.mapping)) for p in config.midi),
-        library=replace(config.library, paths=tuple(map(beside, config.library.paths))),
+        library=LibraryConfig(
+            tuple(map(beside, library.paths)), tuple(map(beside, library.tracks))
+        ),
         storage=replace(config.storage, dir=config.storage.dir and beside(config.storage.dir)),
     )
     return Changes(config, tables)
@@ -73,6 +75,15 @@ def with_labels(config: Config, labels: Mapping[str, object]) -> Config:
     except ValueError as error:
         raise InputError(f"labels: {error}") from error
     return replace(config, labels=merged)
+
+
+def with_tracks(config: Config, paths: Sequence[Path]) -> Config:
+    """The config with these tracks in place of its own, if any are given."""
+    if not paths:
+        return config
+    # Encoding raises on a name that a run could not store.
+    tracks = tuple(str(path.expanduser().resolve()).encode().decode() for path in paths)
+    return replace(config, library=replace(config.library, tracks=tracks))
 
 
 def runs_folder(config: Config) -> Path:

@@ -47,6 +47,10 @@ class LibraryIndex:
         except LockedError as error:
             self.problem = str(error)
 
+    @property
+    def locations(self) -> set[str]:
+        return {listing.location for listings in self._by_name.values() for listing in listings}
+
     def refresh(self, wanted: str) -> None:
         # ANLZ files are read at each look-up anyway, so only a new track is worth a search.
         if self._read is read_anlz and self.named(wanted):

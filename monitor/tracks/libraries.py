@@ -128,6 +128,8 @@ def _timing(file: Path) -> Fields:
     if grid is None or not grid.entries:
         return {}
     fields = grid_of_beats([beat.time / 1000 for beat in grid.entries], grid.entries[0].tempo / 100)
+    if fields:
+        fields["first_downbeat"] = _next_downbeat(grid.entries[0].beat)
     for sibling in file.parent.glob(f"{file.stem}.[Ee][Xx][Tt]"):
         if structure := _parsed(sibling, b"PSSI"):
             fields["phrases"] = [{"beat": phrase.beat - 1} for phrase in structure.entries]
@@ -180,14 +182,14 @@ TRAKTOR_KEYS = {str(number): mixxx_key(number + 1) for number in range(24)}
 
 def read_rekordbox(path: Path) -> Iterator[Listing]:
     for track in _tracks(path, "DJ_PLAYLISTS", "TRACK", "a rekordbox XML export"):
-        markers = [(mark.get("Inizio", ""), mark.get("Bpm", "")) for mark in track.findall("TEMPO")]
+        markers = [mark.attrib for mark in track.findall("TEMPO")]
         yield Listing(
             location=plain_path(track.get("Location", "")),
             artist=track.get("Artist", ""),
             title=track.get("Name", ""),
             key=track.get("Tonality") or None,
             program="rekordbox",
-            timing=partial(_grid_of_markers, markers, 1, track.get("TotalTime")),
+            timing=partial(_rekordbox_grid, markers, track.get("TotalTime")),
         )
 
 
@@ -210,6 +212,21 @@ def read_traktor(path: Path) -> Iterator[Listing]:
             program="traktor",
             timing=partial(_grid_of_markers, markers, 1000, info.get("PLAYTIME")),
         )
+
+
+def _rekordbox_grid(markers: Sequence[dict[str, str]], length_s: str | None) -> Fields:
+    fields = _grid_of_markers(
+        [(m.get("Inizio", ""), m.get("Bpm", "")) for m in markers], 1, length_s
+    )
+    first = min(markers, key=lambda mark: float(mark["Inizio"]), default={})
+    if fields and first.get("Metro") == "4/4" and first.get("Battito", "").isdecimal():
+        fields["first_downbeat"] = _next_downbeat(int(first["Battito"]))
+    return fields
+
+
+def _next_downbeat(place: int) -> int:
+    """How many beats later a bar starts. rekordbox counts the places in a bar from 1."""
+    return (1 - place) % 4
 
 
 def _grid_of_markers(

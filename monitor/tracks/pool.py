@@ -1,0 +1,152 @@
+"""The music that may be played: each file's analysis, under what the user's own files say."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+from blake3 import blake3
+from msgspec.structs import replace
+from numpy.typing import NDArray
+
+from monitor.model.errors import InputError
+from monitor.model.events import Track
+from monitor.model.schema import MAX_TEXT, Record, valid_text
+from monitor.tracks.cache import Analysis, TrackCache
+from monitor.tracks.catalogue import Catalogue
+from monitor.tracks.files import Problem, TrackFiles
+from monitor.tracks.index import file_name
+from monitor.tracks.merge import BLANK, with_analysis
+
+OnProgress = Callable[[float, float], None]
+
+
+class PoolTrack(Record, frozen=True, dict=True):
+    id: str
+    """The hash of the file's content."""
+    path: str
+    title: str
+    duration_s: float
+    folder: str
+    """Its place in the cache."""
+    given: str
+    """A hash of what the user's JSON file and libraries say of it."""
+    packed: bytes
+    """`track` takes several times this room, and few tracks are ever played."""
+
+    @cached_property
+    def track(self) -> Track:
+        """With its path and title. Replace its deck."""
+        return msgspec.msgpack.decode(self.packed, type=Track)
+
+    def features(self, name: str) -> NDArray[Any]:
+        """One array of `reference_features`, mapped. Raises OSError if the cache was deleted."""
+        array: NDArray[Any] = np.load(Path(self.folder, f"{name}.npy"), mmap_mode="r")
+        return array
+
+
+class Pool(Record, frozen=True):
+    tracks: tuple[PoolTrack, ...] = ()
+    """Copies of one file count once."""
+    version: str = ""
+    """Of the analysis."""
+
+    @property
+    def hash(self) -> str:
+        """The same for the same music and the same given grids, wherever the files lie."""
+        contents = sorted((track.id, track.given) for track in self.tracks)
+        return blake3(msgspec.json.encode([self.version, contents])).hexdigest()
+
+
+class PoolBuilder:
+    """Raises InputError if one of the paths or libraries cannot be used."""
+
+    def __init__(
+        self, paths: Sequence[Path], libraries: Sequence[Path] = (), without: Collection[Path] = ()
+    ) -> None:
+        """`without` is for the recording itself, which may lie among its tracks."""
+        self.files = TrackFiles(paths)
+        self.audio = [
+            path for path in self.files.audio if not any(_same(path, other) for other in without)
+        ]
+        self.tracks: dict[Path, PoolTrack] = {}
+        self.problems = self.files.problems
+        self._catalogue = Catalogue(libraries, self.files.libraries)
+        self._names = Counter(file_name(path.name) for path in self.audio)
+        self._cache = TrackCache()
+        self.waiting: list[Path] = []
+        """The files that the cache does not know."""
+        for path in self.audio:
+            if analysis := self._cache.find(path):
+                self._add(path, analysis)
+            else:
+                self.waiting.append(path)
+
+    @property
+    def pool(self) -> Pool:
+        distinct: dict[str, PoolTrack] = {}
+        for track in filter(None, map(self.tracks.get, self.audio)):
+            # Of two copies, the one that the user has said something about.
+            if track.id not in distinct or (track.given and not distinct[track.id].given):
+                distinct[track.id] = track
+        return Pool(tuple(distinct.values()), self._cache.version)
+
+    def analyse(self, jobs: int | None = None) -> Iterator[Path]:
+        """Works through the waiting files, on all cores by default, and yields each when done."""
+        if not self.waiting:
+            return
+        from monitor.workers import Crash, Workers  # joblib is slow to import
+
+        with Workers("loky", jobs) as workers:
+            for path, done in workers.map(partial(_analyse, self._cache), self.waiting):
+                if isinstance(done, InputError):
+                    raise done
+                self._add(
+                    path, Analysis("", failure=done.cause) if isinstance(done, Crash) else done
+                )
+                yield path
+
+    def finish(self, on_progress: OnProgress | None = None, jobs: int | None = None) -> Pool:
+        if on_progress and self.waiting:
+            on_progress(0, len(self.waiting))
+        for count, _ in enumerate(self.analyse(jobs), 1):
+            if on_progress:
+                on_progress(count, len(self.waiting))
+        return self.pool
+
+    def _add(self, path: Path, analysis: Analysis) -> None:
+        if analysis.failure:
+            self.problems.append(Problem(path, analysis.failure))
+            return
+        given, faults = self._catalogue.given(path, only_one=self._names[file_name(path.name)] == 1)
+        self.problems += [Problem(path, fault) for fault in faults]
+        music = replace(given, title=None)
+        name = valid_text(str(path))
+        title = (given.title or analysis.track.title or Path(name).stem)[:MAX_TEXT]
+        track = with_analysis(given, analysis.track, analysis.duration_s)
+        self.tracks[path] = PoolTrack(
+            id=analysis.id,
+            path=name,
+            title=title,
+            duration_s=analysis.duration_s,
+            folder=str(self._cache.folder / analysis.id),
+            given="" if music == BLANK else blake3(msgspec.json.encode(music)).hexdigest(16),
+            packed=msgspec.msgpack.encode(replace(track, path=name, title=title)),
+        )
+
+
+def _analyse(cache: TrackCache, path: Path) -> Analysis | InputError:
+    try:
+        return cache.analyse(path)
+    except InputError as error:
+        return error
+
+
+def _same(one: Path, other: Path) -> bool:
+    with suppress(OSError):
+        return one.samefile(other)
+    return False
