@@ -24,7 +24,6 @@ from msgspec.structs import replace
 from monitor.model.config_file import load_config
 from monitor.model.events import DAY_S
 from monitor.runtime import daemon
-from monitor.runtime.live_run import LiveRun
 from monitor.runtime.rescore import replay_run
 from monitor.simulate.plan import Scenario
 from monitor.simulate.set import SimulatedSet
@@ -150,7 +149,7 @@ def week(folder, days=7, day_s=DAY_S, rate=8000, record=0):
     config = replace(load_config(files.config_file), taps=booth.taps, midi=booth.midi)
     source = Unpaced(simulated, day_s, days, stop)
     with (
-        patch.object(LiveRun, "_today", lambda _: source.today()),
+        patch.object(daemon.Daemon, "_today", lambda _: source.today()),
         patch.object(audio, "MAX_WAITING_S", math.inf),  # a minute passes between two writes
         ExitStack() as held,
     ):

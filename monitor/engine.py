@@ -32,6 +32,7 @@ from monitor.model.inputs import (
     Input,
     LookupMissed,
     Mapped,
+    ObserverFailed,
     Reload,
     Start,
     StorageStatus,
@@ -39,256 +40,114 @@ from monitor.model.inputs import (
 )
 from monitor.model.mix import MetricFailed, MixState
 from monitor.model.ownership import ControlState
-from monitor.model.taps import Block, Layout, Readings, Tap, with_master
+from monitor.model.taps import Block, Readings, Tap, with_master
 from monitor.ownership.control import Control, match_port
 from monitor.transitions.mix import Mix
 
-# Finds the declared events that telemetry ports carry inside their MIDI.
-
-
-class Reports:
-    def __init__(self, config: Config) -> None:
-        self._config = config
-        self._decoders = {
-            port.port: Telemetry() for port in config.midi if port.role is Role.TELEMETRY
-        }
-
-    @property
-    def malformed(self) -> int:
-        return sum(decoder.malformed for decoder in self._decoders.values())
-
-    def within(self, event: Input) -> Sequence[Input]:
-        if not self._decoders or not isinstance(event, Midi | Port):
-            return ()
-        port = match_port(self._config, event.port)
-        decoder = self._decoders.get(port.port) if port else None
-        if decoder is None:
-            return ()
-        if isinstance(event, Midi):
-            return decoder.read(event)
-        return () if event.connected else decoder.disconnected(event.t)
-
-
-# The half of the engine that needs no audio: who has the set, and the state of the storage.
-
 STEPS_PER_S = 100
-
-
-class Desk:
-    def __init__(self, config: Config, rate: int, guard: Guard) -> None:
-        self._run = guard.run
-        self.control = Control(config)
-        self.storage: Alert | None = None
-        self.latest_s = 0.0
-        """The latest stamp seen. Live, it can be a little ahead of the audio."""
-        self._rate = rate
-
-    def follow(self, heard: Iterable[Fact], frame: int) -> list[Fact]:
-        """Keep up with the audio, which has reached `frame` and given these facts."""
-        return self._run("control", self._follow, heard, frame) or []
-
-    def apply(self, event: Input) -> list[Fact]:
-        if isinstance(event, StorageStatus):
-            return self._judge_storage(event)
-        facts = self._run("control", self._apply, event) or []
-        if isinstance(event, Start) and event.carry and event.carry.storage:
-            self.storage = event.carry.storage
-            facts.append(self.storage)
-        return facts
-
-    def _follow(self, heard: Iterable[Fact], frame: int) -> list[Fact]:
-        facts: list[Fact] = []
-        for fact in heard:
-            # A deck's trouble does not keep the master from being heard.
-            if isinstance(fact, Alert) and fact.tap in (Tap.MASTER, None):
-                facts += self.control.advance(fact.t)
-                facts += self.control.hear(fact)
-        # In the meter's own steps, so that no timer runs ahead of an alert still to be decided.
-        facts += self.control.advance(frame * STEPS_PER_S // self._rate / STEPS_PER_S)
-        return facts
-
-    def _apply(self, event: Input) -> list[Fact]:
-        match event:
-            case Midi() | Osc() | Port() | OwnerDeclared() | Autopilot() | Heartbeat():
-                self.latest_s = max(self.latest_s, event.t)
-                return [*self.control.apply(event)]
-            case Tick():
-                self.latest_s = max(self.latest_s, event.t)
-                return [*self.control.advance(event.t)]
-            case Start(carry=carry):
-                if carry is None:
-                    return [*self.control.start()]
-                return [*self.control.resume(carry.control)]
-            case Mapped():
-                self.control.use_mapping(event.port, event.controls)
-            case Reload():
-                self.control.configure(event.config)
-        return []
-
-    def _judge_storage(self, status: StorageStatus) -> list[Fact]:
-        """While the alert is active, new trouble restates it with the new detail."""
-        t = status.t
-        if status.trouble:
-            alert = self.storage or Alert(kind=AlertKind.STORAGE, start_s=t, raised_s=t)
-            self.storage = replace(alert, detail=status.trouble)
-            return [self.storage]
-        active, self.storage = self.storage, None
-        return [active.recovered(t)] if active else []
-
-
-# The half of the engine that hears: the meter, the audio alerts and the mix analysis.
-
-
-class Hearing:
-    def __init__(self, config: Config, layout: Layout, guard: Guard) -> None:
-        self._run = guard.run
-        self.meter = Meter(layout, config)
-        self.alerts = AudioAlerts(layout, config)
-        self.mix = Mix(layout, config)
-        self._layout = layout
-        self._unmixed: list[Block] = []  # the audio of the reading in progress
-        self._mixed = 0
-        self._readings: list[Readings] = []
-
-    def feed(self, block: Block) -> list[Fact]:
-        return self._analyse(self._run("meter", self.meter.feed, block), block)
-
-    def skip(self, frames: int, reason: str | None) -> list[Fact]:
-        self.alerts.explain_gap(reason)
-        return self._analyse(self._run("meter", self.meter.skip, frames), self._zeros(frames))
-
-    def apply(self, event: Input) -> list[Fact]:
-        facts: list[Fact] = []
-        match event:
-            case Track() | Transport() | TransitionDeclared():
-                facts += self._run("mix", self.mix.apply, event) or ()
-            case LookupMissed():
-                missed = event.deck, event.t, event.reason
-                facts += self._run("mix", self.mix.lookup_failed, *missed) or ()
-            case PlannedSilence():
-                facts += self._run("alerts", self.alerts.plan_silence, event) or ()
-            case Reload():
-                self._run("meter", self.meter.configure, event.config)
-                self._run("alerts", self.alerts.configure, event.config)
-                self._run("mix", self.mix.configure, event.config)
-            case Start(carry=carry) if carry:
-                facts += self._run("alerts", self.alerts.resume, carry.audio) or ()
-                for deck_event in carry.decks:
-                    facts += self._run("mix", self.mix.apply, deck_event) or ()
-        return facts
-
-    def finish(self, t: float) -> list[Fact]:
-        padding = self._zeros(self._layout.reading_frame(1) + 1)
-        facts = self._analyse(self._run("meter", self.meter.finish), padding)
-        facts += self._run("alerts", self.alerts.finish) or ()
-        facts += self._run("mix", self.mix.finish, t) or ()
-        return facts
-
-    def take_readings(self) -> list[Readings]:
-        taken, self._readings = self._readings, []
-        return taken
-
-    def _analyse(self, metered: Metered | None, audio: Block) -> list[Fact]:
-        if metered is None:
-            return []
-        facts: list[Fact] = [*(self._run("alerts", self.alerts.hear, metered) or ())]
-        self._unmixed.append(audio)
-        if len(metered.readings):
-            self._readings.append(metered.readings)
-            audio = self._audio_of(len(metered.readings))
-            facts += self._run("mix", self.mix.feed, audio, metered.readings) or ()
-        return facts
-
-    def _audio_of(self, readings: int) -> Block:
-        start = self._layout.reading_frame(self._mixed)
-        self._mixed += readings
-        frames = self._layout.reading_frame(self._mixed) - start
-        audio = self._unmixed[0] if len(self._unmixed) == 1 else np.concatenate(self._unmixed)
-        self._unmixed = [audio[frames:]] if len(audio) > frames else []
-        return audio[:frames]
-
-    def _zeros(self, frames: int) -> Block:
-        return np.zeros((frames, self._layout.width), np.float32)
+METER, ALERTING, CONTROL, TELEMETRY, MIX = "meter", "alerts", "control", "telemetry", "mix"
+"""The parts, as a failure names them. `MIX` is the decks and their transitions."""
 
 
 class Engine:
-    """Apply a `Start` first. Blocks are kept for a while, so the caller must not reuse them."""
+    """Apply a `Start` first. Blocks are kept for a while, so the caller must not reuse them.
 
-    def __init__(self, config: Config, rate: int) -> None:
-        self.layout = config.taps.layout(rate)
+    Every call into a part goes through the guard. A part that raises is left out for the rest of
+    the run, which an alert says, and starts afresh in the next.
+    """
+
+    def __init__(self, config: Config, rate: int, *, audio: bool = True) -> None:
+        """Without `audio` only ownership is scored, and `follow` moves the time on."""
+        self.layout = layout = config.taps.layout(rate)
         self.frame = 0
         self.missing_frames = 0
         self.carry: Carry | None = None
         """What the next run starts with."""
         self._config = config
+        self._meter = Meter(layout, config)
+        self._alerts = AudioAlerts(layout, config)
+        self._control = Control(config)
+        self._telemetry = {p.port: Telemetry() for p in config.midi if p.role is Role.TELEMETRY}
+        self._mix = Mix(layout, config)
         self._guard = Guard(self._failed)
-        self._failures: list[Fact] = []
-        self._alarm: Alert | None = None
-        self._hearing = Hearing(config, self.layout, self._guard)
-        self._desk = Desk(config, rate, self._guard)
-        self._reports = Reports(config)
+        self._run = self._guard.run
+        if not audio:
+            self._guard.down |= {METER, ALERTING, MIX}
+        self._latest_s = 0.0  # the latest stamp seen; live, it can be a little ahead of the audio
+        self._unmixed: list[Block] = []  # the audio of the reading in progress
+        self._mixed = 0
+        self._readings: list[Readings] = []
         self._active: dict[object, Alert] = {}
+        self._storage: Alert | None = None
+        self._failure: Alert | None = None
+        self._failures: dict[str, int] = {}
+        self._unstated: list[Fact] = []
 
     @property
     def now(self) -> float:
-        return max(self.frame / self.layout.rate, self._desk.latest_s)
+        return max(self.frame / self.layout.rate, self._latest_s)
 
     @property
     def due(self) -> float:
         """When a `Tick` would next decide something."""
-        return math.inf if "control" in self._guard.down else self._desk.control.due
+        return math.inf if CONTROL in self._guard.down else self._control.due
 
     @property
     def in_transition(self) -> bool:
-        return not self._guard.down & {"meter", "mix"} and self._hearing.mix.busy
+        return not self._guard.down & {METER, MIX} and self._mix.busy
 
     def feed(self, block: Block) -> list[Fact]:
         facts = []
         for start in range(0, len(block), self.layout.rate):
             piece = with_master(block[start : start + self.layout.rate], self.layout)
-            facts += self._pass(len(piece), self._hearing.feed(piece))
-        return self._noted(facts)
+            found = self._analyse(self._run(METER, self._meter.feed, piece), piece)
+            facts += found + self.follow(found, self.frame + len(piece))
+        return self._state(facts)
 
     def apply(self, event: Input) -> list[Fact]:
-        facts = []
         if isinstance(event, Gap):
-            self.missing_frames += event.frames
-            for start in range(0, event.frames, self.layout.rate):
-                frames = min(self.layout.rate, event.frames - start)
-                facts += self._pass(frames, self._hearing.skip(frames, event.reason))
-        else:
-            reported = self._guard.run("telemetry", self._reports.within, event) or ()
-            for each in (event, *reported):
-                facts += self._desk.apply(each)
-                if heard := self._hearing.apply(each):
-                    facts += self._pass(0, heard)
-        return self._noted(facts)
+            return self._state(self._skip(event))
+        facts: list[Fact] = []
+        for each in (event, *(self._run(TELEMETRY, self._read_telemetry, event) or ())):
+            facts += self._run(CONTROL, self._tell_control, each) or ()
+            facts += self._judge_monitor(each)
+            if found := self._tell_audio_parts(each):
+                facts += found + self.follow(found, self.frame)
+        return self._state(facts)
+
+    def follow(self, found: Iterable[Fact], frame: int) -> list[Fact]:
+        """Ownership keeps up with the audio, which has reached `frame` and given these facts."""
+        self.frame = frame
+        return self._run(CONTROL, self._advance_control, found) or []
 
     def finish(self) -> list[Fact]:
         """Ends the run, and sets `carry`."""
-        t, control, storage = self.now, self._desk.control, self._desk.storage
-        run = self._guard.run
-        # A part that has failed starts afresh in the next run.
-        audio = run("alerts", self._hearing.alerts.carry, t) or AudioCarry()
-        decks = run("mix", self._hearing.mix.carry, t) or ()
-        facts = self._pass(0, self._hearing.finish(t))
-        facts += run("control", control.finish, t) or ()
-        owner = run("control", control.carry, t) or self._fresh_control().carry(0)
-        self.carry = Carry(audio, owner, decks, storage and storage.carried(t))
-        return self._noted(facts)
+        t, run = self.now, self._run
+        audio = run(ALERTING, self._alerts.carry, t) or AudioCarry()
+        decks = run(MIX, self._mix.carry, t) or ()
+        padding = self._zeros(self.layout.reading_frame(1) + 1)
+        facts = self._analyse(run(METER, self._meter.finish), padding)
+        facts += run(ALERTING, self._alerts.finish) or ()
+        facts += run(MIX, self._mix.finish, t) or ()
+        facts += self.follow(facts, self.frame)
+        facts += run(CONTROL, self._control.finish, t) or ()
+        control = run(CONTROL, self._control.carry, t) or self._fresh_control().carry(0)
+        self.carry = Carry(audio, control, decks, self._storage and self._storage.carried(t))
+        return self._state(facts)
 
     def take_readings(self) -> list[Readings]:
         """The readings made since the last call."""
-        return self._hearing.take_readings()
+        taken, self._readings = self._readings, []
+        return taken
 
     def snapshot(self) -> Snapshot:
         """Peaks are the highest since the previous snapshot."""
-        run, hearing = self._guard.run, self._hearing
-        levels = run("meter", hearing.meter.levels) or Meter(self.layout, self._config).levels()
-        control = run("control", self._desk.control.snapshot, self.now) or self._unwatched()
-        mix = run("mix", hearing.mix.snapshot) or MixState()
-        if down := self._guard.down:
-            failures = mix.totals.failures | dict.fromkeys(sorted(down), 1)
+        run = self._run
+        levels = run(METER, self._meter.levels) or Meter(self.layout, self._config).levels()
+        control = run(CONTROL, self._control.snapshot, self.now) or self._unwatched()
+        mix = run(MIX, self._mix.snapshot) or MixState()
+        if self._failures:
+            failures = mix.totals.failures | self._failures
             mix = replace(mix, totals=replace(mix.totals, failures=failures))
         return Snapshot(
             t=self.now,
@@ -298,14 +157,129 @@ class Engine:
             mix=mix,
             audio_frames=self.frame - self.missing_frames,
             missing_frames=self.missing_frames,
-            silent_s=self._hearing.alerts.silent_s,
-            planned_silence_until_s=self._hearing.alerts.planned_until_s,
-            malformed_telemetry=self._reports.malformed,
+            silent_s=self._alerts.silent_s,
+            planned_silence_until_s=self._alerts.planned_until_s,
+            malformed_telemetry=sum(each.malformed for each in self._telemetry.values()),
         )
 
-    def _pass(self, frames: int, heard: Sequence[Fact]) -> list[Fact]:
-        self.frame += frames
-        return [*heard, *self._desk.follow(heard, self.frame)]
+    # Audio
+
+    def _skip(self, gap: Gap) -> list[Fact]:
+        facts = []
+        self.missing_frames += gap.frames
+        self._run(ALERTING, self._alerts.explain_gap, gap.reason)
+        for start in range(0, gap.frames, self.layout.rate):
+            frames = min(self.layout.rate, gap.frames - start)
+            found = self._analyse(self._run(METER, self._meter.skip, frames), self._zeros(frames))
+            facts += found + self.follow(found, self.frame + frames)
+        return facts
+
+    def _analyse(self, metered: Metered | None, audio: Block) -> list[Fact]:
+        if metered is None:
+            return []
+        facts: list[Fact] = [*(self._run(ALERTING, self._alerts.hear, metered) or ())]
+        self._unmixed.append(audio)
+        if len(metered.readings):
+            self._readings.append(metered.readings)
+            audio = self._audio_of(len(metered.readings))
+            facts += self._run(MIX, self._mix.feed, audio, metered.readings) or ()
+        return facts
+
+    def _audio_of(self, readings: int) -> Block:
+        start = self.layout.reading_frame(self._mixed)
+        self._mixed += readings
+        frames = self.layout.reading_frame(self._mixed) - start
+        audio = self._unmixed[0] if len(self._unmixed) == 1 else np.concatenate(self._unmixed)
+        self._unmixed = [audio[frames:]] if len(audio) > frames else []
+        return audio[:frames]
+
+    def _zeros(self, frames: int) -> Block:
+        return np.zeros((frames, self.layout.width), np.float32)
+
+    # Inputs
+
+    def _read_telemetry(self, event: Input) -> Sequence[Input]:
+        """The declared events that a telemetry port carries inside its MIDI."""
+        if not self._telemetry or not isinstance(event, Midi | Port):
+            return ()
+        port = match_port(self._config, event.port)
+        decoder = self._telemetry.get(port.port) if port else None
+        if decoder is None:
+            return ()
+        if isinstance(event, Midi):
+            return decoder.read(event)
+        return () if event.connected else decoder.disconnected(event.t)
+
+    def _tell_control(self, event: Input) -> Sequence[Fact]:
+        match event:
+            case Midi() | Osc() | Port() | OwnerDeclared() | Autopilot() | Heartbeat():
+                self._latest_s = max(self._latest_s, event.t)
+                return self._control.apply(event)
+            case Tick():
+                self._latest_s = max(self._latest_s, event.t)
+                return self._control.advance(event.t)
+            case Start(carry=carry):
+                return self._control.resume(carry.control) if carry else self._control.start()
+            case Mapped():
+                self._control.use_mapping(event.port, event.controls)
+            case Reload():
+                self._control.configure(event.config)
+        return ()
+
+    def _advance_control(self, found: Iterable[Fact]) -> list[Fact]:
+        facts: list[Fact] = []
+        for fact in found:
+            # A deck's trouble does not keep the master from being heard.
+            if isinstance(fact, Alert) and fact.tap in (Tap.MASTER, None):
+                facts += self._control.advance(fact.t)
+                facts += self._control.hear(fact)
+        # In the meter's own steps, so that no timer runs ahead of an alert still to be decided.
+        facts += self._control.advance(self.frame * STEPS_PER_S // self.layout.rate / STEPS_PER_S)
+        return facts
+
+    def _tell_audio_parts(self, event: Input) -> list[Fact]:
+        run = self._run
+        facts: list[Fact] = []
+        match event:
+            case Track() | Transport() | TransitionDeclared():
+                facts += run(MIX, self._mix.apply, event) or ()
+            case LookupMissed():
+                facts += run(MIX, self._mix.lookup_failed, event.deck, event.t, event.reason) or ()
+            case PlannedSilence():
+                facts += run(ALERTING, self._alerts.plan_silence, event) or ()
+            case Reload():
+                run(METER, self._meter.configure, event.config)
+                run(ALERTING, self._alerts.configure, event.config)
+                run(MIX, self._mix.configure, event.config)
+            case Start(carry=carry) if carry:
+                facts += run(ALERTING, self._alerts.resume, carry.audio) or ()
+                for deck_event in carry.decks:
+                    facts += run(MIX, self._mix.apply, deck_event) or ()
+        return facts
+
+    # The monitor's own faults
+
+    def _judge_monitor(self, event: Input) -> list[Fact]:
+        """While an alert is active, new trouble restates it with the new detail."""
+        match event:
+            case StorageStatus(trouble=None) if self._storage:
+                active, self._storage = self._storage, None
+                return [active.recovered(event.t)]
+            case StorageStatus(trouble=str(trouble)):
+                self._storage = _raised(self._storage, AlertKind.STORAGE, event.t, trouble)
+                return [self._storage]
+            case Start(carry=Carry(storage=Alert() as carried)):
+                self._storage = carried
+                return [carried]
+            case ObserverFailed():
+                self._failed(event.name, event.error)
+        return []
+
+    def _failed(self, name: str, error: str) -> None:
+        t = self.now
+        self._failures[name] = self._failures.get(name, 0) + 1
+        self._failure = _raised(self._failure, AlertKind.ANALYSIS_FAILED, t, f"{name}: {error}")
+        self._unstated += [MetricFailed(t=t, metric=name, error=error), self._failure]
 
     def _fresh_control(self) -> Control:
         control = Control(self._config)
@@ -315,15 +289,10 @@ class Engine:
     def _unwatched(self) -> ControlState:
         return replace(self._fresh_control().snapshot(0), takeovers=None, watched=False)
 
-    def _failed(self, name: str, error: str) -> None:
-        t = self.now
-        alarm = self._alarm or Alert(kind=AlertKind.ANALYSIS_FAILED, start_s=t, raised_s=t)
-        self._alarm = replace(alarm, detail=f"{name}: {error}")
-        self._failures += [MetricFailed(t=t, metric=name, error=error), self._alarm]
-
-    def _noted(self, facts: list[Fact]) -> list[Fact]:
-        if self._failures:
-            facts, self._failures = facts + self._failures, []
+    def _state(self, facts: list[Fact]) -> list[Fact]:
+        """Every fact leaves by here, joined by any failures since the last call."""
+        if self._unstated:
+            facts, self._unstated = facts + self._unstated, []
         for fact in facts:
             if isinstance(fact, Alert):
                 if fact.active:
@@ -331,3 +300,7 @@ class Engine:
                 else:
                     self._active.pop(fact.subject, None)
         return facts
+
+
+def _raised(active: Alert | None, kind: AlertKind, t: float, detail: str) -> Alert:
+    return replace(active or Alert(kind=kind, start_s=t, raised_s=t), detail=detail)

@@ -53,7 +53,7 @@ def run(
     tell_of_compiling()
 
     from monitor.runtime.daemon import Daemon
-    from monitor.sources.hardware import LiveSource
+    from monitor.sources.live import LiveSource
     from monitor.store.format import Mode
 
     base = config_file.resolve().parent if config_file else Path.cwd()

@@ -1,4 +1,4 @@
-"""Inputs that the wiring makes itself. The journal keeps them in order with the users' events."""
+"""Inputs that the runtime makes itself. The journal keeps them in order with the users' events."""
 
 from monitor.model.alerts import Alert, AudioCarry
 from monitor.model.config import Config
@@ -55,4 +55,13 @@ class StorageStatus(Stamped, frozen=True, tag="storage"):
     trouble: str | None
 
 
-Input = FileEvent | Start | Gap | Tick | Reload | Mapped | LookupMissed | StorageStatus
+class ObserverFailed(Stamped, frozen=True, tag="observer_failed"):
+    """A bug stopped an analysis that runs outside the engine."""
+
+    name: str
+    error: str
+
+
+Input = (
+    FileEvent | ObserverFailed | Start | Gap | Tick | Reload | Mapped | LookupMissed | StorageStatus
+)

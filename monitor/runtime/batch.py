@@ -26,10 +26,10 @@ from monitor.model.facts import ANALYSIS
 from monitor.model.schema import Choice, Record
 from monitor.report.result import load_result
 from monitor.runtime.lookups import open_catalogue
-from monitor.runtime.session import NewRun
 from monitor.sources.files import hash_of, stamp_of
 from monitor.store.folders import check_runs_folder, list_runs
 from monitor.store.format import Mode, Origin, PinnedFile, Stamp
+from monitor.store.writer import RunWriter
 from monitor.tracks.catalogue import Catalogue
 
 # What a batch's run was made from, so that the next batch can tell whether it still stands.
@@ -274,11 +274,11 @@ class Batch:
         if own and own[-1].run.failure == outcome.failure:
             return replace(outcome, run_id=own[-1].run_id)
         files = tuple(PinnedFile(role, str(path), "") for role, path in job.entry.files.items())
-        run = NewRun(
+        run = RunWriter(
             job.config, job.config.audio.sample_rate or MIN_RATE, Origin(Mode.REPLAY, files)
         )
         try:
-            run.end(None, outcome.failure)
+            run.end(outcome.failure)
         except RunError as error:
             return replace(outcome, warnings=(*outcome.warnings, str(error)))
         return replace(outcome, run_id=run.id)

@@ -1,4 +1,4 @@
-"""The loop: takes what a source delivers through the engine to the outputs, until told to stop."""
+"""The loop in real time: events from the network, the outputs, reloads and rollovers."""
 
 import gc
 import math
@@ -8,30 +8,32 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
+from copy import copy
+from datetime import date, datetime, timedelta
 from pathlib import Path
 
-import numpy as np
 import structlog
 from msgspec.structs import replace
 
 from drivers.systemd import Notifier
 from monitor.model.config import Config
 from monitor.model.config_file import runs_folder
-from monitor.model.errors import RunError
-from monitor.model.events import Track, TransitionDeclared, Transport
-from monitor.model.inputs import Carry, Input, Reload, Start, StorageStatus, Tick
+from monitor.model.errors import InputError, RunError
+from monitor.model.facts import Fact
+from monitor.model.inputs import Carry, Reload, Tick
+from monitor.model.taps import Block
 from monitor.model.words import printable
 from monitor.outputs.outputs import Outputs
+from monitor.outputs.publisher import TOPICS
 from monitor.outputs.state import Health, State, state_of
 from monitor.runtime.kernels import load_kernels
-from monitor.runtime.live_run import LiveRun
-from monitor.runtime.lookups import Errands, from_sender, read_mappings
-from monitor.runtime.writer import JournalWriter
+from monitor.runtime.lookups import FileThread, Lookups
+from monitor.runtime.loop import Loop
 from monitor.sources.hours import OpeningHours
-from monitor.sources.inbox import ReceivedEvent
-from monitor.sources.source import Delivery, NewRate, Source
+from monitor.sources.source import RealTimeSource
 from monitor.store.folders import check_runs_folder, sweep_drafts
-from monitor.store.format import Mode, Origin
+from monitor.store.format import Anchor, Mode, Origin
+from monitor.store.writer import BackgroundWriter, RunWriter
 
 log = structlog.get_logger()
 
@@ -39,11 +41,16 @@ STATE_EVERY_S = 0.085
 IN_FLIGHT_S = 0.003  # a MIDI message stamped this recently may not have been delivered yet
 SWITCH_INTERVAL_S = 0.001  # how long another thread can keep the interpreter from the loop
 LAST_WRITE_S = 12
-MAX_UNSTORED_RUNS = 3
-MENDED_S = 1.0  # a disk that works only now and then is one alert
+ANCHOR_EVERY_S = 60
+CLOCK_JUMP_S = 0.25
+MAX_ROLLOVER_DELAY_S = 3600  # a "transition" this long is a wiring fault, not a blend
+NEEDS_RESTART = ("audio", "taps", "midi", "osc", "library", "zmq", "http", "storage", "labels")
 
 
-class Daemon:
+class Daemon(Loop):
+    writer: BackgroundWriter
+    _lookups: Lookups
+
     def __init__(
         self,
         config: Config,
@@ -53,182 +60,180 @@ class Daemon:
         held: ExitStack,
     ) -> None:
         """Claims its addresses and reads its files, so that bad input is refused early."""
-        self._config = config
+        self._systemd = Notifier()  # before any child can inherit its variables
+        self._files = FileThread()
+        super().__init__(Lookups(config, base, self._files))
+        self.config = config
+        self.outputs = Outputs(config, held)
+        self._read_config = self._systemd.reloading()(read_config)
         self._mode = mode
         self._held = held
         self._opening_hours = OpeningHours(config.hours)
-        self._systemd = Notifier()  # before any child can inherit its variables
-        read_config = self._systemd.reloading()(read_config)
-        self._mappings = read_mappings(config)
-        self._outputs = Outputs(config, held)
-        self._errands = Errands(config, read_config, base, self._outputs.inbox)
-        signal.signal(signal.SIGHUP, lambda *_: self._errands.reload())
+        self._state_due = 0.0
+        signal.signal(signal.SIGHUP, lambda *_: self.reload())
         check_runs_folder(runs_folder(config))
         sweep_drafts(runs_folder(config))
-        self._writers: list[JournalWriter] = []
-        self._earlier_errors = self._earlier_clips = self._earlier_entries = 0
-        self._trouble: str | None = None
-        self._mended_at = 0.0
 
     def watch(
-        self, open_source: Callable[[], Source], stop: threading.Event, seconds: float = math.inf
+        self,
+        open_source: Callable[[], RealTimeSource],
+        stop: threading.Event,
+        seconds: float = math.inf,
     ) -> Path | None:
         """Returns the last run's folder, or None if it was stopped before it began."""
-        load_kernels(self._config, stop)
+        load_kernels(self.config, stop)
         if stop.is_set():
             return None
-        self._source = open_source()
-        self._held.callback(self._source.close)
+        self._source = source = open_source()
+        self._held.callback(source.close)
         gc.collect()  # the warm-up's engine
         gc.freeze()  # all of start-up's objects would otherwise be scanned again and again
-        self._begin(None, None)
         sys.setswitchinterval(SWITCH_INTERVAL_S)
-        self._outputs.open(self._state())
-        self._systemd.ready()
+        self.writer = BackgroundWriter(self.config, source.rate, Origin(self._mode))
         try:
-            self._loop(stop, time.monotonic() + seconds)
-            self._run.finish()
-        except BaseException as error:
-            failure = printable(str(error)) or type(error).__name__
-            self._run.writer.end(failure)
-            if isinstance(error, RunError) or not isinstance(error, Exception):
-                raise
+            with self.running(self.writer):
+                self.outputs.open(self._state())
+                self._systemd.ready()
+                until = time.monotonic() + seconds
+                self.play(source, lambda: stop.is_set() or time.monotonic() >= until)
+                self.outputs.inbox.close()
+                self._take_inbox()  # their senders were told that they had been accepted
+        except RunError:
+            raise
+        except Exception as error:
             # Whatever it was, it is no fault of the config: systemd should start the daemon again.
             log.exception("the loop failed")
-            raise RunError(failure) from error
+            raise RunError(printable(str(error)) or type(error).__name__) from error
         finally:
             self._systemd.stopping()
-            deadline = time.monotonic() + LAST_WRITE_S
-            for writer in self._writers:
-                writer.join(deadline)
-        if not all(writer.stored for writer in self._writers):
-            cause = self._storage_trouble() or "the disk is too slow"
+            self.writer.join(time.monotonic() + LAST_WRITE_S)
+        if not all(writer.stored for writer in (*self.writer.unstored, self.writer)):
+            cause = self.writer.trouble or "the disk is too slow"
             raise RunError(f"the end of the run is not stored: {cause}")
-        return self._run.session.run.folder
+        return self.writer.folder
 
-    def _loop(self, stop: threading.Event, until: float) -> None:
-        state_due = 0.0
-        while not stop.is_set() and time.monotonic() < until:
-            for delivery in self._source.poll():
-                self._deliver(delivery)
-            now = time.monotonic()
-            self._take_arrivals()
-            t = self._source.time_at(now) - IN_FLIGHT_S
-            if self._run.engine.due <= t:
-                self._run.apply(Tick(t=t))
-            if now >= state_due:
-                state_due = max(state_due + STATE_EVERY_S, now)
-                self._chores()
-        self._outputs.inbox.close()
-        self._take_arrivals()  # their senders were told that they had been accepted
+    def reload(self) -> None:
+        """Read the config again. Safe in a signal handler."""
+        self._files.jobs.put(self._read_again)
 
-    def _deliver(self, delivery: Delivery) -> None:
-        if isinstance(delivery, np.ndarray):
-            started = time.perf_counter()
-            self._run.feed(delivery)
-            self._outputs.exporter.block_seconds.observe(time.perf_counter() - started)
-        elif isinstance(delivery, NewRate):
-            log.info("the device has another sample rate", sample_rate=delivery.rate)
-            self._roll_over()
-        else:
-            self._apply(delivery)
+    def begin(self, writer: RunWriter, carry: Carry | None = None) -> None:
+        super().begin(writer, carry)
+        self._health_before = copy(self._source.health)
+        self._anchor: Anchor | None = None
+        self._day = self._today()
+        self._overdue_since: float | None = None
+        self._follow_wall_clock()
 
-    def _take_arrivals(self) -> None:
-        for arrival in self._outputs.inbox.drain():
-            self._apply(from_sender(self._stamped(arrival)))
-        for answer in self._errands.answers():
-            self._keep(answer)
+    def feed(self, block: Block) -> None:
+        started = time.perf_counter()
+        super().feed(block)
+        self.outputs.exporter.block_seconds.observe(time.perf_counter() - started)
 
-    def _stamped(self, arrival: ReceivedEvent) -> Input:
-        event, true_at, arrived_at = arrival
-        if not isinstance(event, Track | Transport | TransitionDeclared):
-            true_at = min(true_at, arrived_at)  # only a playhead can be known in advance
-        return replace(event, t=self._source.time_at(true_at), on_arrival=event.at is None)
+    def announce(self, facts: list[Fact]) -> None:
+        urgent = any(type(fact) in TOPICS for fact in facts)
+        await_commit = self.writer.hurry() if urgent else lambda _: False
+        self.outputs.publisher.announce(self.writer.id, facts, await_commit)
 
-    def _apply(self, event: Input) -> None:
-        if isinstance(event, Reload):
-            self._config = event.config
-            self._opening_hours.hours = event.config.hours
-            self._outputs.configure(event.config)
-            event = replace(event, config=event.config.public())
-            log.info("config reloaded")
-        elif isinstance(event, Track):
-            self._errands.look_up(event)
-        self._keep(event)
-
-    def _keep(self, event: Input) -> None:
-        try:
-            self._run.apply(event)
-        except UnicodeError as error:  # the journal refused it, before the engine saw it
-            self._outputs.inbox.refuse(f"an input is not valid text: {error}")
-
-    def _follow_hours(self) -> None:
-        for event in self._opening_hours.follow(self._run.id, self._run.engine.now, time.time()):
-            self._run.apply(event)
-
-    def _chores(self) -> None:
-        if not self._outputs.alive:
+    def after_poll(self) -> None:
+        now = time.monotonic()
+        self._take_inbox()
+        if self.engine.due <= (t := self._source.time_at(now) - IN_FLIGHT_S):
+            self.apply(Tick(t=t))
+        if now < self._state_due:
+            return
+        self._state_due = max(self._state_due + STATE_EVERY_S, now)
+        if not self.outputs.alive:
             raise RunError("an output has stopped; the log above says why")
-        self._judge_storage()
-        self._follow_hours()
-        self._run.keep_books()
-        self._outputs.publisher.publish(self._state())
+        super().after_poll()
+        self._follow_wall_clock()
+        backlog, health, before = self.writer.backlog, self._source.health, self._health_before
+        backlog.underruns = health.underruns - before.underruns
+        backlog.dropped_frames = health.dropped_frames - before.dropped_frames
+        self.outputs.publisher.publish(self._state())
         self._systemd.feed_watchdog()
-        if self._run.is_over():
+        if self._day_is_over():
             self._source.rebase()
-            self._roll_over()
+            self.roll_over(self.writer.rate)
 
-    def _judge_storage(self) -> None:
-        trouble, now = self._storage_trouble(), time.monotonic()
-        if trouble:
-            self._mended_at = now + MENDED_S
-        if trouble != self._trouble and (trouble or now >= self._mended_at):
-            if trouble and self._trouble:
-                log.warning("the trouble with the storage has changed", detail=trouble)
-            self._trouble = trouble
-            self._run.apply(StorageStatus(trouble and printable(trouble), t=self._run.engine.now))
-
-    def _roll_over(self) -> None:
-        self._run.finish()
-        self._outputs.publisher.publish(self._state())  # the old run's last counts
-        self._errands.roll_over()
-        unstored = [writer for writer in self._writers if not writer.stored]
-        if len(unstored) >= MAX_UNSTORED_RUNS:
-            unstored.pop(0).abandon()
-        self._earlier_errors += sum(each.errors for each in self._writers if each not in unstored)
-        self._writers = unstored
-        self._earlier_clips += self._run.session.audio_writer.dropped_clips
-        self._earlier_entries += self._run.session.run.backlog.lost.total()
-        self._begin(self._run.engine.carry, self._run.id)
+    def roll_over(self, rate: int) -> None:
+        if rate != self.writer.rate:
+            log.info("the device has another sample rate", sample_rate=rate)
+        self.finish()
+        self.writer.end()
+        self.outputs.publisher.publish(self._state())  # the old run's last counts
+        self._lookups.roll_over()
+        origin = Origin(self._mode, previous_run=self.writer.id)
+        self.begin(BackgroundWriter(self.config, rate, origin, self.writer), self.engine.carry)
         gc.collect()  # the old engine is large and has cycles, and a steady loop seldom collects
 
-    def _begin(self, carry: Carry | None, previous_run: str | None) -> None:
-        origin = Origin(self._mode, previous_run=previous_run)
-        self._run = LiveRun(self._config, self._source, origin, self._outputs.publisher)
-        self._writers.append(self._run.writer)
-        self._run.apply(Start(carry))
-        for mapping in self._mappings:
-            self._run.apply(mapping)
-        self._follow_hours()
-        self._run.keep_books()
+    def _take_inbox(self) -> None:
+        inbox = self.outputs.inbox
+        for event in inbox.drain(self._source.time_at):
+            try:
+                self.take(self._reloaded(event) if isinstance(event, Reload) else event)
+            except UnicodeError as error:  # the journal refused it, before the engine saw it
+                inbox.refuse(f"an input is not valid text: {error}")
 
-    def _storage_trouble(self) -> str | None:
-        troubles = [writer.trouble for writer in self._writers]
-        return "; ".join(filter(None, [*troubles, self._run.session.audio_writer.trouble])) or None
+    def _read_again(self) -> None:
+        try:
+            new = self._read_config()
+        except InputError as error:
+            log.error("the config is not reloaded, and the old one stays", cause=str(error))
+            return
+        fixed = {name: getattr(self.config, name) for name in NEEDS_RESTART}
+        if changed := [name for name, old in fixed.items() if getattr(new, name) != old]:
+            log.warning("these changes wait for a restart", tables=changed)
+        self.outputs.inbox.put(Reload(replace(new, **fixed)))
+
+    def _reloaded(self, reload: Reload) -> Reload:
+        """Puts the config in force, and gives it without its secrets, for the journal."""
+        self._opening_hours.hours = reload.config.hours
+        self.outputs.configure(reload.config)
+        self.config = reload.config
+        log.info("config reloaded")
+        return replace(reload, config=reload.config.public())
+
+    def _follow_wall_clock(self) -> None:
+        """Declares closed time, and ties the run's clock to the wall's in the journal."""
+        monotonic, unix = time.monotonic(), time.time()
+        for event in self._opening_hours.follow(self.writer.id, self.engine.now, unix):
+            self.apply(event)
+        offset_s = time.localtime(unix).tm_gmtoff
+        anchor = Anchor(self._source.time_at(monotonic), monotonic, unix, offset_s)
+        if self._anchor is None or _is_news(anchor, self._anchor):
+            self._anchor = anchor
+            self.writer.backlog.add_anchor(anchor)
+
+    def _day_is_over(self) -> bool:
+        """True once the rollover hour has passed and no transition is in progress."""
+        if (today := self._today()) <= self._day:
+            self._day = today  # a clock that is set back must not put the rollover off for days
+            return False
+        self._overdue_since = self._overdue_since or self.engine.now
+        overdue_s = self.engine.now - self._overdue_since
+        return not self.engine.in_transition or overdue_s > MAX_ROLLOVER_DELAY_S
+
+    def _today(self) -> date:
+        return (datetime.now() - timedelta(hours=self.config.storage.rollover_hour)).date()
 
     def _state(self) -> State:
-        source, session = self._source.health, self._run.session
-        rate = session.engine.layout.rate
+        source, writer, totals = self._source.health, self.writer, self.writer.totals
         health = Health(
             underruns=source.underruns,
             dropped_frames=source.dropped_frames,
             dropped_midi=source.dropped_midi,
             driver_restarts=source.restarts,
             lag_s=source.lag_s,
-            journal_waiting=session.run.backlog.waiting,
-            journal_errors=self._earlier_errors + sum(writer.errors for writer in self._writers),
-            lost_journal_entries=self._earlier_entries + session.run.backlog.lost.total(),
-            dropped_clips=self._earlier_clips + session.audio_writer.dropped_clips,
-            recording_waiting_s=session.audio_writer.waiting_frames / rate,
+            journal_waiting=writer.backlog.waiting,
+            journal_errors=totals["errors"],
+            lost_journal_entries=totals["lost_entries"],
+            dropped_clips=totals["dropped_clips"],
+            recording_waiting_s=writer.audio.waiting_frames / writer.rate,
         )
-        return state_of(self._run.id, rate, session.engine.snapshot(), health)
+        return state_of(writer.id, writer.rate, self.engine.snapshot(), health)
+
+
+def _is_news(anchor: Anchor, last: Anchor) -> bool:
+    elapsed_s = anchor.t - last.t
+    jumped = abs(anchor.unix - last.unix - elapsed_s) > CLOCK_JUMP_S
+    return elapsed_s >= ANCHOR_EVERY_S or jumped or anchor.utc_offset_s != last.utc_offset_s

@@ -1,4 +1,4 @@
-"""Reads what a config or an event points to, and turns it into journalled inputs."""
+"""Reads what a config or an event points to, and turns it into inputs for the journal."""
 
 import queue
 import threading
@@ -11,30 +11,18 @@ import msgspec
 import structlog
 from msgspec.structs import replace
 
-from monitor.decks.telemetry import SOURCE as TELEMETRY
 from monitor.model.config import Config
-from monitor.model.errors import InputError
 from monitor.model.events import Track
-from monitor.model.inputs import Input, LookupMissed, Mapped, Reload
+from monitor.model.inputs import Input, LookupMissed, Mapped
 from monitor.model.schema import MAX_TEXT
 from monitor.model.taps import Tap
 from monitor.model.words import printable
 from monitor.ownership.profile import load_mapping
-from monitor.sources.hours import SOURCE as HOURS
-from monitor.sources.inbox import Inbox
-from monitor.tracks.catalogue import SOURCE as LIBRARY
 from monitor.tracks.catalogue import Catalogue, Miss
-
-# Turns what a config or an event points to (mappings, library entries) into journalled inputs.
 
 log = structlog.get_logger()
 
-
-def from_sender(event: Input) -> Input:
-    """A sender that takes one of setwatch's own names gets a capital, and stays a sender."""
-    if event.source in (LIBRARY, TELEMETRY, HOURS):
-        return replace(event, source=event.source.capitalize())
-    return event
+MAX_WAITING = 64
 
 
 def read_mappings(config: Config) -> list[Mapped]:
@@ -45,85 +33,73 @@ def open_catalogue(config: Config) -> Catalogue:
     return Catalogue([Path(path) for path in config.library.paths])
 
 
-def look_up(catalogue: Catalogue, track: Track, base: Path) -> list[Input]:
-    try:
-        found = catalogue.look_up(track, base)
-        if isinstance(found, Track):
-            msgspec.json.encode(found)  # as the journal will
-    except Exception as error:  # whatever a user's file holds, only this look-up is lost
-        log.exception("a look-up failed")
-        found = Miss(f"{type(error).__name__}: {error}"[:MAX_TEXT])
-    if isinstance(found, Miss):
-        return [LookupMissed(track.deck, printable(found.reason), t=track.t)]
-    return [found] if found else []
+class FileThread:
+    """Reads the user's files for a live loop, which must not wait for them."""
 
-
-# Work that reads the user's files while the daemon runs.
-
-MAX_WAITING = 64
-NEEDS_RESTART = ("audio", "taps", "midi", "osc", "library", "zmq", "http", "storage", "labels")
-
-
-class Errands:
-    def __init__(
-        self, config: Config, read_config: Callable[[], Config], base: Path, inbox: Inbox
-    ) -> None:
-        self._config = config
-        self._read_config = read_config
-        self._base = base
-        self._inbox = inbox
-        self._catalogue = open_catalogue(config)
-        self._loads: Counter[Tap] = Counter()
-        self._answers: deque[tuple[int, int, Track, list[Input]]] = deque()
-        self._run_number = 0
-        self._waiting: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
-        threading.Thread(target=self._work, name="errands", daemon=True).start()
-
-    def look_up(self, track: Track) -> None:
-        """Takes every `track` event, so as to know which answers still matter."""
-        self._loads[track.deck] += not track.same_track
-        asked = self._run_number, self._loads[track.deck], track
-        if not (track.path or track.title):
-            return
-        if self._waiting.qsize() < MAX_WAITING:
-            self._waiting.put(partial(self._look_up, *asked))
-        else:
-            missed = LookupMissed(track.deck, "too many look-ups at once", t=track.t)
-            self._answers.append((*asked, [missed]))
-
-    def answers(self) -> Iterator[Input]:
-        """An answer is dated to its track's loading, which for a carried track is 0."""
-        while self._answers:
-            run_number, load, track, answers = self._answers.popleft()
-            if run_number == self._run_number:
-                yield from answers
-            elif self._loads[track.deck] == load:
-                yield from (replace(answer, t=0.0) for answer in answers)
-
-    def roll_over(self) -> None:
-        self._run_number += 1
-
-    def reload(self) -> None:
-        """Safe in a signal handler."""
-        self._waiting.put(self._reload)
+    def __init__(self) -> None:
+        self.jobs: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+        """Adding one is safe in a signal handler."""
+        threading.Thread(target=self._work, name="files", daemon=True).start()
 
     def _work(self) -> None:
         while True:
             try:
-                self._waiting.get()()
-            except Exception:  # one bad file must not end all later look-ups
+                self.jobs.get()()
+            except Exception:  # one bad file must not end all later reading
                 log.exception("reading a file failed")
 
-    def _look_up(self, run_number: int, load: int, track: Track) -> None:
-        self._answers.append((run_number, load, track, look_up(self._catalogue, track, self._base)))
 
-    def _reload(self) -> None:
-        try:
-            new = self._read_config()
-        except InputError as error:
-            log.error("the config is not reloaded, and the old one stays", cause=str(error))
+class Lookups:
+    """Reads the mappings and opens the libraries at once, so that bad ones are refused early."""
+
+    def __init__(self, config: Config, base: Path, thread: FileThread | None = None) -> None:
+        """Relative paths follow `base`. With no thread, an answer is ready as soon as asked."""
+        self.mappings = read_mappings(config)
+        self._catalogue = open_catalogue(config)
+        self._base = base
+        self._thread = thread
+        self._run_number = 0
+        self._loads: Counter[Tap] = Counter()
+        self._answers: deque[tuple[int, int, Tap, Input]] = deque()
+
+    def ask(self, track: Track) -> None:
+        """Takes every `track` event, so as to know which answers still matter."""
+        self._loads[track.deck] += not track.same_track
+        if not (track.path or track.title):
             return
-        fixed = {name: getattr(self._config, name) for name in NEEDS_RESTART}
-        if changed := [name for name, old in fixed.items() if getattr(new, name) != old]:
-            log.warning("these changes wait for a restart", tables=changed)
-        self._inbox.put(Reload(replace(new, **fixed)))
+        answer = partial(self._answer, self._run_number, self._loads[track.deck], track)
+        if self._thread is None:
+            answer(self._look_up(track))
+        elif self._thread.jobs.qsize() < MAX_WAITING:
+            self._thread.jobs.put(lambda: answer(self._look_up(track)))
+        else:
+            answer(Miss("too many look-ups at once"))
+
+    def answers(self) -> Iterator[Input]:
+        """An answer is dated to its track's loading, which for a carried track is 0."""
+        while self._answers:
+            run_number, load, deck, answer = self._answers.popleft()
+            if run_number == self._run_number:
+                yield answer
+            elif self._loads[deck] == load:
+                yield replace(answer, t=0.0)
+
+    def roll_over(self) -> None:
+        self._run_number += 1
+
+    def _look_up(self, track: Track) -> Track | Miss | None:
+        try:
+            found = self._catalogue.look_up(track, self._base)
+            if isinstance(found, Track):
+                msgspec.json.encode(found)  # as the journal will
+        except Exception as error:  # whatever a user's file holds, only this look-up is lost
+            log.exception("a look-up failed")
+            return Miss(f"{type(error).__name__}: {error}"[:MAX_TEXT])
+        return found
+
+    def _answer(self, run_number: int, load: int, track: Track, found: Track | Miss | None) -> None:
+        if isinstance(found, Miss):
+            missed = LookupMissed(track.deck, printable(found.reason), t=track.t)
+            self._answers.append((run_number, load, track.deck, missed))
+        elif found:
+            self._answers.append((run_number, load, track.deck, found))

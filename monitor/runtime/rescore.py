@@ -1,81 +1,33 @@
 """Scores a stored run again, as a new run that names its source."""
 
-import contextlib
 import os
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing, suppress
 from pathlib import Path
 
 import structlog
 from msgspec.structs import replace
 
-from monitor.engine import Desk, Reports
+from monitor.engine import CONTROL, Engine
 from monitor.model.alerts import Alert, AlertKind
 from monitor.model.config import Config
 from monitor.model.config_file import Changes, runs_folder, with_labels
 from monitor.model.errors import InputError
 from monitor.model.facts import ANALYSIS, Fact
-from monitor.model.guard import Guard
-from monitor.model.inputs import Input, Mapped, Reload, Start
+from monitor.model.inputs import Gap, Input, Mapped, ObserverFailed, Reload, Start
 from monitor.model.mix import MetricFailed
 from monitor.model.ownership import ControlFact, Note
 from monitor.report.result import Result, compute_result, store_result
 from monitor.runtime.lookups import read_mappings
-from monitor.runtime.replay import COMMIT_EVERY_INPUTS, OnProgress, Player
-from monitor.runtime.session import NewRun, Session
+from monitor.runtime.loop import Loop
+from monitor.runtime.replay import play_through
 from monitor.sources.files import FileSource, unchanged
+from monitor.sources.playback import OnProgress, Playback
 from monitor.store.folders import check_runs_folder
 from monitor.store.format import RECORDING, Mode, Origin
 from monitor.store.run import Run, RunStatus, add_note, read_notes
-
-# Scores a run's ownership again from its journal alone. What was heard is copied as it stands.
-
-DESK_ALERTS = {AlertKind.MIDI_LOST, AlertKind.AI_LOST, AlertKind.STORAGE}
-
-
-def rescore_ownership(source: Run, run: NewRun, inputs: Iterable[tuple[int, Input]]) -> Result:
-    rate, progress, backlog = source.layout.rate, source.progress, run.backlog
-    heard = [fact for fact in source.facts() if not _is_from_the_desk(fact)]
-    backlog.frames, backlog.duration_s = progress.frames, progress.duration_s
-    for readings in filter(len, source.readings()):
-        backlog.add_readings(readings)
-        run.journal.commit()
-    for fact in heard:
-        backlog.add_facts([fact])
-        if backlog.facts % COMMIT_EVERY_INPUTS == 0:
-            run.journal.commit()
-
-    def failed(name: str, error: str) -> None:
-        backlog.add_facts([MetricFailed(t=desk.latest_s, metric=name, error=error)])
-
-    desk: Desk
-    desk, reports = Desk(run.config, rate, Guard(failed)), Reports(run.config)
-    alerts = deque(fact for fact in heard if isinstance(fact, Alert))
-
-    def follow(frame: int) -> None:
-        decided = []
-        while alerts and round(alerts[0].t * rate) <= frame:
-            decided.append(alerts.popleft())
-        backlog.add_facts(desk.follow(decided, frame))
-
-    for count, (frame, event) in enumerate(inputs):
-        if not isinstance(event, Start):
-            follow(frame)
-        backlog.add_input(frame, event)
-        for each in (event, *reports.within(event)):
-            backlog.add_facts(desk.apply(each))
-        if count % COMMIT_EVERY_INPUTS == 0:
-            run.journal.commit()
-    follow(progress.frames)
-    backlog.add_facts(desk.control.finish(progress.duration_s))
-    return run.end(None)
-
-
-def _is_from_the_desk(fact: Fact) -> bool:
-    return fact.kind in DESK_ALERTS if isinstance(fact, Alert) else isinstance(fact, ControlFact)
-
-
-# Scores a stored run again, as a new run that names its source.
+from monitor.store.writer import RunWriter
 
 log = structlog.get_logger()
 
@@ -107,20 +59,63 @@ def replay_run(
         mappings = read_mappings(config) if "midi" in changes.tables else None
         inputs = _inputs(source, changes, mappings)
         origin = Origin(Mode.REPLAY, source.header.origin.files, source.header.run_id)
-        if tape := _audio_of(source, config):
-            session = Session(config, tape.rate, origin, record=False)
-            run = session.run
-            _inherit(source, run)
-            player = Player(session, tape, block_frames, on_progress, source.progress.frames)
-            result = player.play(inputs)
+        if reader := _audio_of(source, config):
+            frames = source.progress.frames
+            with closing(Playback(reader, inputs, block_frames, on_progress, frames)) as playback:
+                writer = RunWriter(config, reader.rate, origin)
+                _inherit(source, writer)
+                play_through(Loop(lookups=None), playback, writer)
         else:
             log.warning("the run has no whole recording, so only its ownership is scored again")
             kept = replace(source.config, **{key: getattr(config, key) for key in NOT_AUDIO})
             analysis = source.header.analysis | {"control": ANALYSIS["control"]}
-            run = NewRun(kept, source.layout.rate, replace(origin, mode=Mode.OWNERSHIP), analysis)
-            _inherit(source, run)
-            result = rescore_ownership(source, run, inputs)
-    return _with_notes(result, run.folder, notes) if notes else result
+            origin = replace(origin, mode=Mode.OWNERSHIP)
+            writer = RunWriter(kept, source.layout.rate, origin, analysis=analysis)
+            _inherit(source, writer)
+            _rescore_ownership(source, writer, inputs)
+    result = store_result(writer.folder)
+    return _with_notes(result, writer.folder, notes) if notes else result
+
+
+def _rescore_ownership(source: Run, writer: RunWriter, inputs: Iterable[tuple[int, Input]]) -> None:
+    """From the journal alone. What the audio gave is copied as it stands."""
+    rate, progress, backlog = source.layout.rate, source.progress, writer.backlog
+    copied = [fact for fact in source.facts() if _needs_audio(fact)]
+    backlog.frames, backlog.duration_s = progress.frames, progress.duration_s
+    for readings in filter(len, source.readings()):
+        backlog.add_readings(readings)
+        writer.journal.commit()
+    for fact in copied:
+        backlog.add_facts([fact])
+        writer.keep_up()
+
+    engine = Engine(writer.config, rate, audio=False)
+    alerts = deque(fact for fact in copied if isinstance(fact, Alert))
+
+    def follow(frame: int) -> None:
+        decided = []
+        while alerts and round(alerts[0].t * rate) <= frame:
+            decided.append(alerts.popleft())
+        backlog.add_facts(engine.follow(decided, frame))
+
+    for frame, event in inputs:
+        if not isinstance(event, Start):
+            follow(frame)
+        backlog.add_input(frame, event)
+        if not isinstance(event, Gap | ObserverFailed):
+            backlog.add_facts(engine.apply(event))
+        writer.keep_up()
+    follow(progress.frames)
+    backlog.add_facts(engine.finish())
+    writer.end()
+
+
+def _needs_audio(fact: Fact) -> bool:
+    if isinstance(fact, Alert):
+        return fact.kind not in (AlertKind.MIDI_LOST, AlertKind.AI_LOST, AlertKind.STORAGE)
+    if isinstance(fact, MetricFailed):
+        return fact.metric != CONTROL
+    return not isinstance(fact, ControlFact)
 
 
 def _merged(source: Run, changes: Changes) -> Config:
@@ -151,27 +146,27 @@ def _audio_of(source: Run, config: Config) -> FileSource | None:
     """The run's recording or, failing that, the files that it was made from, if unchanged."""
     allowance = 0 if source.status is RunStatus.FINISHED else UNWRITTEN_S * source.layout.rate
     files = [file for file in source.header.origin.files if file.role != "events"]
-    tape, channels = None, None
-    with contextlib.suppress(InputError):
+    reader, channels = None, None
+    with suppress(InputError):
         recording = FileSource([source.folder / RECORDING])
         if recording.frames >= source.heard_frames - allowance:
-            tape, channels = recording, source.config.taps.channels
-    if not tape and files and all(map(unchanged, files)):
+            reader, channels = recording, source.config.taps.channels
+    if not reader and files and all(map(unchanged, files)):
         unhashed = [file.role for file in files if not file.blake3]
-        tape = FileSource([Path(file.path) for file in files], unhashed)
-    if tape:
-        tape.select(config.taps, channels)
-    return tape
+        reader = FileSource([Path(file.path) for file in files], unhashed)
+    if reader:
+        reader.select(config.taps, channels)
+    return reader
 
 
-def _inherit(source: Run, run: NewRun) -> None:
+def _inherit(source: Run, writer: RunWriter) -> None:
     """The new run shares the source's clock and recording."""
     for anchor in source.anchors:
-        run.backlog.add_anchor(anchor)
-    run.journal.commit()
-    if run.config.taps.channels == source.config.taps.channels:
-        with contextlib.suppress(OSError):  # there may be none, or it may be on another disk
-            (run.folder / RECORDING).hardlink_to(source.folder / RECORDING)
+        writer.backlog.add_anchor(anchor)
+    writer.journal.commit()
+    if writer.config.taps.channels == source.config.taps.channels:
+        with suppress(OSError):  # there may be none, or it may be on another disk
+            (writer.folder / RECORDING).hardlink_to(source.folder / RECORDING)
 
 
 def _dated_notes(source: Run) -> list[Note]:

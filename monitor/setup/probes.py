@@ -16,7 +16,7 @@ from monitor.model.config import Config
 from monitor.model.events import Midi, Port
 from monitor.model.inputs import Gap
 from monitor.setup.checkup import Audition
-from monitor.sources.hardware import LiveSource
+from monitor.sources.live import LiveSource
 from monitor.sources.source import NewRate
 
 # A first look at the machine's inputs and ports, before there is a config.

@@ -3,13 +3,14 @@
 import threading
 import time
 from collections import Counter, deque
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 import structlog
+from msgspec.structs import replace
 
 from monitor.model.event_json import parse_live_event
-from monitor.model.events import Osc, OwnerDeclared
+from monitor.model.events import Osc, OwnerDeclared, Track, TransitionDeclared, Transport
 from monitor.model.inputs import Input
 from monitor.model.taps import Tap
 
@@ -86,8 +87,15 @@ class Inbox:
                 log.warning("event refused", cause=cause[:300], so_far=self.refused.total())
         return kind(cause[:300])
 
-    def drain(self) -> list[ReceivedEvent]:
-        return [self._waiting.popleft() for _ in range(len(self._waiting))]
+    def drain(self, time_at: Callable[[float], float]) -> list[Input]:
+        """The waiting events, stamped. `time_at` turns monotonic time into the run's."""
+        events = []
+        for _ in range(len(self._waiting)):
+            event, true_at, arrived_at = self._waiting.popleft()
+            if not isinstance(event, Track | Transport | TransitionDeclared):
+                true_at = min(true_at, arrived_at)  # only a playhead can be known in advance
+            events.append(replace(event, t=time_at(true_at), on_arrival=event.at is None))
+        return events
 
     def close(self) -> None:
         """Refuse all that comes from now on, as nobody would read it."""

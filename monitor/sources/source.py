@@ -1,10 +1,10 @@
-"""What the daemon asks of a live source: the sound card and its ports, or the simulator."""
+"""What the loop asks of a source: a sound card and its ports, the simulator, or a recording."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Protocol
 
-from monitor.model.events import FileEvent
-from monitor.model.inputs import Gap
+from monitor.model.inputs import Input
 from monitor.model.taps import Block
 
 
@@ -15,7 +15,7 @@ class NewRate:
     rate: int
 
 
-Delivery = Block | Gap | FileEvent | NewRate
+Delivery = Block | Input | NewRate
 
 
 @dataclass
@@ -33,19 +33,23 @@ class SourceHealth:
 
 
 class Source(Protocol):
-    rate: int
-    health: SourceHealth
+    @property
+    def rate(self) -> int: ...
 
-    def poll(self) -> list[Delivery]:
-        """Wait about 10 ms at most, then give what has arrived, in order.
+    def poll(self) -> Iterable[Delivery]:
+        """What has come since the last call, in order. A live source waits about 10 ms at most.
 
         Blocks hold the columns of `Taps.channels`. Blocks and gaps together cover all time.
         """
+
+    def close(self) -> None: ...
+
+
+class RealTimeSource(Source, Protocol):
+    health: SourceHealth
 
     def time_at(self, monotonic: float) -> float:
         """The run's time at a reading of `time.monotonic()`."""
 
     def rebase(self) -> None:
         """Make the next frame to be delivered frame 0 of a new run."""
-
-    def close(self) -> None: ...

@@ -232,6 +232,19 @@ class Journal:
             self._database = None
 
 
+class MemoryJournal(Journal):
+    """For a run that is scored and not stored. Give `database` to `Run` to read it."""
+
+    def __init__(self, folder: Path, header: Header, backlog: Backlog) -> None:
+        super().__init__(folder, header, backlog)
+        self.database = sqlite3.connect(":memory:")
+        self.database.executescript(SCHEMA)
+        _put(self.database, "header", header)
+
+    def _write(self, batch: PendingRows, ending: Ending | None) -> None:
+        _insert(self.database, batch, ending)
+
+
 def _connect(path: Path) -> sqlite3.Connection:
     database = sqlite3.connect(path)
     database.executescript(

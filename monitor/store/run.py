@@ -52,19 +52,11 @@ class RunStatus(Choice):
 class Run:
     """One consistent view of a journal. Close it soon: a reader holds up the writer's tidying."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, database: sqlite3.Connection | None = None) -> None:
+        """`database` is the journal of a run that was not stored."""
         self.folder = folder
         running = is_locked(folder / LOCK)
-        journal = (folder / JOURNAL).resolve()
-        if not journal.is_file():
-            raise InputError(f"{folder} is not a run: it has no {JOURNAL}")
-        if not os.access(journal, os.R_OK):
-            raise InputError(f"{journal} cannot be read: run this as the user who owns it")
-        # With no log and no writer, the file is whole, and opens even on a read-only disk.
-        settled = not running and not journal.with_name(f"{JOURNAL}-wal").exists()
-        self._database = sqlite3.connect(
-            f"{journal.as_uri()}?mode=ro&immutable={settled:d}", uri=True, isolation_level=None
-        )
+        self._database = database or _connect(folder, running)
         self._database.execute("BEGIN")
         self._check_format()
         meta = dict(self._rows("SELECT key, value FROM meta"))
@@ -175,6 +167,19 @@ class Run:
             return _decoder(schema).decode(body)
         except msgspec.DecodeError as error:
             raise InputError(f"{self.folder / JOURNAL} is damaged: {error}; {RECOPY}") from error
+
+
+def _connect(folder: Path, running: bool) -> sqlite3.Connection:
+    journal = (folder / JOURNAL).resolve()
+    if not journal.is_file():
+        raise InputError(f"{folder} is not a run: it has no {JOURNAL}")
+    if not os.access(journal, os.R_OK):
+        raise InputError(f"{journal} cannot be read: run this as the user who owns it")
+    # With no log and no writer, the file is whole, and opens even on a read-only disk.
+    settled = not running and not journal.with_name(f"{JOURNAL}-wal").exists()
+    return sqlite3.connect(
+        f"{journal.as_uri()}?mode=ro&immutable={settled:d}", uri=True, isolation_level=None
+    )
 
 
 def _with_hashes(header: Header, hashes: dict[str, str]) -> Header:

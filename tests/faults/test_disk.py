@@ -6,7 +6,7 @@ import time
 import pytest
 
 from monitor.model.events import DAY_S
-from monitor.runtime.daemon import MAX_UNSTORED_RUNS
+from monitor.store.writer import MAX_UNSTORED_RUNS
 from tests.faults.booth import Booth, assert_replays_from_its_recording, await_stored, stored
 from tests.faults.host import WallClock
 from tests.rig import wait_until

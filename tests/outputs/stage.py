@@ -1,64 +1,65 @@
-"""The real engine and outputs in this process, on a set that a test directs."""
+"""The real daemon on a thread of this process, with a source that a test directs."""
 
 import json
-import queue
+import tempfile
 import threading
 import time
 import urllib.request
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from pathlib import Path
 
 import numpy as np
-from msgspec.structs import replace
 
-from monitor.engine import Engine
 from monitor.model.config import Config
 from monitor.model.documents import convert
-from monitor.model.inputs import Gap, Start
-from monitor.outputs.outputs import Outputs
-from monitor.outputs.state import Health, state_of
-from monitor.runtime.kernels import warm_up
-from monitor.sources.hours import OpeningHours
-from tests.daemon import Daemon, free_port
+from monitor.model.inputs import Gap
+from monitor.runtime import daemon
+from monitor.sources.source import NewRate, SourceHealth
+from monitor.store.format import Mode
+from tests.daemon import START_S, Daemon, free_port
+from tests.rig import wait_until
 
 RATE = 48_000
 STEP_S = 0.05
 TONE = np.sin(np.arange(int(RATE * STEP_S)) * 2 * np.pi * 1000 / RATE).astype(np.float32)
-HEALTH = Health(**dict.fromkeys(Health.__struct_fields__, 0))
 
 
 class Stage:
     """`gain` is the tone's, or None for no audio. While `stuck`, only HTTP goes on."""
 
     request, state, post, metric = Daemon.request, Daemon.state, Daemon.post, Daemon.metric
+    rate = RATE
 
     def __init__(self, gain=0.25, **tables):
         self.gain, self.stuck = gain, False
+        self.health = SourceHealth()
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
+        self._folder = tempfile.TemporaryDirectory()
         self.tables = {
             "taps": {"master": {"channels": [1, 2]}},
             "silence": {"hold_s": 0.5},
             "http": {"listen": f"127.0.0.1:{self.port}"},
             "zmq": {key: f"tcp://127.0.0.1:{free_port()}" for key in ("publish", "events")},
+            "storage": {"dir": self._folder.name, "record": False, "min_free_gb": 0},
             "notify": {},
         } | tables
         self.config = convert(self.tables, Config)
-        self.facts = []
-        self._opening_hours = OpeningHours(self.config.hours)
-        self._cues = queue.SimpleQueue()
-        self._over = threading.Event()
-        self._run = 0
+        self._stop, self._polled = threading.Event(), threading.Event()
+        self._rolls_over = False
 
     def __enter__(self):
         with ExitStack() as held:
-            warm_up(self.config)
-            self.outputs = Outputs(self.config, held)
-            self._begin(None)
-            self.outputs.open(self._state())
-            loop = threading.Thread(target=self._loop, daemon=True)
-            loop.start()
-            held.callback(loop.join)
-            held.callback(self._over.set)
+            base = Path(held.enter_context(self._folder))
+            its_own = held.enter_context(ExitStack())
+            self.daemon = daemon.Daemon(self.config, lambda: self.config, base, Mode.LIVE, its_own)
+            self.outputs = self.daemon.outputs
+            thread = held.enter_context(ThreadPoolExecutor(1))
+            watching = thread.submit(self.daemon.watch, self._open, self._stop)
+            held.callback(watching.result)
+            held.callback(self._stop.set)
+            wait_until(lambda: self._polled.is_set() or watching.done(), "the daemon", START_S)
             self._held = held.pop_all()
         return self
 
@@ -69,44 +70,47 @@ class Stage:
         urllib.request.urlopen(self.url + path, json.dumps(body).encode()).close()
 
     def reload(self, **tables):
-        config = convert(self.tables | tables, Config)
-        self._opening_hours.hours = config.hours
-        self.outputs.configure(config)
+        before, self.config = self.daemon.config, convert(self.tables | tables, Config)
+        self.daemon.reload()
+        wait_until(lambda: self.daemon.config is not before, "the reload")
 
     def announce(self, *facts):
-        self.facts += facts
-        self.outputs.publisher.announce(str(self._run), facts, lambda _: True)
+        """Facts that a tone could not give."""
+        self.outputs.publisher.announce(self.daemon.writer.id, facts, lambda _: True)
+
+    def stored_facts(self):
+        assert self.daemon.writer.hurry()(20)
+        with self.daemon.writer.read() as run:
+            return run.facts()
 
     def roll_over(self):
-        done = threading.Event()
-        self._cues.put(done)
-        assert done.wait(20)
+        before, self._rolls_over = self.state()["run_id"], True
+        wait_until(lambda: self.state()["run_id"] != before, "the next run")
 
-    def _begin(self, carry):
-        self._run += 1
-        self._started = time.monotonic()
-        self._engine = Engine(self.config, RATE)
-        self.announce(*self._engine.apply(Start(carry)))
+    # What the daemon asks of its source
 
-    def _state(self):
-        return state_of(str(self._run), RATE, self._engine.snapshot(), HEALTH)
+    def _open(self):
+        self.rebase()
+        return self
 
-    def _loop(self):
-        while not self._over.wait(self._started + self._engine.now + STEP_S - time.monotonic()):
-            if self.stuck:
-                self._over.wait(STEP_S)
-                continue
-            engine, gain = self._engine, self.gain
-            for event, _, _ in self.outputs.inbox.drain():
-                self.announce(*engine.apply(replace(event, t=engine.now)))
-            for event in self._opening_hours.follow(str(self._run), engine.now, time.time()):
-                self.announce(*engine.apply(event))
-            if gain is None:
-                self.announce(*engine.apply(Gap(len(TONE))))
-            else:
-                self.announce(*engine.feed(np.column_stack([TONE * gain] * 2)))
-            self.outputs.publisher.publish(self._state())
-            if not self._cues.empty():
-                self.announce(*engine.finish())
-                self._begin(engine.carry)
-                self._cues.get().set()
+    def poll(self):
+        self._polled.set()
+        while self.stuck and not self._stop.wait(STEP_S):
+            pass
+        if self._rolls_over:
+            self._rolls_over = False
+            self.rebase()
+            return [NewRate(RATE)]
+        self._t += STEP_S
+        time.sleep(max(0, self._started + self._t - time.monotonic()))
+        gain = self.gain
+        return [Gap(len(TONE)) if gain is None else np.column_stack([TONE * gain] * 2)]
+
+    def time_at(self, monotonic):
+        return min(monotonic - self._started, self._t)
+
+    def rebase(self):
+        self._started, self._t = time.monotonic(), 0
+
+    def close(self):
+        pass

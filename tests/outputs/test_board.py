@@ -8,11 +8,13 @@ from monitor.engine import Engine
 from monitor.model.config import Config
 from monitor.model.inputs import Start
 from monitor.outputs.notify.notifier import Notifier
-from monitor.outputs.state import state_of
+from monitor.outputs.state import Health, state_of
 from monitor.outputs.web import state
 from monitor.outputs.web.state import Second
-from tests.outputs.stage import HEALTH, RATE
+from tests.outputs.stage import RATE
 from tests.ownership.booth import play, stream
+
+HEALTH = Health(**dict.fromkeys(Health.__struct_fields__, 0))
 
 
 def test_a_withdrawn_takeover_does_not_restart_the_ais_time_on_the_page(monkeypatch):

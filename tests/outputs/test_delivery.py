@@ -41,7 +41,7 @@ def test_the_daemon_calls_for_help_past_dead_receivers_and_keeps_their_urls_secr
         notify = {"name": "Bar", "urls": [dead.url, bad.url, good.url], "retries": 1}
         notify["command"] = ["true", SECRET]
         tables = {"notify": notify, "silence": {"below_lufs": -10, "hold_s": 0.5}}
-        with Daemon(tmp_path, tables, delivery=["demo"]) as daemon:
+        with Daemon(tmp_path, tables, command=["demo"]) as daemon:
             assert good.wait_for("Bar: Silence on master")["type"] == "failure"
             failures = "setwatch_notification_failures_total"
             wait_until(lambda: daemon.metric(failures, receiver="url 2"), "a counted failure")
@@ -97,7 +97,7 @@ def test_a_closed_booth_is_planned_silence_and_pages_only_once_it_opens():
         stage.gain = None
         [alert] = wait_until(lambda: stage.state()["alerts"], "an alert")
         assert alert["kind"] == "audio_lost"
-        window = next(fact for fact in stage.facts if isinstance(fact, PlannedWindow))
+        window = next(fact for fact in stage.stored_facts() if isinstance(fact, PlannedWindow))
         assert (window.start_s, window.source) == (0, "hours")
         assert stage.metric("setwatch_silent_seconds_total") == 0
         assert stage.metric("setwatch_venue_open") == 0
@@ -142,7 +142,7 @@ def test_the_test_message_says_who_took_it_and_does_not_leave_music_playing(monk
     monkeypatch.setattr(delivery, "STARTED_S", 0.5)
     with Webhook() as good, Webhook([401]) as bad:
         notify = NotifyConfig(
-            urls=(good.url, bad.url), delivery=("sleep", "600"), recovery_command=("false",)
+            urls=(good.url, bad.url), command=("sleep", "600"), recovery_command=("false",)
         )
         results = dict(send_test(Config(notify=notify)))
     assert results == {"url 1": True, "url 2": False, "command": True, "recovery_command": False}

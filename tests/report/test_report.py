@@ -8,14 +8,14 @@ from msgspec.structs import replace
 
 from monitor.model.config import Labels, StorageConfig
 from monitor.model.events import Owner, Port, Track
-from monitor.model.inputs import Gap, Start
+from monitor.model.inputs import Gap
 from monitor.report.result import clock_readings, load_result, when
 from monitor.report.verdict import findings
-from monitor.runtime.session import Session
 from monitor.simulate.plan import Scenario
 from monitor.simulate.set import SimulatedSet
-from monitor.store.format import Anchor, Mode, Origin
+from monitor.store.format import Anchor
 from tests.daemon import result_of, setwatch
+from tests.store.nights import begin
 
 RATE = 16_000
 TEN_PM = datetime(2027, 1, 2, 21, tzinfo=UTC).timestamp()
@@ -28,23 +28,22 @@ def store(folder, seconds, gap=range(0), end=True, controller=True, **labels):
     config = replace(
         simulated.config, storage=StorageConfig(dir=str(folder)), labels=Labels(**labels)
     )
-    session = Session(config, RATE, Origin(Mode.LIVE), record=False)
-    session.run.backlog.add_anchor(Anchor(0, 0, TEN_PM, 3600))
-    session.apply(Start())
-    session.run.journal.commit()
+    loop = begin(config, RATE)
+    loop.writer.backlog.add_anchor(Anchor(0, 0, TEN_PM, 3600))
+    loop.writer.journal.commit()
     for t in range(seconds):
         for event in simulated.events(t, t + 1):
             if controller or not isinstance(event, Port):
-                session.apply(replace(event, title=NASTY) if isinstance(event, Track) else event)
-        session.apply(Gap(RATE)) if t in gap else session.feed(simulated.render(t * RATE, RATE))
+                loop.apply(replace(event, title=NASTY) if isinstance(event, Track) else event)
+        loop.apply(Gap(RATE)) if t in gap else loop.feed(simulated.render(t * RATE, RATE))
     if end:
-        session.finish()
-        session.audio_writer.write()
-        session.run.end(None)
+        loop.finish()
+        loop.writer.audio.write()
+        end(loop)
     else:
-        session.run.journal.commit()
-        session.run.journal.close()
-    return session.run.folder
+        loop.writer.journal.commit()
+        loop.writer.journal.close()
+    return loop.writer.folder
 
 
 @pytest.fixture(scope="module")

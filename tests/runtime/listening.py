@@ -9,7 +9,7 @@ import psutil
 from monitor.model.config import Config
 from monitor.model.events import Midi, Port
 from monitor.model.inputs import Gap
-from monitor.sources.hardware import LiveSource
+from monitor.sources.live import LiveSource
 
 LOOP_FRAMES = 1 << 21
 

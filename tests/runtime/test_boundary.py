@@ -25,7 +25,7 @@ from monitor.model.taps import Tap
 from monitor.outputs.notify import notifier
 from monitor.ownership.control import Control
 from monitor.report.result import compute_result
-from monitor.runtime import daemon, live_run
+from monitor.runtime import daemon
 from monitor.runtime.replay import replay_files
 from monitor.sources.source import SourceHealth
 from monitor.store.folders import list_runs
@@ -78,7 +78,7 @@ def watch(tmp_path, monkeypatch, script, **tables):
         running = daemon.Daemon(config, lambda: config, tmp_path, Mode.LIVE, held)
 
         def send(**event):
-            return lambda: running._outputs.inbox.submit(json.dumps(event).encode())
+            return lambda: running.outputs.inbox.submit(json.dumps(event).encode())
 
         running.watch(lambda: Silence(script(send), stop), stop)
     return list_runs(tmp_path / "runs")
@@ -95,7 +95,7 @@ def idle():
 
 def test_closed_time_outlasts_a_rollover(tmp_path, monkeypatch):
     over = iter([False, True])
-    monkeypatch.setattr(live_run.LiveRun, "is_over", lambda _: next(over, False))
+    monkeypatch.setattr(daemon.Daemon, "_day_is_over", lambda _: next(over, False))
     options = {"hours": {"daily": "closed"}, "silence": {"hold_s": 0.5}}
     runs = watch(tmp_path, monkeypatch, lambda _: [idle] * 6, **options)
     assert len(runs) == 2

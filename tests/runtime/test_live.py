@@ -7,7 +7,7 @@ import pytest
 
 from monitor.model.errors import InputError
 from monitor.model.events import Port
-from monitor.sources.hardware import LiveSource
+from monitor.sources.live import LiveSource
 from tests.rig import Rig
 from tests.runtime.listening import Listening, child, live_config, numbered
 

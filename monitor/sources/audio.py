@@ -1,0 +1,112 @@
+"""Live audio, from whichever driver the config names. It keeps the frame clock."""
+
+import time
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+import numpy as np
+
+from drivers.child import Child, IdleTimer
+from drivers.soundcard import Audio, Missing, Opened, SoundCard
+from monitor.model.config import Config
+from monitor.model.errors import InputError
+from monitor.model.schema import MAX_TEXT
+from monitor.sources.clock import Arrival, FrameClock
+from monitor.sources.source import Delivery, NewRate, SourceHealth
+
+DEFAULT_RATE = 48_000
+STALL_S = 0.3
+GAP_S = 0.1
+
+STALLED = "the audio input is open, but delivers nothing"
+NO_ANSWER = "the driver has not answered yet; the audio server may be stuck"
+
+AudioReport = Opened | Missing | Audio
+
+
+class AudioDriver(Protocol):
+    """A child process that delivers the columns of `Taps.channels`, and reopens by itself."""
+
+    @property
+    def child(self) -> Child[Any]: ...
+
+    def read(self) -> Sequence[AudioReport]: ...
+
+    def close(self) -> None: ...
+
+
+def open_driver(config: Config) -> AudioDriver:
+    if config.audio.device is None:
+        raise InputError("[audio] has no `device`; give a name that `setwatch devices` lists")
+    if not config.taps.channels:
+        raise InputError("there is no tap; add [taps.master] with `channels = [1, 2]`")
+    return SoundCard(config.audio.device, config.taps.channels, config.audio.sample_rate)
+
+
+class AudioSource:
+    """Turns a driver's reports into blocks and gaps that cover all time."""
+
+    def __init__(self, config: Config, health: SourceHealth) -> None:
+        self.driver = open_driver(config)
+        self.clock = FrameClock(config.audio.sample_rate or DEFAULT_RATE, time.monotonic())
+        self.waiting: list[AudioReport] = []
+        """Read from the driver, and not yet delivered."""
+        self._health = health
+        self._width = len(config.taps.channels)
+        self._stream: Opened | None = None
+        self._reason = NO_ANSWER
+        self._no_audio = IdleTimer()
+        self._gap_at = 0.0
+
+    def has_answered(self) -> bool:
+        """At start-up: whether the driver has given audio, or a reason why not."""
+        self.waiting += self.driver.read()
+        return any(not isinstance(report, Opened) for report in self.waiting)
+
+    def start_clock(self, now: float) -> None:
+        """Frame 0 is the start of the first audio, or `now` if there is none."""
+        rate, start = self.clock.rate, now
+        for report in self.waiting:
+            if isinstance(report, Missing) and report.misconfigured:
+                raise InputError(report.reason)
+            if isinstance(report, Opened):
+                rate = report.rate
+            if isinstance(report, Audio):
+                start = report.stamp - len(self._arrival(report).block) / rate
+                break
+        self.clock = FrameClock(rate, start)
+
+    def read(self) -> list[AudioReport]:
+        reports, self.waiting = [*self.waiting, *self.driver.read()], []
+        self._no_audio.update(active=Audio in map(type, reports))
+        return reports
+
+    def deliver(self, report: AudioReport, now: float) -> Sequence[Delivery]:
+        if isinstance(report, Audio):
+            self._reason = STALLED
+            self._health.underruns += report.overflows
+            self._health.lag_s = now - report.stamp
+            return self.clock.add(self._arrival(report))
+        if isinstance(report, Missing):
+            was_open = self._stream is not None
+            self._stream, self._reason = None, report.reason[:MAX_TEXT]
+            return self.clock.end_stream(report.stamp, self._reason) if was_open else ()
+        self._stream = report
+        if report.rate == self.clock.rate:
+            return ()
+        dropped, self.clock = self.clock.dropped, FrameClock(report.rate, report.stamp)
+        self.clock.dropped = dropped
+        return [NewRate(report.rate)]
+
+    def cover(self, now: float) -> Sequence[Delivery]:
+        """A gap up to the present, if no audio is coming."""
+        stopped = self._stream is None or self._no_audio.seconds >= STALL_S
+        if not stopped or now - self._gap_at < GAP_S:
+            return ()
+        self._gap_at = now
+        return self.clock.gap_until(now, self._reason)
+
+    def _arrival(self, audio: Audio) -> Arrival:
+        block = np.frombuffer(audio.samples, np.float32).reshape(-1, self._width)
+        counted = self._stream is not None and self._stream.counts_losses
+        return Arrival(block, audio.stamp, audio.lost, audio.overflows > 0 and not counted)

@@ -1,0 +1,96 @@
+"""Live audio and MIDI as one source, in the order in which they happened."""
+
+import heapq
+import time
+from operator import attrgetter
+
+from drivers.child import TICK_S, wait_for
+from monitor.model.config import Config
+from monitor.sources.audio import AudioReport, AudioSource
+from monitor.sources.midi import MidiReport, MidiSource
+from monitor.sources.source import Delivery, NewRate, SourceHealth
+
+START_S = 8.0
+# A little over the capture child's turn, so that it is the audio that wakes the loop.
+POLL_S = 1.5 * TICK_S
+
+
+class LiveSource:
+    """Frame 0 is when it is made. It holds several seconds of audio until the first `poll`."""
+
+    def __init__(self, config: Config) -> None:
+        self.health = SourceHealth()
+        self._audio = AudioSource(config, self.health)
+        self._midi = MidiSource(config) if config.midi else None
+        self._sources = [source for source in (self._audio, self._midi) if source]
+        self._children = [source.driver.child for source in self._sources]
+        self._restated: list[Delivery] = []
+        try:
+            self._start()
+        except BaseException:
+            self.close()
+            raise
+
+    @property
+    def rate(self) -> int:
+        return self._audio.clock.rate
+
+    def poll(self) -> list[Delivery]:
+        audio, midi = self._audio, self._midi
+        if not (audio.waiting or (midi and midi.waiting)):
+            self._wait()
+        reports: list[AudioReport | MidiReport] = [*audio.read()]
+        if midi and (messages := midi.read()):
+            reports = [*heapq.merge(reports, messages, key=attrgetter("stamp"))]
+        now = time.monotonic()
+        deliveries, self._restated = self._restated, []
+        for report in reports:
+            if isinstance(report, AudioReport):
+                delivered = audio.deliver(report, now)
+                deliveries += delivered
+                if midi and delivered and isinstance(delivered[0], NewRate):
+                    deliveries += midi.restate(audio.clock)
+            elif midi:
+                deliveries.append(midi.deliver(report, audio.clock))
+        deliveries += audio.cover(now)
+        self.health.dropped_frames = audio.clock.dropped
+        self.health.restarts = sum(child.restarts for child in self._children)
+        self.health.dropped_midi = midi.driver.dropped if midi else 0
+        return deliveries
+
+    def time_at(self, monotonic: float) -> float:
+        return self._audio.clock.time_at(monotonic)
+
+    def rebase(self) -> None:
+        """The new run is told each port's state again, at the next poll."""
+        self._audio.clock.rebase()
+        if self._midi:
+            self._restated = [*self._midi.restate(self._audio.clock)]
+
+    def close(self) -> None:
+        for child in self._children:
+            child.dismiss()
+        for source in self._sources:
+            source.driver.close()
+
+    def _start(self) -> None:
+        """Wait for each driver's first word, and set the clock by the first audio."""
+        deadline = time.monotonic() + START_S
+        while time.monotonic() < deadline:
+            wait_for(self._children, POLL_S)
+            answers = [source.has_answered() for source in self._sources]
+            if all(answers):
+                break
+        now = time.monotonic()
+        if self._midi:
+            self._midi.stop_waiting(now)
+        self._audio.start_clock(now)
+
+    def _wait(self) -> None:
+        # Just after a human's message the caller judges it by what followed, up to the present.
+        # So return only when the MIDI child has reported, and nothing is still on its way.
+        if self._midi and self._midi.driver.expecting:
+            wait_for([self._midi.driver.child], POLL_S)
+            wait_for(self._children, 0)
+        else:
+            wait_for(self._children, POLL_S)

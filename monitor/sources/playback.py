@@ -1,0 +1,97 @@
+"""Recorded audio and its inputs as one source, at full speed."""
+
+import sys
+from collections.abc import Callable, Generator, Iterable, Iterator
+from itertools import takewhile
+from typing import Protocol, cast
+
+from monitor.model.inputs import Gap, Input
+from monitor.model.taps import READINGS_PER_S, Block
+from monitor.sources.source import Delivery
+
+OnProgress = Callable[[float, float], None]
+"""Takes the seconds done and the seconds in all."""
+
+READINGS_PER_BLOCK = 5  # six channels of this still fit a core's cache
+INPUTS_PER_POLL = 1000
+PROGRESS_EVERY_S = 60
+
+
+class AudioReader(Protocol):
+    @property
+    def rate(self) -> int: ...
+
+    @property
+    def frames(self) -> int: ...
+
+    def read(self, frames: int) -> Block:
+        """The columns of `Taps.channels`, in an array that is not reused. Empty at the end."""
+
+    def hashes(self) -> dict[str, str]:
+        """Of the files that were read, by role. This ends the reading."""
+
+    def close(self) -> None: ...
+
+
+class Playback:
+    """Cuts the audio at each input, so that block size does not change where an input falls."""
+
+    def __init__(
+        self,
+        reader: AudioReader,
+        inputs: Iterable[tuple[int, Input]],
+        block_frames: int | None = None,
+        on_progress: OnProgress | None = None,
+        stored_frames: int | None = None,
+    ) -> None:
+        """`stored_frames` is the length of the run being replayed. A file's run ends with it."""
+        self.reader = reader
+        self.rate = reader.rate
+        self.ended = False
+        self._block_frames = block_frames or self.rate * READINGS_PER_BLOCK // READINGS_PER_S
+        self._on_progress = on_progress
+        self._stored_frames = stored_frames
+        self._frame = self._progress_at = 0
+        self._rest: Block | None = None
+        self._playing = self._play(inputs)
+
+    def poll(self) -> Iterator[Delivery]:
+        """One block of the reader's, with the inputs that fall in it."""
+        if self._on_progress and self._frame >= self._progress_at:
+            self._progress_at += PROGRESS_EVERY_S * self.rate
+            frames = self._stored_frames or self.reader.frames
+            self._on_progress(self._frame / self.rate, frames / self.rate)
+        return cast(Iterator[Delivery], takewhile(lambda each: each is not None, self._playing))
+
+    def close(self) -> None:
+        self.reader.close()
+
+    def _play(self, inputs: Iterable[tuple[int, Input]]) -> Iterator[Delivery | None]:
+        """None ends a poll."""
+        for count, (frame, event) in enumerate(inputs, 1):
+            if frame > self._frame and not (yield from self._play_to(frame)):
+                break
+            yield event
+            if isinstance(event, Gap):
+                self._frame += event.frames
+            if count % INPUTS_PER_POLL == 0:
+                yield None
+        yield from self._play_to(
+            sys.maxsize if self._stored_frames is None else self._stored_frames
+        )
+        self.ended = True
+
+    def _play_to(self, frame: int) -> Generator[Block | None, None, bool]:
+        """Returns False if the run ended first."""
+        # Clips are cut between blocks, so a long block is given a second at a time.
+        while (wanted := min(frame - self._frame, self.rate)) > 0:
+            block = self.reader.read(self._block_frames) if self._rest is None else self._rest
+            if not len(block):
+                # A killed run's recording can end a moment before its inputs, which still count.
+                return self._stored_frames is not None
+            self._rest = block[wanted:] if len(block) > wanted else None
+            self._frame += min(wanted, len(block))
+            yield block[:wanted]
+            if self._rest is None:
+                yield None
+        return True
