@@ -39,7 +39,7 @@ def store(folder, seconds, gap=range(0), end=True, controller=True, **labels):
     if end:
         loop.finish()
         loop.writer.audio.write()
-        end(loop)
+        loop.writer.end()
     else:
         loop.writer.journal.commit()
         loop.writer.journal.close()
