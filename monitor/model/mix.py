@@ -5,6 +5,7 @@ from enum import auto
 from msgspec import field
 
 from monitor.model.metric import Evidence
+from monitor.model.recognition import Played
 from monitor.model.schema import Choice, Record
 from monitor.model.taps import Tap
 
@@ -23,6 +24,7 @@ class Part(Choice):
     """What can fail without being a metric."""
 
     ESTIMATOR = auto()
+    RECOGNITION = auto()
     FADER_RECOVERY = auto()
     DECLARATIONS = auto()
     WINDOWS = auto()
@@ -36,7 +38,7 @@ class TransitionStatus(Choice):
     ABANDONED = auto()  # the incoming deck left again
     UNFINISHED = auto()  # the run ended first, or it passed `max_transition_s`
     PARTIAL = auto()  # an edge fell before the run or in a gap in capture
-    MERGED = auto()  # it turned out to be part of a declared window
+    MERGED = auto()  # it turned out to be part of a declared window, or of one play
 
 
 class MissingReason(Choice):
@@ -53,6 +55,7 @@ class MissingReason(Choice):
     NOT_CONFIDENT = auto()
     POSITIONS_DISAGREE = auto()
     NOT_HEARD = auto()
+    UNKNOWN_TRACK = auto()
     SILENT_WINDOW = auto()
     FAILED = auto()
 
@@ -163,7 +166,7 @@ class MetricFailed(_MixFact, frozen=True, kw_only=True, tag="metric_failed"):
     error: str
 
 
-MixFact = Transition | TempoChanged | DeckTime | SumPeak | Rejected | MetricFailed
+MixFact = Transition | Played | TempoChanged | DeckTime | SumPeak | Rejected | MetricFailed
 
 
 class DeckState(Record, frozen=True, kw_only=True):

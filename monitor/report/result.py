@@ -28,7 +28,7 @@ from monitor.ownership.summary import Span, Takeover, ownership_spans, takeover_
 from monitor.report.measures import MEASURES
 from monitor.store.format import FORMAT_VERSION, RESULT, Anchor, Clip, Origin
 from monitor.store.run import Run, RunStatus, read_notes
-from monitor.transitions.summary import mix_metrics, sum_peak_dbfs, transitions
+from monitor.transitions.summary import mix_metrics, plays, sum_peak_dbfs, transitions
 
 # From a run's own time to what the booth's clock showed.
 
@@ -80,6 +80,21 @@ class Incident(Record, frozen=True):
     detail: str | None
 
 
+class TracklistEntry(Record, frozen=True):
+    """One play. Music that is not in the pool has no path."""
+
+    path: str | None
+    title: str | None
+    start_s: float
+    end_s: float | None
+    position_s: float | None
+    """Where in the track it started."""
+    rate: float | None
+    """At its start."""
+    key_lock: bool | None
+    deck: Tap
+
+
 class Performance(Record, frozen=True):
     audio_s: float
     wall_s: float
@@ -117,6 +132,8 @@ class Result(Record, frozen=True):
     ownership: list[Span]
     takeovers: list[Takeover]
     transitions: list[Transition]
+    tracklist: list[TracklistEntry]
+    """Empty unless the run was given the music."""
     metrics: dict[str, Metric]
     clips: list[Clip]
     performance: Performance
@@ -146,6 +163,7 @@ def compute_result(run: Run) -> Result:
         ownership=ownership_spans(facts.control, duration_s),
         takeovers=takeovers(facts.control, duration_s, alerts, windows, notes),
         transitions=blends,
+        tracklist=msgspec.convert(plays(facts.mix), list[TracklistEntry], from_attributes=True),
         metrics=metrics,
         clips=run.clips(),
         performance=_performance(run),

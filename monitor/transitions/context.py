@@ -3,6 +3,7 @@
 from monitor.decks.declared.source import Declared
 from monitor.decks.estimated.source import Estimated
 from monitor.decks.levels import TapLevels
+from monitor.decks.recognised.source import Recognition
 from monitor.decks.resolver import Resolver
 from monitor.model.config import Config
 from monitor.model.guard import Guard
@@ -19,11 +20,13 @@ class MixContext:
         """Stated, and not yet handed on."""
         self.guard = Guard(self._failed)
         self.windows = Windows(config.mix)
-        # Only `Mix` touches the sources, to feed them. Everything else asks `decks`.
+        # Only what feeds the sources touches them. Everything else asks `decks`.
         self.declared = Declared(config)
         self.taps = TapLevels(layout, config, self.guard)
         self.estimated = Estimated(layout, config, self.guard)
-        self.decks = Resolver([self.declared, self.taps, self.estimated], config, self.reject)
+        self.recognition = Recognition(config)
+        sources = [self.declared, self.recognition, self.taps, self.estimated]
+        self.decks = Resolver(sources, config, self.reject)
 
     @property
     def now_s(self) -> float:

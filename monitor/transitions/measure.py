@@ -99,7 +99,10 @@ def measure(context: MixContext, window: Window) -> None:
         MixMetric.HARMONIC_COMPATIBILITY: lambda: harmonic_compatibility(finished),
     }
     failed = Measurement(MissingReason.FAILED)
-    found = {name: attempt(name, work) or failed for name, work in metrics.items()}
+    if window.heard and window.heard.unknown and not window.closed:
+        found = dict.fromkeys(metrics, Measurement(MissingReason.UNKNOWN_TRACK))
+    else:
+        found = {name: attempt(name, work) or failed for name, work in metrics.items()}
     for measurement in found.values():
         fields |= measurement.fields
     fields["title_from"], fields["title_to"] = (passage.title for passage in finished.passages)

@@ -14,11 +14,13 @@ from monitor.decks.levels import LISTENING, Row
 from monitor.model.config import Config
 from monitor.model.events import Track, TransitionDeclared, Transport
 from monitor.model.mix import MixFact, MixMetric, MixState, Part, Rejected, RejectionReason
+from monitor.model.recognition import Recognised
 from monitor.model.schema import MAX_TEXT
 from monitor.model.taps import READINGS_PER_S, Block, Layout, Readings, Tap
 from monitor.transitions.context import MixContext
 from monitor.transitions.live import LiveState
 from monitor.transitions.measure import TransitionWatch
+from monitor.transitions.plays import PlayWatch
 from monitor.transitions.tempo import TempoWatch
 from monitor.transitions.windows import Blends
 
@@ -31,6 +33,7 @@ class Mix:
         self._context = context = MixContext(layout, config)
         self._transitions = TransitionWatch(context)
         self._tempo = TempoWatch(context)
+        self._plays = PlayWatch(context)
         self._live = LiveState(context)
         self._blends = Blends(context.taps.presence, config.mix)
         summed = layout.decks and not config.taps.pre_fader
@@ -74,6 +77,12 @@ class Mix:
         else:
             guard.run(Part.WINDOWS, self._transitions.declare, event)
             guard.run(TEMPO, self._tempo.reconsider)
+        return self._take_facts()
+
+    def recognise(self, event: Recognised) -> list[MixFact]:
+        run = self._context.guard.run
+        for blend in run(Part.RECOGNITION, self._plays.apply, event) or ():
+            run(Part.WINDOWS, self._transitions.hear, blend)
         return self._take_facts()
 
     def lookup_failed(self, deck: Tap, t: float, reason: str) -> list[MixFact]:

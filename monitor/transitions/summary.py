@@ -26,6 +26,7 @@ from monitor.model.mix import (
     Transition,
     TransitionStatus,
 )
+from monitor.model.recognition import Played
 
 # What a result says of each mix metric besides its value.
 
@@ -37,7 +38,8 @@ POSITION_FLAWS = (
     RejectionReason.TEMPO_DISAGREES_WITH_AUDIO,
     RejectionReason.LOOKUP_FAILED,
 )
-NEEDS_WINDOWS = "taps on two decks, or `transition` events"
+MUSIC = "the music that was played (`--tracks`)"
+NEEDS_WINDOWS = f"{MUSIC}, taps on two decks, or `transition` events"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,8 +62,8 @@ DEFINITIONS = {
         field="beat_error_ms",
         units={"median": "ms", "share_over_threshold": "fraction", "anchors": "beats"},
         rules=("beat_error_ms", "max_uncertainty_ms", "arrival_jitter_ms", "latency_ms"),
-        needs="Needs taps on two decks; or a blend declared by `transition` events, with a "
-        "beatgrid (`track`) and positions (`transport`) for both decks.",
+        needs=f"Needs {MUSIC}; or taps on two decks; or a blend declared by `transition` events, "
+        "with a beatgrid (`track`) and positions (`transport`) for both decks.",
         flaws=(*POSITION_FLAWS, RejectionReason.PHASE_DISAGREES_WITH_AUDIO),
         relies_on=(Part.ESTIMATOR,),
     ),
@@ -71,8 +73,8 @@ DEFINITIONS = {
         field="phrase_error_beats",
         units={"median": "beats"},
         rules=("phrase_confidence", "latency_ms"),
-        needs="Needs a transition whose outgoing track has a beatgrid and confident `phrases` "
-        "(in a `track` event or the library), and positions from `transport` events.",
+        needs=f"Needs {MUSIC}; or a transition whose outgoing track has a beatgrid and confident "
+        "`phrases` (in a `track` event or the library), and positions from `transport` events.",
         flaws=POSITION_FLAWS,
     ),
     MixMetric.BASS_OVERLAP: Definition(
@@ -81,7 +83,7 @@ DEFINITIONS = {
         field="bass_overlap_s",
         units={"median": "s", "total_s": "s"},
         rules=("bass_faded_db", "bass_cut_db", "bass_swap_db", "bass_buried_db"),
-        needs="Needs taps on two decks.",
+        needs=f"Needs {MUSIC}, or taps on two decks.",
     ),
     MixMetric.ENERGY_CONTINUITY: Definition(
         text="The master's loudness after a transition less that before it. The dip is how far "
@@ -97,7 +99,8 @@ DEFINITIONS = {
         field="harmonic_compatible",
         units={"compatible": "transitions", "share_compatible": "fraction"},
         rules=("key_confidence",),
-        needs="Needs taps on two decks; or `transition` events, with a `key` for both tracks.",
+        needs=f"Needs {MUSIC}; or taps on two decks; or `transition` events, with a `key` for "
+        "both tracks.",
         flaws=(RejectionReason.UNKNOWN_KEY_SPELLING, RejectionReason.LOOKUP_FAILED),
         relies_on=(Part.ESTIMATOR,),
     ),
@@ -112,8 +115,8 @@ DEFINITIONS = {
             "max_bpm_per_s": "BPM/s",
         },
         rules=("min_tempo_change_bpm", "tempo_settle_s", "audible_lufs"),
-        needs="Needs an audible deck with a steady beat on its tap, or `transport` events from a "
-        "deck that is playing.",
+        needs=f"Needs {MUSIC}, an audible deck with a steady beat on its tap, or `transport` "
+        "events from a deck that is playing.",
     ),
     MixMetric.TRANSITION_DURATION: Definition(
         text="A declared window; else from when the incoming deck becomes audible beside the "
@@ -146,15 +149,22 @@ EXCLUDED = {
     MissingReason.POSITIONS_DISAGREE,
 }
 """Left out by the definition. Every other reason is missing data."""
-FINDING = (MixMetric.TRANSITION_DURATION, Part.WINDOWS, Part.FADER_RECOVERY)
+FINDING = (MixMetric.TRANSITION_DURATION, Part.WINDOWS, Part.FADER_RECOVERY, Part.RECOGNITION)
 """All that it takes to find transitions."""
 UNMATCHED = "No pre-fader deck was found in the master; `setwatch check` tests the wiring. "
+NONE_RECOGNISED = "None of the music was found among the tracks that were given. "
 
 
 def transitions(facts: Iterable[object]) -> list[Transition]:
     """The completed ones, in order."""
     measured = (each for each in _latest(facts) if each.status is TransitionStatus.MEASURED)
     return sorted(measured, key=lambda each: (each.start_s, each.id))
+
+
+def plays(facts: Iterable[object]) -> list[Played]:
+    """What was recognised, in order."""
+    latest = {fact.id: fact for fact in facts if isinstance(fact, Played)}.values()
+    return sorted((each for each in latest if not each.withdrawn), key=lambda each: each.start_s)
 
 
 def sum_peak_dbfs(facts: Iterable[object]) -> float | None:
@@ -198,6 +208,7 @@ class _Run:
         self._statuses = Counter(each.status for each in _latest(facts))
         self._flaws = Counter(fact.flaw for fact in facts if isinstance(fact, Rejected))
         self._failures = [fact for fact in facts if isinstance(fact, MetricFailed)]
+        self._plays = plays(facts)
         self._gap_s = digest.gap_s
         self._times = [fact for fact in facts if isinstance(fact, DeckTime)]
         self._unmatched = bool(config.taps.pre_fader) and not self._times
@@ -246,7 +257,7 @@ class _Run:
         evidence = _joint(each.evidence for each in changes or stated) or _joint(
             kind for kind, seconds in watched.items() if seconds
         )
-        failure = self._failure(name, Part.FADER_RECOVERY)
+        failure = self._failure(name, Part.FADER_RECOVERY, Part.RECOGNITION)
         if evidence not in (Evidence.DECLARED, Evidence.RECOGNISED):
             failure = failure or self._failure(Part.ESTIMATOR, MixMetric.TRANSITION_DURATION)
         sizes = [abs(bpm) for bpm in _known(changes, "change_bpm")]
@@ -300,6 +311,8 @@ class _Run:
         two_decks = len(self._layout.decks) >= 2 and not self._unmatched
         levels = Evidence.ESTIMATED if self._config.taps.pre_fader else Evidence.MEASURED
         declared = bool(self._statuses)
+        if any(play.path for play in self._plays) and not self._layout.decks:
+            return Evidence.MEASURED if name is MixMetric.ENERGY_CONTINUITY else Evidence.RECOGNISED
         match name:
             case MixMetric.BEAT_ERROR | MixMetric.HARMONIC_COMPATIBILITY if two_decks:
                 return Evidence.ESTIMATED
@@ -327,7 +340,8 @@ class _Run:
         definition = DEFINITIONS[name]
         flaws = {flaw.value: self._flaws[flaw] for flaw in definition.flaws if self._flaws[flaw]}
         lookups = flaws.pop(RejectionReason.LOOKUP_FAILED.value, 0)
-        reason = UNMATCHED * self._unmatched + definition.needs
+        strange = bool(self._plays) and not any(play.path for play in self._plays)
+        reason = UNMATCHED * self._unmatched + NONE_RECOGNISED * strange + definition.needs
         if failure:
             reason = f"A bug in {failure.metric} stopped it ({failure.error}); please report that."
         return Metric(

@@ -37,6 +37,9 @@ class Blend:
     pause_s: float = 0.0
     """Of a cut: how long before it the outgoing deck fell silent."""
     error_s: float = HEARD_EDGE_ERROR_S
+    unknown: bool = False
+    """One side is music that is not in the pool, so its edges are only rough."""
+    withdrawn: bool = False
 
 
 class Blends:
@@ -190,6 +193,11 @@ class Windows:
         return [*self._done, *self.pending]
 
     @property
+    def declared(self) -> list[Window]:
+        """The recent ones."""
+        return [window for window in self._recent if window.opened]
+
+    @property
     def settle_s(self) -> float:
         return max(self.rules.energy_window_s, SETTLE_S)
 
@@ -211,6 +219,13 @@ class Windows:
             ended = window.closed and blend.start_s <= window.closed.t + reach_s
             if same and (window.awaits_end or ended):
                 window.heard = blend
+                return None
+        # Recognition can hear of a declared transition after that has been measured.
+        for window in self._done:
+            same = window.decks == (blend.outgoing, blend.incoming) and not window.heard
+            if same and window.closed and blend.start_s <= window.closed.t + MATCH_S:
+                window.heard = blend
+                self._reopen(window)
                 return None
         return self._add(blend, None)
 
@@ -256,7 +271,7 @@ class Windows:
 
     def naming(self, deck: Tap) -> list[Window]:
         """The recent declared windows that a deck is in."""
-        return [w for w in self._recent if w.opened and deck in w.decks]
+        return [window for window in self.declared if deck in window.decks]
 
     def on_air(self, deck: Tap, t: float) -> bool:
         """False if declared windows show that a deck had gone out by `t`, or was yet to come in."""
@@ -295,6 +310,8 @@ class Windows:
 
     def _status(self, window: Window) -> TransitionStatus:
         if any(other.closed and other.covers(window) for other in self._recent):
+            return TransitionStatus.MERGED
+        if window.heard and window.heard.withdrawn and not window.opened:
             return TransitionStatus.MERGED
         if window.end_s is None:
             return TransitionStatus.ABANDONED if window.superseded else TransitionStatus.UNFINISHED

@@ -30,6 +30,12 @@ def band_of(hz: Doubles) -> Doubles:
 CENTRES_HZ = hz_of(np.arange(BANDS, dtype=float))
 
 
+def smoothing(size: int, half_width: float) -> Floats:
+    """The matrix by which a row becomes its triangular moving mean."""
+    weights = np.maximum(1 - np.abs(np.arange(size)[:, None] - np.arange(size)) / half_width, 0)
+    return np.asarray(weights / weights.sum(axis=0), np.float32)
+
+
 def reach(rate: int) -> int:
     """How many frames a column takes in on either side of its centre."""
     return round(WINDOW_S * rate / 2)

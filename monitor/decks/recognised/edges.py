@@ -1,0 +1,120 @@
+"""When a play's fader opened and closed.
+
+The first of a long fade is too quiet to hear under another track, so fader curves are fitted to
+the part that can be heard, and followed down to nothing.
+"""
+
+import numpy as np
+
+from monitor.decks.recognised.bands import COLUMNS_PER_S, Doubles
+from monitor.decks.recognised.follower import Follower, Step
+from monitor.decks.recognised.matching import STEP
+
+FIRST_GROUP = 2
+"""The bass is left out, as DJs swap it."""
+LONGEST_S = 70
+RELATIVE_ERROR, FLOOR_ERROR = 0.5, 1.2
+MOST_WEIGHT, LEAST_ERROR = 1e7, 2e-4
+STEP_PRIOR = 0.3
+INAUDIBLE = 10**-4.5
+"""Of a track's usual power. Its own fade-out ends there."""
+SUDDEN_S = 1.8
+
+_LENGTHS_S = np.geomspace(0.7, 80, 22, dtype=np.float32)
+_X = np.linspace(0, 1, 201)
+_CURVES = np.square(
+    [
+        _X,
+        np.sin(np.pi / 2 * _X),
+        1 - (1 - _X) ** 2,
+        _X**1.5,
+        np.sin(np.pi / 2 * _X) ** 1.5,
+        (_X > 0) * (1 + _X) / 2,
+    ],
+    dtype=np.float32,
+)
+"""Power against the fader's travel."""
+
+
+def edge(follower: Follower, direction: int) -> tuple[float, float]:
+    """The start (1) or the end (-1) of a play, and the time at which its fader was fully open."""
+    numbers = sorted(follower.steps)[::direction]
+    steps = [follower.steps[number] for number in numbers]
+    heard = np.flatnonzero([step.heard for step in steps])
+    if not len(heard):
+        return numbers[0], numbers[0]
+    steps = steps[: min(heard[-1] + 1, heard[0] + LONGEST_S)]
+    gain, noise = fader(steps)
+    # From here on, time runs into the play, and is 0 where the outermost step begins.
+    start_s, length_s = _fit(gain, noise, _own_start(steps, direction))
+    if not length_s:
+        start_s = max(_cut(follower, steps, direction, start_s), _own_start(steps, direction))
+    origin_s = numbers[0] + (direction < 0)
+    return origin_s + direction * start_s, origin_s + direction * (start_s + length_s)
+
+
+def fader(steps: list[Step]) -> tuple[Doubles, Doubles]:
+    """Each step's gain, as a share of the gain with the fader open, and its error near zero."""
+    values, weights = np.array([step.gains for step in steps])[:, :, FIRST_GROUP:].swapaxes(0, 1)
+    matches = np.array([step.match for step in steps])
+    clear = matches >= 0.8 * np.sort(matches)[-min(3, len(matches))]
+    full = np.maximum(np.percentile(values[clear], 60, axis=0), 0)
+    full = np.maximum(full, np.median(full) / 30 + 1e-12)
+    values, weights = values / full, weights * full**2 + 1e-6
+    gain = np.maximum(np.median(values, axis=1), 0)
+    for _ in range(3):
+        errors = FLOOR_ERROR**2 / weights + (RELATIVE_ERROR * gain[:, None]) ** 2
+        trust = 1 / (errors + (values - gain[:, None]) ** 2 / 4)
+        mean = (values * trust).sum(axis=1) / trust.sum(axis=1)
+        gain = np.maximum(mean, 0)
+    return mean, FLOOR_ERROR / np.sqrt(np.minimum(weights, MOST_WEIGHT).sum(axis=1)) + LEAST_ERROR
+
+
+def _own_start(steps: list[Step], direction: int) -> float:
+    """When the track itself first has sound."""
+    power = np.concatenate([s.power.sum(axis=1)[::direction] for s in steps if s.power is not None])
+    return float(np.argmax(power > np.percentile(power, 75) * INAUDIBLE)) / COLUMNS_PER_S
+
+
+def _fit(gain: Doubles, noise: Doubles, own_start_s: float) -> tuple[float, float]:
+    """The start and length of the fader's move: the medians of all that fit, by likelihood."""
+    first_heard, up = (_first_above(gain - 2 * noise, share) for share in (0.03, 0.5))
+    gain, noise = gain[: up + 4], noise[: up + 4]
+    starts_s = np.arange(max(-10, first_heard - 22), first_heard + 2, 0.25, dtype=np.float32)
+    since_s = np.arange(len(gain), dtype=np.float32) + np.float32(0.5) - starts_s[:, None]
+    travel = (since_s / _LENGTHS_S[:, None, None] * (len(_X) - 1)).clip(0, len(_X) - 1)
+    scale = (RELATIVE_ERROR / noise).astype(np.float32)
+    misses = np.arcsinh(_CURVES[:, travel.astype(np.intp)] * scale)
+    misses -= np.arcsinh(gain * scale).astype(np.float32)
+    misses /= RELATIVE_ERROR
+    costs = np.log1p(np.square(misses) / 4).sum(axis=-1) * 3
+    costs[-1] -= np.log(STEP_PRIOR)
+    likelihood = np.exp(costs.min() - costs).sum(axis=0)
+    start_s, length_s = (
+        float(values[np.searchsorted(np.cumsum(shares), shares.sum() / 2)])
+        for values, shares in (
+            (starts_s, likelihood.sum(axis=0)),
+            (_LENGTHS_S, likelihood.sum(axis=1)),
+        )
+    )
+    end_s, start_s = start_s + length_s, max(start_s, own_start_s)
+    # A sudden start may be at less than the full level, as under a voice.
+    sudden = _first_above(gain, 0.2) + 0.5 - start_s < SUDDEN_S
+    return start_s, 0.0 if sudden else max(0.0, end_s - start_s)
+
+
+def _first_above(gain: Doubles, share: float) -> int:
+    above = gain > share
+    lasting = np.flatnonzero(above & (np.convolve(above, np.ones(3))[2:] >= 2))
+    return int(lasting[0] if len(lasting) else gain.argmax())
+
+
+def _cut(follower: Follower, steps: list[Step], direction: int, near_s: float) -> float:
+    """The column from which the track matches, around a sudden start."""
+    first = min(max(0, round(near_s) - 2), len(steps) - 1)
+    matches = np.zeros((len(steps[first : first + 4]), STEP))
+    for row, step in zip(matches, steps[first:], strict=False):
+        if step.target is not None:
+            row[:] = follower.template.by_column(step.target, step.path)[::direction]
+    surplus = matches.ravel() - max(matches.mean(axis=1).max(), 0.1) * 0.4
+    return first + (int(np.cumsum(np.append(0, surplus)).argmin()) - direction / 2) / COLUMNS_PER_S

@@ -1,0 +1,286 @@
+"""Follows one play of a track, a step at a time, forwards or back."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from monitor.decks.recognised.bands import Doubles, Floats
+from monitor.decks.recognised.matching import (
+    FROM_CENTRE,
+    LAG_STEP,
+    STEP,
+    Alignment,
+    Template,
+    peak,
+    unpitched,
+)
+from monitor.decks.recognised.unmix import Gains
+
+HEARD = 0.13
+"""The match above which a track is taken to be in the sound."""
+SLIPPED = 0.8
+"""A match under this share of the usual may mean that the DJ has done something."""
+BETTER = 0.07
+"""How much better another rate or a jump must match."""
+REACH, LAG_COST = 4.0, 0.015
+RATE_CHANGES = np.exp(np.array([-12, -8, -5, -3, -1.5, 1.5, 3, 5, 8, 12]) / 100)
+JUMP_REACH = 40 * STEP
+"""Longer jumps are left to the search."""
+MOVED = 0.6
+"""Columns of surprise that mean a new rate."""
+SAME_PITCH = 0.004
+RIVALS, SCANNED, COMPARED = 8, 5, 24
+RIVAL_REACH = 240 * STEP
+
+
+@dataclass(slots=True)
+class Step:
+    """One play in one step. Places are in columns of the track."""
+
+    travelled: float
+    """At the centre: where the playhead would be had it never jumped."""
+    rate: float
+    jumped: Doubles
+    """For each column, what must be added to that."""
+    pitch: float
+    match: float = 0.0
+    measured: float = np.nan
+    """`travelled` by this step's sound alone."""
+    target: Floats | None = None
+    """The detail that the other plays leave, in the track's bands."""
+    power: Floats | None = None
+    """The track along `path`, before its gains."""
+    gains: Gains | None = None
+
+    @property
+    def path(self) -> Doubles:
+        return self.travelled + self.rate * FROM_CENTRE + self.jumped
+
+    @property
+    def heard(self) -> bool:
+        return self.match > HEARD
+
+    @property
+    def sound(self) -> Floats:
+        assert self.gains and self.power is not None
+        return self.gains.applied(self.power)
+
+
+class Follower:
+    def __init__(self, template: Template, number: int, first: Step, key_lock: bool) -> None:
+        self.template = template
+        self.steps = {number: first}
+        self._lock_lead = 0.1 if key_lock else -0.1
+        """How much better key lock has matched of late."""
+        self._steady = {1: 2, -1: 2}
+        """By direction, the steps since the rate last changed."""
+
+    @property
+    def key_lock(self) -> bool | None:
+        """None while the rate has been too near the track's own to tell."""
+        return None if abs(self._lock_lead) <= 0.1 else self._lock_lead > 0
+
+    def expect(self, number: int, direction: int) -> Step:
+        """Adds the step that follows if nothing changes."""
+        last = self.steps[number - direction]
+        jumped = np.full(STEP, last.jumped[-1 if direction > 0 else 0])
+        step = Step(last.travelled + direction * STEP * last.rate, last.rate, jumped, 1.0)
+        step.pitch = self._pitch(step.rate)
+        step.power = self.template.power(step.path, step.pitch)
+        self.steps[number] = step
+        return step
+
+    def correct(self, number: int, direction: int, target: Floats, unexplained: bool) -> bool:
+        """Moves an expected step to where the sound has it. True if that was far."""
+        step = self.steps[number]
+        found = self._align(step, target)
+        recent = [self.steps.get(number - direction * n) for n in range(1, 6)]
+        usual = max((each.match for each in recent if each), default=0.0)
+        changed = False
+        if unexplained and usual > 2 * HEARD and found.match < SLIPPED * usual:
+            better = self._change(step, direction, target, found, usual)
+            changed, found = better is not found, better
+        step.match = found.match
+        if step.heard:
+            step.measured = step.travelled + found.lag
+            trust = min(1.0, (found.match / 0.35) ** 2)
+            if changed or (abs(found.lag) > MOVED and trust == 1):
+                self._steady[direction] = min(self._steady[direction], 2 if changed else 1)
+            step.travelled += trust * found.lag
+            if not changed:
+                share = max(0.1, 2 / (self._steady[direction] + 1))
+                step.rate += direction * trust**2 * share * found.lag / STEP
+                self._steady[direction] += 1
+        far = changed or (step.heard and abs(found.lag) > 0.25)
+        if far:
+            step.power = self.template.power(step.path, step.pitch)
+        return far
+
+    def measure(self, number: int, target: Floats) -> None:
+        """Measures a step again, now that more of what else was in it is known."""
+        step = self.steps[number]
+        step.target = unpitched(target, step.pitch)
+        self._measure(step)
+
+    def _measure(self, step: Step) -> None:
+        if step.target is not None:
+            step.match, lag = self._locate(step.target, step.path, 1.5)
+            step.measured = step.travelled + lag if step.heard else np.nan
+
+    def take_over(self, later: "Follower") -> int:
+        """Continues with the steps of a later part of the same play. Returns the first."""
+        last = max(number for number, step in self.steps.items() if step.heard)
+        first = min(number for number, step in later.steps.items() if step.heard and number > last)
+        while first - 1 > last and first - 1 in later.steps:
+            first -= 1
+        for number in range(max(self.steps) + 1, first):
+            self.expect(number, 1)
+        before, after = self.steps[first - 1], later.steps[first]
+        shift = before.travelled + STEP * (before.rate + after.rate) / 2 - after.travelled
+        if abs(after.jumped[0] - shift - before.jumped[-1]) < STEP / 4:  # it was only lost
+            shift = after.jumped[0] - before.jumped[-1]
+        for number, step in later.steps.items():
+            if number >= first:
+                step.travelled, step.measured = step.travelled + shift, step.measured + shift
+                step.jumped = step.jumped - shift
+                self.steps[number] = step
+        self._lock_lead, self._steady = later._lock_lead, later._steady
+        return first
+
+    def _pitch(self, rate: float) -> float:
+        return 1.0 if self._lock_lead > 0 else round(rate, 4)
+
+    def _align(self, step: Step, target: Floats) -> Alignment:
+        """Key lock can be switched, and shows only away from the track's own rate."""
+        step.target = unpitched(target, step.pitch)
+        found = self._locate(step.target, step.path, REACH)
+        if abs(step.rate - 1) > SAME_PITCH and abs(self._lock_lead) * found.match < 0.2:
+            locked = self._lock_lead > 0
+            other = unpitched(target, step.rate if locked else 1.0)
+            rival = self._locate(other, step.path, REACH)
+            lead = (found.match - rival.match) * (1 if locked else -1)
+            self._lock_lead = min(max(self._lock_lead + lead, -0.6), 0.6)
+            if locked != (self._lock_lead > 0):
+                step.pitch, step.target, found = self._pitch(step.rate), other, rival
+        return found
+
+    def _locate(self, target: Floats, path: Doubles, reach: float) -> Alignment:
+        return self.template.align(target, path, reach, LAG_COST)
+
+    def _change(
+        self, step: Step, direction: int, target: Floats, found: Alignment, usual: float
+    ) -> Alignment:
+        """Tries other rates, and jumps. The best is put in the step, if it is clearly better."""
+        assert step.target is not None
+        best, bar = found, max(found.match + BETTER, usual / 2, 1.5 * HEARD)
+        rate, jumped = step.rate, step.jumped
+        jumps = self.template.jumping(step.target, step.path, JUMP_REACH, direction > 0)
+        if jumps.any():
+            for size in np.unique(jumps):
+                if size and (part := jumps == size).sum() > 4:
+                    path = step.path[part] + size
+                    jumps[part] += self._locate(step.target[part], path, 1.5).lag
+            match = self._match(step.target, step.path + jumps)
+            # A nudge is no jump: it is measured, so that the playhead is drawn through it.
+            if match > bar and np.abs(jumps).max() > REACH:
+                best, bar, jumped = Alignment(match, 0.0), match - BETTER / 2, jumped + jumps
+        for other in step.rate * RATE_CHANGES if best.match < SLIPPED * usual + BETTER else ():
+            ahead = direction * (other - step.rate) * STEP / 2
+            path = step.travelled + ahead + other * FROM_CENTRE + step.jumped
+            match, lag = self._locate(unpitched(target, self._pitch(other)), path, REACH)
+            if match > bar:
+                best, bar, rate, jumped = Alignment(match, lag + ahead), match, other, step.jumped
+        step.rate, step.jumped, step.pitch = rate, jumped, self._pitch(rate)
+        step.target = unpitched(target, step.pitch)
+        return best
+
+    def _match(self, target: Floats, path: Doubles) -> float:
+        return float(self.template.matches(target, path[None], 0)[0, 0])
+
+    def reconsider(self, number: int) -> int | None:
+        """Music repeats, so the stretch without a jump around a step may fit better elsewhere, or
+        well enough where no jump is needed. Returns its first step, if it was moved."""
+        tidied = self._tidy()
+        moved = self._move(number)
+        return min((each for each in (tidied, moved) if each is not None), default=None)
+
+    def _tidy(self) -> int | None:
+        """A jump that is undone at once was a chance likeness."""
+        numbers = sorted(self.steps)
+        jumped = np.concatenate([self.steps[number].jumped for number in numbers])
+        starts, first = np.flatnonzero(np.diff(jumped)) + 1, None
+        for index, out in enumerate(starts):
+            for back in starts[index + 1 : index + 4]:
+                if back - out <= 2 * STEP and abs(jumped[back] - jumped[out - 1]) < 1:
+                    jumped[out:back] = jumped[out - 1]
+                    jumped[back:] = np.where(
+                        jumped[back:] == jumped[back], jumped[out], jumped[back:]
+                    )
+                    first = first or numbers[out // STEP]
+        for number, row in zip(numbers, jumped.reshape(-1, STEP), strict=True) if first else ():
+            self._place(self.steps[number], row)
+        return first
+
+    def _place(self, step: Step, jumped: Doubles) -> None:
+        if (jumped != step.jumped).any():
+            step.jumped = jumped
+            step.power = self.template.power(step.path, step.pitch)
+            self._measure(step)
+
+    def _move(self, number: int) -> int | None:
+        offset = self.steps[number].jumped[STEP // 2]
+        first = last = number
+        while first - 1 in self.steps and self.steps[first].jumped[0] == offset:
+            first -= 1
+        while last + 1 in self.steps and self.steps[last].jumped[-1] == offset:
+            last += 1
+        stretch = [self.steps[n] for n in range(first, last + 1)]
+        whole = [
+            (step.target, step.path)
+            for step in stretch
+            if step.target is not None and step.heard and (step.jumped == offset).all()
+        ]
+        if not whole:
+            return None
+        joins = {stretch[0].jumped[0] - offset, stretch[-1].jumped[-1] - offset} - {0.0}
+        compared = _spread(whole, COMPARED)
+
+        def total(shift: float) -> Alignment:
+            matches = [self.template.matches(t, path[None] + shift, 1)[0] for t, path in compared]
+            match, lag = peak(np.mean(matches, axis=0))
+            # A jump is a claim that needs evidence; and without any, the stretch stays.
+            allowance = 0.02 + 0.05 / len(whole) if shift in joins else 0.004 * (shift == 0)
+            return Alignment(match + allowance, shift if shift in (0, *joins) else shift + lag)
+
+        shift = max(map(total, (0.0, *joins, *self._rivals(_spread(whole, SCANNED))))).lag
+        if not shift:
+            return None
+        ends = stretch[0].jumped[0], stretch[-1].jumped[-1]
+        moved = next((end for end in ends if end - offset == shift), offset + shift)
+        for step in stretch:
+            self._place(step, np.where(step.jumped == offset, moved, step.jumped))
+        return first
+
+    def _rivals(self, steps: list[tuple[Floats, Doubles]]) -> list[float]:
+        """The shifts at which these steps, together, match best."""
+        lowest = max(-RIVAL_REACH, -round(steps[0][1][0]) - STEP)
+        highest = min(RIVAL_REACH, self.template.columns - round(steps[-1][1][-1]) + STEP)
+        if highest - lowest < 3:
+            return []
+        totals = np.zeros(highest - lowest, np.float32)
+        for target, path in steps:
+            columns = np.rint(path[::3]).astype(int)
+            first = columns[0] + lowest
+            matches = self.template.scan(target[::3], first, columns[-1] + highest)
+            for row, moved in zip(matches, columns - columns[0], strict=True):
+                totals += row[moved : moved + len(totals)]
+        tops = np.flatnonzero((totals[1:-1] > totals[:-2]) & (totals[1:-1] >= totals[2:])) + 1
+        heights = totals[tops] + np.maximum(totals[tops - 1], totals[tops + 1]) / 2
+        tops = tops[np.argsort(-heights)[:RIVALS]][
+            : (heights > 0.85 * heights.max(initial=0)).sum()
+        ]
+        return [float(shift) for shift in tops + lowest if abs(shift) > 1 / LAG_STEP]
+
+
+def _spread(steps: list[tuple[Floats, Doubles]], most: int) -> list[tuple[Floats, Doubles]]:
+    return [steps[i] for i in np.linspace(0, len(steps) - 1, min(most, len(steps))).astype(int)]

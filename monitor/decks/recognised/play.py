@@ -1,0 +1,162 @@
+"""One play of a track, as the engine knows it from what recognition observed."""
+
+import math
+from array import array
+from bisect import bisect_left
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from monitor.decks.evidence import BandLevels, TempoMove
+from monitor.decks.track import USUAL_BPM, LoadedTrack, Series
+from monitor.model.config import MixConfig
+from monitor.model.recognition import Edge, Levels, Observation, Stretch, stretch_at
+from monitor.model.taps import READINGS_PER_S, Tap
+
+LEVELS_KEPT = 1800 * READINGS_PER_S
+STRETCHES_KEPT = 2048
+MARGIN_S = 1.0
+"""The playhead holds this far beyond a play's edges, which are less exact than it is."""
+STEADY_S, SETTLED_S = 4.0, 15.0
+"""A rate that holds for the first is a tempo. After the second, it will not be revised."""
+RATE_ERRORS = 8.0
+"""A rate is in doubt by this many of its playhead's errors, over the time for which it held."""
+
+
+@dataclass
+class _Steady:
+    start_s: float
+    end_s: float
+    rate: float
+    error_s: float
+
+    @property
+    def doubt(self) -> float:
+        return RATE_ERRORS * self.error_s / max(self.end_s - self.start_s, STEADY_S)
+
+
+class Play:
+    def __init__(self, first: Observation, deck: Tap) -> None:
+        assert first.start
+        self.number, self.deck = first.play, deck
+        self.track = LoadedTrack(first.track) if first.track else None
+        """None for music that is not in the pool."""
+        self.start: Edge = first.start
+        self.end: Edge | None = None
+        self.key_lock: bool | None = None
+        self.withdrawn = False
+        self.stretches: list[Stretch] = []
+        self._table: Series | None = None
+        self._first_reading = 0
+        self._levels = array("h"), array("h")
+        self._steady: _Steady | None = None
+        """The last tempo that a change was reported to, or the first."""
+
+    @property
+    def start_s(self) -> float:
+        return self.start.t
+
+    @property
+    def end_s(self) -> float:
+        return max(self.end.t, self.start_s) if self.end else math.inf
+
+    def update(self, news: Observation) -> None:
+        self.start = news.start or self.start
+        self.end = news.end or (None if news.resumed else self.end)
+        self.withdrawn = news.withdrawn
+        if news.key_lock is not None:
+            self.key_lock = news.key_lock
+        if news.playhead:
+            kept = bisect_left(self.stretches, news.playhead[0].start_s, key=lambda s: s.start_s)
+            self.stretches[kept:] = news.playhead
+            del self.stretches[1:-STRETCHES_KEPT]
+            self._table = None
+        if news.levels:
+            self._add_levels(news.levels)
+
+    def at(self, times_s: Series) -> tuple[Series, Series]:
+        start_s, position_s, rate, slope, _ = self._rows(times_s)
+        since_s = times_s - start_s
+        inside = (times_s > self.start_s - MARGIN_S) & (times_s < self.end_s + MARGIN_S)
+        speeds = np.where(inside, rate + slope * since_s, np.nan)
+        return position_s + since_s * (rate + speeds) / 2, speeds
+
+    def error_s(self, times_s: Series) -> float:
+        return float(np.median(self._rows(times_s)[-1]))
+
+    def levels(self, start_s: float, end_s: float) -> BandLevels:
+        """Nothing outside the play's edges, and unknown where it has not been listened to yet."""
+        readings = np.arange(round(start_s * READINGS_PER_S), round(end_s * READINGS_PER_S))
+        times_s, index = readings / READINGS_PER_S, readings - self._first_reading
+        outside = (times_s < self.start_s) | (times_s >= self.end_s)
+        index[(index < 0) | (index >= len(self._levels[0]))] = -1
+        decibels = (np.append(np.array(kept, float), np.nan)[index] for kept in self._levels)
+        return BandLevels(*(np.where(outside, 0.0, 10 ** (db / 10)) for db in decibels))
+
+    def tempo_moves(self, heard_s: float, rules: MixConfig) -> Iterator[TempoMove]:
+        """Each once. Whatever lies between two steady rates is one move."""
+        if not (self.track and self.stretches):
+            return
+        end_s = min(self.end_s, heard_s)
+        least = rules.min_tempo_change_bpm / (self.track.bpm or USUAL_BPM)
+        for steady in self._steady_rates(end_s, least, max(STEADY_S, rules.tempo_settle_s)):
+            before = self._steady
+            if not self.end and steady.start_s > heard_s - SETTLED_S:
+                return
+            if before and steady.end_s <= before.end_s:
+                continue
+            self._steady = steady
+            if before is None or steady.start_s < before.end_s - STEADY_S:
+                continue  # it is the same stretch, drawn again
+            if abs(steady.rate - before.rate) > max(least, steady.doubt + before.doubt):
+                yield self._move(before, steady)
+
+    def _steady_rates(self, end_s: float, least: float, shortest_s: float) -> list[_Steady]:
+        """A ramp that an edge of the play cuts short ends in a steady rate of no length."""
+        since_s = self._steady.start_s if self._steady else self.start_s
+        starts_s = [since_s, *(s.start_s for s in self.stretches if since_s < s.start_s < end_s)]
+        found: list[_Steady] = []
+        for first_s, last_s in pairwise([*starts_s, end_s]):
+            on = stretch_at(self.stretches, first_s)
+            rate = on.rate_at((first_s + last_s) / 2)
+            if abs(on.slope) * shortest_s > least / 4:
+                cut_short = [self.start_s, self.end_s] if last_s - first_s >= STEADY_S else []
+                edges_s = (t for t in (first_s, last_s) if t in cut_short)
+                found += [_Steady(t, t, on.rate_at(t), 2 * on.error_s) for t in edges_s]
+            elif found and found[-1].end_s == first_s and abs(found[-1].rate - rate) < least / 2:
+                found[-1].end_s = last_s
+            else:
+                found.append(_Steady(first_s, last_s, rate, on.error_s))
+        return [each for each in found if not 0 < each.end_s - each.start_s < shortest_s]
+
+    def _move(self, before: _Steady, after: _Steady) -> TempoMove:
+        """A ramp's first and last moments pass for steady, so its slope gives its length."""
+        assert self.track
+        start_s, end_s = sorted((before.end_s, after.start_s))
+        times_s = np.linspace(start_s, end_s, 11)[1:-1]
+        change, slope = after.rate - before.rate, float(self._rows(times_s)[3].mean())
+        if slope * change > 0:
+            spare_s = min(max((change / slope - (end_s - start_s)) / 2, 0), STEADY_S / 2)
+            start_s, end_s = max(start_s - spare_s, self.start_s), min(end_s + spare_s, self.end_s)
+        bpm = self.track.bpm_at(stretch_at(self.stretches, start_s).position_at(start_s))
+        per_s = change / (end_s - start_s) if end_s > start_s else None
+        edges_s = round(start_s, 2), round(end_s, 2)
+        return TempoMove(self.deck, *edges_s, before.rate, after.rate, per_s, bpm)
+
+    def _rows(self, times_s: Series) -> Series:
+        if self._table is None:
+            rows = [(s.start_s, s.position_s, s.rate, s.slope, s.error_s) for s in self.stretches]
+            self._table = np.array(rows).T
+        return np.asarray(self._table[:, self._table[0, 1:].searchsorted(times_s, "right")])
+
+    def _add_levels(self, levels: Levels) -> None:
+        kept = levels.first - self._first_reading
+        if not 0 < kept <= len(self._levels[0]):
+            kept, self._first_reading = 0, levels.first
+        surplus = kept - LEVELS_KEPT if kept > 2 * LEVELS_KEPT else 0
+        self._first_reading += surplus
+        for series, new in zip(self._levels, (levels.power_db, levels.low_db), strict=True):
+            series[kept:] = array("h", new)
+            del series[:surplus]

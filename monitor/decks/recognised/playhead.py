@@ -1,0 +1,91 @@
+"""Draws a playhead through a play's measurements: as few steady stretches and ramps as fit."""
+
+import numpy as np
+
+from monitor.decks.recognised.bands import COLUMNS_PER_S, Doubles
+from monitor.decks.recognised.follower import Step
+from monitor.decks.recognised.matching import STEP
+from monitor.meter.jit import compiled
+from monitor.model.recognition import Stretch
+
+LEAST_NOISE_S = 0.0008
+BIAS_S = 0.001
+"""What no number of measurements averages out."""
+STEADY_COST, RAMP_COST, OUTLIER_COST = 30.0, 50.0, 12.0
+"""In squared standard errors."""
+FEWEST = 4
+CENTRE_S = (STEP - 1) / 2 / COLUMNS_PER_S
+
+
+def draw(steps: dict[int, Step]) -> list[Stretch]:
+    numbers = sorted(steps)
+    smooth = _travel([(n + CENTRE_S, steps[n]) for n in numbers])
+    jumped = np.concatenate([steps[n].jumped for n in numbers]) / COLUMNS_PER_S
+    jumps_s = numbers[0] + (np.flatnonzero(np.diff(jumped)) + 1) / COLUMNS_PER_S
+    stretches = []
+    for t in sorted({numbers[0], *jumps_s.tolist(), *(each.start_s for each in smooth[1:])}):
+        on = next((each for each in reversed(smooth) if each.start_s <= t), smooth[0])
+        position_s = on.position_at(t) + float(jumped[round((t - numbers[0]) * COLUMNS_PER_S)])
+        values = position_s, on.rate_at(t), on.slope, on.error_s
+        stretches.append(Stretch(round(float(t), 2), *(round(value, 6) for value in values)))
+    return stretches
+
+
+def _travel(steps: list[tuple[float, Step]]) -> list[Stretch]:
+    """The playhead without its jumps."""
+    rows = [(t, step.measured / COLUMNS_PER_S, step.match) for t, step in steps]
+    times, places, matches = np.array(rows).T
+    kept = ~np.isnan(places)
+    times, places, matches = times[kept], places[kept], matches[kept]
+    if len(times) >= FEWEST:
+        doubt = np.maximum(1, 0.45 / np.maximum(matches, 0.1))
+        bends = np.abs(np.diff(np.diff(places) / np.diff(times))) / doubt[1:-1]
+        noise_s = max(LEAST_NOISE_S, 0.6 * float(np.median(bends)))
+        weights = (noise_s * doubt) ** -2
+        off_line = places - places[0] - (times - times[0]) * steps[len(steps) // 2][1].rate
+        pieces = _split(times, off_line, weights)[::-1]
+        stretches, before = [], 0
+        for first, last, degree in pieces:
+            start_s = float(times[before] + times[first]) / 2
+            span, before = slice(first, last), last - 1
+            since_s = times[span] - start_s
+            terms = np.vander(since_s, degree + 1, increasing=True)
+            weighted = terms.T * weights[span]
+            fit = np.linalg.solve(weighted @ terms, weighted @ places[span]).tolist()
+            error_s = float(np.hypot(BIAS_S, 2 * weights[span].sum() ** -0.5))
+            stretches.append(Stretch(start_s, fit[0], fit[1], 2 * sum(fit[2:]), error_s))
+        if stretches:
+            return stretches
+    t, best = max(steps, key=lambda each: each[1].match)
+    return [Stretch(t, best.travelled / COLUMNS_PER_S, best.rate, 0.0, 10 * BIAS_S)]
+
+
+@compiled(error_model="numpy")
+def _split(times: Doubles, places: Doubles, weights: Doubles) -> list[tuple[int, int, int]]:
+    """The first point, the end and the degree of each piece of the cheapest fit, last first."""
+    count = len(times)
+    costs, starts = np.zeros(count + 1), np.zeros(count + 1, np.int64)
+    degrees = np.zeros(count + 1, np.int64)
+    for end in range(1, count + 1):
+        costs[end], starts[end] = costs[end - 1] + OUTLIER_COST, end - 1
+        s0 = s1 = s2 = s3 = s4 = y0 = y1 = y2 = yy = 0.0
+        for first in range(end - 1, -1, -1):
+            x, y, w = times[first] - times[end - 1], places[first] - places[end - 1], weights[first]
+            s0, s1, s2, s3, s4 = s0 + w, s1 + w * x, s2 + w * x**2, s3 + w * x**3, s4 + w * x**4
+            y0, y1, y2, yy = y0 + w * y, y1 + w * x * y, y2 + w * x * x * y, yy + w * y * y
+            if end - first < FEWEST:
+                continue
+            # The line's and then the parabola's share of the variance, by Gram-Schmidt.
+            xx, xy, xq = s2 - s1 * s1 / s0, y1 - s1 * y0 / s0, s3 - s1 * s2 / s0
+            qq, qy = s4 - s2 * s2 / s0 - xq * xq / xx, y2 - s2 * y0 / s0 - xq * xy / xx
+            left = yy - y0 * y0 / s0 - xy * xy / xx
+            steady, ramp = left + STEADY_COST, left - qy * qy / qq + RAMP_COST
+            cost = costs[first] + min(steady, ramp)
+            if cost < costs[end]:
+                costs[end], starts[end], degrees[end] = cost, first, 1 + (ramp < steady)
+    pieces, end = [], count
+    while end:
+        if degrees[end]:
+            pieces.append((int(starts[end]), int(end), int(degrees[end])))
+        end = starts[end]
+    return pieces

@@ -1,0 +1,169 @@
+"""Says what is new in a listener's plays, and where it hears music that is not in the pool."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from monitor.decks.recognised.bands import CENTRES_HZ
+from monitor.decks.recognised.edges import edge
+from monitor.decks.recognised.listener import Followed, Listener
+from monitor.decks.recognised.matching import SILENT, STEP
+from monitor.decks.recognised.playhead import CENTRE_S, draw
+from monitor.model.recognition import Edge, Levels, Observation, Stretch, stretch_at
+from monitor.model.taps import READINGS_PER_S, Tap
+
+REDRAWN_STEPS, ENOUGH_STEPS = 5, 80
+ASTRAY_S, SAME_S = 0.004, 0.0003
+"""A playhead is drawn again early once it is this far out, and restated if it moved this far."""
+IN_FRONT = 0.25
+"""A track that matches less leaves most of the sound unexplained."""
+MUSIC = 1e-5
+UNKNOWN_STEPS, UNKNOWN_PAUSE = 10, 8
+"""So much unexplained sound is unknown music, and so long a silence ends it."""
+
+_K_WEIGHTS = 2 * (1 + 1.5 / (1 + (1500 / CENTRES_HZ) ** 2)) / (1 + (38 / CENTRES_HZ) ** 2) ** 2
+_WEIGHTS = np.array([_K_WEIGHTS, 1 / (1 + (CENTRES_HZ / 150) ** 8)], np.float32).T
+"""The meter's loudness power, of two channels, and its low band."""
+
+
+@dataclass
+class _Told:
+    number: int
+    ended: bool = False
+    playhead: list[Stretch] = field(default_factory=list)
+    drawn: int = 0
+
+
+@dataclass
+class _Unknown:
+    steps: list[int]
+    number: int | None = None
+
+
+class Reporter:
+    def __init__(self, tap: Tap, listener: Listener, numbers: Iterator[int]) -> None:
+        self._tap, self._listener = tap, listener
+        self._numbers = numbers
+        self._told: dict[Followed, _Told] = {}
+        self._unknown: _Unknown | None = None
+
+    def news(self, now: int, end_s: float | None = None) -> list[Observation]:
+        """After a step. With `end_s`, the audio ends there."""
+        plays, news = self._listener.plays, []
+        self._told = {play: told for play, told in self._told.items() if play in plays}
+        over = [p for p, told in self._told.items() if not p.playing and not told.ended]
+        for play in plays:
+            if play.changed_from is None:
+                continue
+            if play.proven:
+                news.append(self._observe(play, now, bool(over), end_s))
+            elif told := self._told.pop(play, None):
+                news.append(Observation(play=told.number, tap=self._tap, withdrawn=True))
+            play.changed_from = None
+        return news + self._unknown_news(now, end_s)
+
+    def _observe(self, play: Followed, now: int, turn: bool, end_s: float | None) -> Observation:
+        """`turn` is whether some play has just ended, so that a transition will be measured."""
+        fields: dict[str, Any] = {}
+        changed_from = now if play.changed_from is None else max(play.changed_from, min(play.steps))
+        if not (told := self._told.get(play)):
+            told = self._told[play] = _Told(next(self._numbers))
+            fields["track"], changed_from = play.track.track, min(play.steps)
+        revised = changed_from < now or turn or end_s is not None
+        if revised and play.whole:
+            fields["start"] = self._edge(play, 1)
+        # An end is not judged again from what little is left of its play.
+        if (end_s is not None and play.playing) or not (
+            play.playing or (told.ended and len(play.steps) < ENOUGH_STEPS)
+        ):
+            fields["end"] = self._edge(play, -1, end_s)
+        fields["resumed"], told.ended = told.ended and play.playing, not play.playing
+        if revised or now - told.drawn >= REDRAWN_STEPS or self._astray(play, told, now):
+            fields["playhead"], told.drawn = self._playhead(play, told), now
+            fields["key_lock"] = play.key_lock
+        if self._tap is Tap.MASTER:
+            fields["levels"] = self._levels(play, changed_from)
+        return Observation(play=told.number, tap=self._tap, **fields)
+
+    def _edge(self, play: Followed, direction: int, end_s: float | None = None) -> Edge:
+        t, full_s = edge(play, direction)
+        if end_s is not None and t > end_s - 1.5:
+            return Edge(end_s, end_s, False)
+        return self._checked(max(t, 0.0), full_s)
+
+    def _checked(self, t: float, full_s: float) -> Edge:
+        near = (self._listener.sounds.get(int(t) + apart) for apart in (-1, 0, 1))
+        known = t > 0.1 and all(sound.whole for sound in near if sound)
+        return Edge(round(float(t), 2), round(float(full_s), 2), bool(known))
+
+    def _astray(self, play: Followed, told: _Told, now: int) -> bool:
+        step = play.steps.get(now)
+        if not step or not step.heard:
+            return False
+        drawn_s = told.playhead[-1].position_at(now + CENTRE_S)
+        heard_s = (step.travelled + step.jumped[-1]) / STEP
+        return bool(abs(drawn_s - heard_s) > ASTRAY_S + 2 * told.playhead[-1].error_s)
+
+    def _playhead(self, play: Followed, told: _Told) -> tuple[Stretch, ...]:
+        """From the first stretch that has moved."""
+        stretches, old = draw(play.steps), told.playhead
+        ends_s = [*(each.start_s for each in stretches[1:]), max(play.steps) + 1]
+        for index, (new, end_s) in enumerate(zip(stretches, ends_s, strict=True)):
+            times = new.start_s, (new.start_s + end_s) / 2, end_s - 0.01
+            if not old or any(
+                abs(stretch_at(old, t).position_at(t) - new.position_at(t)) > SAME_S for t in times
+            ):
+                kept = [each for each in old if each.start_s < new.start_s]
+                told.playhead = [*kept[-len(stretches) :], *stretches[index:]]
+                return tuple(stretches[index:])
+        return ()
+
+    def _levels(self, play: Followed, first: int) -> Levels | None:
+        parts = []
+        for number in range(first, max(play.steps) + 1):
+            power, known = self._listener.sounds[number].power, self._listener.known(number)
+            assert known is not None
+            share = play.steps[number].sound / (np.maximum(known, power / 2) + SILENT)
+            parts.append(((share * power) @ _WEIGHTS).reshape(READINGS_PER_S, -1, 2).mean(axis=1))
+        if not parts:
+            return None
+        power_db, low_db = np.rint(10 * np.log10(np.concatenate(parts) + 1e-12)).astype(int).T
+        return Levels(first * READINGS_PER_S, tuple(power_db.tolist()), tuple(low_db.tolist()))
+
+    def _explained(self, number: int) -> bool:
+        steps = [p.steps[number] for p in self._listener.at(number) if p in self._told]
+        return sum(step.match for step in steps) > IN_FRONT
+
+    def _unknown_news(self, now: int, end_s: float | None) -> list[Observation]:
+        """A track that is named late takes back the steps that it explains."""
+        sounds = self._listener.sounds
+        loud = now in sounds and sounds[now].level > MUSIC
+        if loud and not self._explained(now):
+            self._unknown = self._unknown or _Unknown([])
+            self._unknown.steps.append(now)
+        if not (unknown := self._unknown):
+            return []
+        last = unknown.steps[-1]
+        while unknown.steps and unknown.steps[-1] in sounds and self._explained(unknown.steps[-1]):
+            unknown.steps.pop()
+        # While a named track is still being followed, this may be a voice over it.
+        held = any(play.playing for play in self._told)
+        enough = len(unknown.steps) >= UNKNOWN_STEPS
+        retaken = sum(self._explained(n) for n in range(now - 2, now + 1)) == 3
+        fields: dict[str, Any] = {}
+        if enough and unknown.number is None and not held:
+            unknown.number = next(self._numbers)
+            fields["start"] = self._checked(unknown.steps[0], unknown.steps[0])
+        if retaken or not unknown.steps or now - last >= UNKNOWN_PAUSE or end_s is not None:
+            self._unknown = None
+            if not enough:
+                fields["withdrawn"] = True
+            elif end_s is not None and unknown.steps[-1] >= now - 1:
+                fields["end"] = Edge(end_s, end_s, False)
+            else:
+                fields["end"] = self._checked(unknown.steps[-1] + 1, unknown.steps[-1] + 1)
+        if unknown.number is None or not fields:
+            return []
+        return [Observation(play=unknown.number, tap=self._tap, **fields)]
