@@ -27,6 +27,9 @@ def run(
         str | None,
         typer.Option(help="Part of the sound card's name. With no config, 1 and 2 are the master."),
     ] = None,
+    url: Annotated[
+        str | None, typer.Option(help="An Icecast, HTTP or HLS stream, in place of a sound card.")
+    ] = None,
 ) -> None:
     """Monitor a live set. SIGINT or SIGTERM ends the run; SIGHUP reloads the thresholds."""
     stop = stop_on_signals()
@@ -34,17 +37,26 @@ def run(
 
     from msgspec.structs import replace
 
-    from monitor.model.config import Config
+    from monitor.model.config import AudioConfig, Config
     from monitor.outputs.log import configure_log
+
+    if device and url:
+        raise InputError("give --device or --url, not both")
+    try:
+        stream = None if url is None else AudioConfig(url=url)
+    except ValueError as error:
+        raise InputError(f"--url: {error}") from None
 
     def read_config() -> Config:
         config = load_live_config(config_file)
-        if device:
-            config = replace(config, audio=replace(config.audio, device=device))
-        if not config.audio.device:
+        if stream:
+            config = replace(config, audio=stream)
+        elif device:
+            config = replace(config, audio=replace(config.audio, device=device, url=None))
+        if not (config.audio.device or config.audio.url):
             raise InputError(
-                "no sound card is named: give --device NAME, or -c CONFIG with `device` under "
-                "[audio]; `setwatch devices` lists the names"
+                "no sound card is named: give --device NAME, --url URL, or -c CONFIG with "
+                "`device` under [audio]; `setwatch devices` lists the names"
             )
         return config
 

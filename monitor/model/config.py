@@ -5,6 +5,7 @@ import string
 from enum import auto
 from ipaddress import ip_network
 from typing import Annotated
+from urllib.parse import urlsplit
 
 from msgspec import Meta, field
 from msgspec.structs import replace
@@ -18,6 +19,7 @@ from monitor.model.taps import Layout, Tap
 # The sound card and where its channels are tapped.
 
 MIN_RATE, MAX_RATE = 8000, 384_000
+MAX_URL = 8192
 
 Channels = Annotated[
     tuple[Annotated[int, Meta(ge=1, le=256)], ...], Meta(min_length=1, max_length=2)
@@ -38,6 +40,37 @@ class FaderPoint(Choice):
 class AudioConfig(Section, frozen=True):
     device: Name | None = None
     sample_rate: Annotated[int, Meta(ge=MIN_RATE, le=MAX_RATE)] | None = None
+    url: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.url is not None:
+            _check_url(self.url)
+            if self.device:
+                raise ValueError("give `device` or `url`, not both")
+
+    @property
+    def public_url(self) -> str | None:
+        """Without the user, the password and the query, which often holds a key."""
+        if self.url is None:
+            return None
+        parts = urlsplit(self.url)
+        return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+
+
+def _check_url(url: str) -> None:
+    """No message quotes it, as it may hold a password."""
+    try:
+        parts = urlsplit(url)
+        valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+        # A bare / ? or # in a password ends the host early, and the rest would be kept as a path.
+        spilled = "@" in url.replace(parts.netloc, "", 1) and ":" in parts.netloc
+    except ValueError:
+        valid = spilled = False
+    if not valid or spilled or len(url) > MAX_URL or not url.isprintable():
+        raise ValueError(
+            "the stream's address must be like http://user:password@host:8000/mount, with any "
+            "other @ / ? or # in it written as %40 %2F %3F or %23"
+        )
 
 
 class MasterTap(Section, frozen=True):
@@ -257,6 +290,8 @@ class EstimateConfig(Section, frozen=True):
 
 # How runs are kept and labelled.
 
+Days = Annotated[float, Meta(gt=0, le=36_500)]
+"""Never 0, which other programs take to mean no limit."""
 Gigabytes = Annotated[float, Meta(ge=0, le=1e6)]
 
 
@@ -274,6 +309,13 @@ class StorageConfig(Section, frozen=True):
     min_free_gb: Gigabytes = 0.2
     """Audio stops here, so that the journal always has room."""
     rollover_hour: Annotated[int, Meta(ge=0, le=23)] = 12
+    keep_audio_days: Days | None = None
+    keep_runs_days: Days | None = None
+    max_total_gb: Annotated[float, Meta(gt=0, le=1e6)] | None = None
+
+    @property
+    def prunes(self) -> bool:
+        return any((self.keep_audio_days, self.keep_runs_days, self.max_total_gb))
 
 
 class Labels(Section, frozen=True):
@@ -464,6 +506,7 @@ class Config(Section, frozen=True):
         """The config as runs store it: without its secrets. A command's arguments may be one."""
         return replace(
             self,
+            audio=replace(self.audio, url=self.audio.public_url),
             zmq=ZmqConfig(self.zmq.publish, self.zmq.events),
             http=HttpConfig(self.http.listen),
             notify=replace(self.notify, urls=(), command=(), recovery_command=(), command_dir=None),

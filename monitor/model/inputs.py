@@ -55,6 +55,12 @@ class StorageStatus(Stamped, frozen=True, tag="storage"):
     trouble: str | None
 
 
+class StreamTitle(Stamped, frozen=True, tag="stream_title"):
+    """What a stream calls its music from here on. It names no deck."""
+
+    title: str
+
+
 class ObserverFailed(Stamped, frozen=True, tag="observer_failed"):
     """A bug stopped an analysis that runs outside the engine."""
 
@@ -63,5 +69,14 @@ class ObserverFailed(Stamped, frozen=True, tag="observer_failed"):
 
 
 Input = (
-    FileEvent | ObserverFailed | Start | Gap | Tick | Reload | Mapped | LookupMissed | StorageStatus
+    FileEvent
+    | ObserverFailed
+    | Start
+    | Gap
+    | Tick
+    | Reload
+    | Mapped
+    | LookupMissed
+    | StorageStatus
+    | StreamTitle
 )

@@ -66,10 +66,11 @@ def _judge_audio(heard: Audition, config: Config) -> tuple[dict[Tap, TapLevels],
     from monitor.setup.levels import judge_levels
     from monitor.setup.routing import judge_routing
 
-    name, frames = config.audio.device, sum(map(len, heard.blocks))
+    name, frames = config.audio.device or config.audio.public_url, sum(map(len, heard.blocks))
     if frames * READINGS_PER_S <= heard.rate:
         text = f'No audio from "{name}": {heard.trouble or "it delivered nothing"}.'
         advice = "Plug it in, or start its program. `setwatch devices` lists the names."
+        advice = "Check the address in a player." if config.audio.url else advice
         return {}, [Finding(CheckStatus.FAULT, Topic.DEVICE, name, text, advice)]
     device = Finding(
         CheckStatus.OK, Topic.DEVICE, name, f'"{name}" delivers {heard.rate} Hz audio.'

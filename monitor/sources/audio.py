@@ -8,20 +8,24 @@ import numpy as np
 
 from drivers.child import Child, IdleTimer
 from drivers.soundcard import Audio, Missing, Opened, SoundCard
+from drivers.stream import Stream, Title
 from monitor.model.config import Config
 from monitor.model.errors import InputError
+from monitor.model.inputs import StreamTitle
 from monitor.model.schema import MAX_TEXT
+from monitor.model.words import printable
 from monitor.sources.clock import Arrival, FrameClock
 from monitor.sources.source import Delivery, NewRate, SourceHealth
 
-DEFAULT_RATE = 48_000
+# Guesses, for a run that starts with no audio.
+DEVICE_RATE, STREAM_RATE = 48_000, 44_100
 STALL_S = 0.3
 GAP_S = 0.1
 
 STALLED = "the audio input is open, but delivers nothing"
 NO_ANSWER = "the driver has not answered yet; the audio server may be stuck"
 
-AudioReport = Opened | Missing | Audio
+AudioReport = Opened | Missing | Audio | Title
 
 
 class AudioDriver(Protocol):
@@ -36,11 +40,14 @@ class AudioDriver(Protocol):
 
 
 def open_driver(config: Config) -> AudioDriver:
-    if config.audio.device is None:
-        raise InputError("[audio] has no `device`; give a name that `setwatch devices` lists")
+    audio = config.audio
+    if not (source := audio.url or audio.device):
+        raise InputError(
+            "[audio] has no `device`; give a name that `setwatch devices` lists, or a `url`"
+        )
     if not config.taps.channels:
         raise InputError("there is no tap; add [taps.master] with `channels = [1, 2]`")
-    return SoundCard(config.audio.device, config.taps.channels, config.audio.sample_rate)
+    return (Stream if audio.url else SoundCard)(source, config.taps.channels, audio.sample_rate)
 
 
 class AudioSource:
@@ -48,7 +55,8 @@ class AudioSource:
 
     def __init__(self, config: Config, health: SourceHealth) -> None:
         self.driver = open_driver(config)
-        self.clock = FrameClock(config.audio.sample_rate or DEFAULT_RATE, time.monotonic())
+        guess = STREAM_RATE if config.audio.url else DEVICE_RATE
+        self.clock = FrameClock(config.audio.sample_rate or guess, time.monotonic())
         self.waiting: list[AudioReport] = []
         """Read from the driver, and not yet delivered."""
         self._health = health
@@ -57,11 +65,12 @@ class AudioSource:
         self._reason = NO_ANSWER
         self._no_audio = IdleTimer()
         self._gap_at = 0.0
+        self._title = ""
 
     def has_answered(self) -> bool:
         """At start-up: whether the driver has given audio, or a reason why not."""
         self.waiting += self.driver.read()
-        return any(not isinstance(report, Opened) for report in self.waiting)
+        return any(isinstance(report, Audio | Missing) for report in self.waiting)
 
     def start_clock(self, now: float) -> None:
         """Frame 0 is the start of the first audio, or `now` if there is none."""
@@ -91,12 +100,21 @@ class AudioSource:
             was_open = self._stream is not None
             self._stream, self._reason = None, report.reason[:MAX_TEXT]
             return self.clock.end_stream(report.stamp, self._reason) if was_open else ()
+        if isinstance(report, Title):
+            before, self._title = self._title, printable(report.text)[:MAX_TEXT]
+            return self.restate() if self._title != before else ()
         self._stream = report
         if report.rate == self.clock.rate:
             return ()
         dropped, self.clock = self.clock.dropped, FrameClock(report.rate, report.stamp)
         self.clock.dropped = dropped
+        self._title = ""
         return [NewRate(report.rate)]
+
+    def restate(self) -> Sequence[Delivery]:
+        """The stream's title, if it has one."""
+        t = self.clock.position / self.clock.rate
+        return [StreamTitle(self._title, t=t)] if self._title else ()
 
     def cover(self, now: float) -> Sequence[Delivery]:
         """A gap up to the present, if no audio is coming."""

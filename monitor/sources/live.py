@@ -62,10 +62,11 @@ class LiveSource:
         return self._audio.clock.time_at(monotonic)
 
     def rebase(self) -> None:
-        """The new run is told each port's state again, at the next poll."""
+        """The new run is told the title and each port's state again, at the next poll."""
         self._audio.clock.rebase()
+        self._restated = [*self._audio.restate()]
         if self._midi:
-            self._restated = [*self._midi.restate(self._audio.clock)]
+            self._restated += self._midi.restate(self._audio.clock)
 
     def close(self) -> None:
         for child in self._children:

@@ -1,0 +1,81 @@
+"""Evens out a stream, which arrives in bursts, into the steady flow of a sound card.
+
+It gives out audio a little faster while it holds more than the stream's pauses need, and ever
+slower as it runs dry. No audio is dropped or changed. It reads no clock itself.
+"""
+
+from collections import deque
+
+from drivers.decoded import Piece
+
+LOW_S = 1.0
+"""Below this much audio in hand, it slows down."""
+FULL_S = 60.0
+MIN_RESERVE_S = 2.0
+WINDOW_S = 15.0  # longer than an HLS segment
+CATCH_UP_S = 20.0
+MAX_SLIP_S = 0.1  # more in one turn would look like lost audio
+
+
+class Playout:
+    def __init__(self, rate: int, now: float, *, live: bool) -> None:
+        """What is not `live` comes as fast as it is read, so there is no catching up with it."""
+        self._rate, self._live = rate, live
+        self._waiting: deque[Piece | str] = deque()
+        self._frames = 0
+        self._due = self._spare_s = 0.0
+        self._taken_at = self._added_at = self._fed_at = self._window_at = now
+        self._least_s, self._longest_pause_s = FULL_S, 0.0
+
+    @property
+    def seconds(self) -> float:
+        return self._frames / self._rate
+
+    def starved_s(self, now: float) -> float:
+        """How long it has been low, with nothing new."""
+        return now - self._fed_at
+
+    def add(self, item: Piece | str, now: float) -> None:
+        """A title keeps its place among the audio."""
+        self._waiting.append(item)
+        if not isinstance(item, str):
+            self._frames += len(item)
+            self._longest_pause_s = max(self._longest_pause_s, now - self._added_at)
+            self._added_at = self._fed_at = now
+
+    def take(self, now: float, *, ended: bool = False) -> list[Piece | str]:
+        """What has fallen due since the last call."""
+        elapsed, self._taken_at = now - self._taken_at, now
+        if self.seconds >= LOW_S:
+            self._fed_at = now
+            elapsed += self._catch_up(now, elapsed)
+        elif not ended:
+            self._spare_s = self._least_s = 0
+            elapsed -= min(elapsed, MAX_SLIP_S) * (1 - (self.seconds / LOW_S) ** 2)
+        self._due += elapsed * self._rate
+        frames, self._due = int(self._due), self._due % 1
+        return self._pop(frames)
+
+    def take_all(self) -> list[Piece | str]:
+        return self._pop(self._frames)
+
+    def _catch_up(self, now: float, elapsed: float) -> float:
+        """Audio that lay unused for a whole window only delays the alerts."""
+        self._least_s = min(self._least_s, self.seconds)
+        if self._live and now - self._window_at >= WINDOW_S:
+            self._spare_s = max(0, self._least_s - max(MIN_RESERVE_S, self._longest_pause_s))
+            self._window_at, self._least_s, self._longest_pause_s = now, FULL_S, 0.0
+        return elapsed * min(1, self._spare_s / CATCH_UP_S)
+
+    def _pop(self, frames: int) -> list[Piece | str]:
+        items: list[Piece | str] = []
+        while frames and self._waiting:
+            item = self._waiting.popleft()
+            if not isinstance(item, str):
+                if len(item) > frames:
+                    self._waiting.appendleft(item[frames:])
+                    item = item[:frames]
+                frames -= len(item)
+                self._frames -= len(item)
+            items.append(item)
+        return items
