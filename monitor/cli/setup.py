@@ -86,6 +86,7 @@ class Answers:
     controller: str | None
     mapping: Path | None
     ai: str | None
+    keep_audio_days: float | None
 
     def lacking(self) -> str | None:
         """The first flag that a config cannot do without."""
@@ -121,6 +122,9 @@ def init(
         Path | None, typer.Option(help="The controller's Mixxx mapping or profile.")
     ] = None,
     ai: Annotated[str | None, typer.Option(help="Part of the AI's MIDI port's name.")] = None,
+    keep_audio_days: Annotated[
+        float | None, typer.Option(help="Delete recordings and clips after this many days.")
+    ] = None,
     force: Force = False,
 ) -> None:
     """Write a config. It asks, with live levels, unless flags give the device and the taps."""
@@ -129,7 +133,9 @@ def init(
     if limiter.lower() not in ("pre", "post", "unknown"):
         raise InputError(f"--limiter is {limiter!r}; give pre or post")
     master_channels = _channels("--master", master) if master else None
-    answers = Answers(device, master_channels, decks, faders, limiter, controller, mapping, ai)
+    answers = Answers(
+        device, master_channels, decks, faders, limiter, controller, mapping, ai, keep_audio_days
+    )
     lacking = answers.lacking()
     if lacking and not has_terminal():
         raise InputError(f"there is no terminal to ask on, so give {lacking}")
@@ -173,6 +179,7 @@ def _interview(answers: Answers) -> None:
         ask_decks,
         ask_device,
         ask_fader,
+        ask_keep_audio_days,
         ask_mapping,
         ask_master,
         show_levels,
@@ -192,6 +199,7 @@ def _interview(answers: Answers) -> None:
     if answers.controller:
         answers.mapping = answers.mapping or ask_mapping(answers.controller)
     answers.ai = answers.ai or ask_ai(ports, answers.controller, busy)
+    answers.keep_audio_days = answers.keep_audio_days or ask_keep_audio_days()
 
 
 def _text(answers: Answers, output: Path) -> str:
@@ -220,7 +228,8 @@ def _text(answers: Answers, output: Path) -> str:
     midi = [port for port in ports if port["port"]]
     try:
         document = {"audio": {"device": answers.device}, "taps": taps, "midi": midi}
-        return config_text(convert(document, Config))
+        storage = {"keep_audio_days": answers.keep_audio_days}
+        return config_text(convert(document | {"storage": storage}, Config))
     except ValueError as error:
         raise InputError(f"that makes no valid config: {error}") from error
 
@@ -279,7 +288,7 @@ def check(
     check_exposure(config)
     heard = None
     if seconds:
-        if config.audio.device:  # with none, the audition refuses at once
+        if config.audio.device or config.audio.url:  # with neither, the audition refuses at once
             print(f"Listening for {seconds:g} s. Leave the controller alone.\n", file=sys.stderr)
         heard = audition(config, seconds)
         tell_of_compiling()

@@ -61,7 +61,7 @@ def config_text(config: Config) -> str:
     tables += map(_port, config.midi)
     roles = {port.role for port in config.midi}
     tables += [f'{hint}\n# role = "{role}"' for role, hint in NO_PORT.items() if role not in roles]
-    return "\n\n".join([*tables, FOOTER]) + "\n"
+    return "\n\n".join([*tables, _storage(config.storage.keep_audio_days), FOOTER]) + "\n"
 
 
 def _tap(tap: Tap, wiring: MasterTap | DeckTap) -> str:
@@ -71,6 +71,20 @@ def _tap(tap: Tap, wiring: MasterTap | DeckTap) -> str:
         return f"[taps.{tap}]\n{channels}\n{fader}"
     limiter = _line("limiter", wiring.limiter, '"pre" or "post": a limiter hides overloads')
     return f"[taps.{tap}]\n{_commented(channels, 'counted from 1; one is mono')}\n{limiter}"
+
+
+def _storage(keep_audio_days: float | None) -> str:
+    audio = (
+        f"keep_audio_days = {keep_audio_days:g}" if keep_audio_days else "# keep_audio_days = 30"
+    )
+    lines = [
+        "[storage]",
+        "# Nothing is deleted unless one of these is set. `setwatch prune --dry-run` tries them.",
+        _commented(audio, "recordings and clips; the reports stay"),
+        _commented("# keep_runs_days = 365", "whole runs"),
+        _commented("# max_total_gb = 50", "the oldest audio goes first"),
+    ]
+    return "\n".join(lines)
 
 
 def _port(port: MidiPort) -> str:

@@ -151,6 +151,15 @@ def ask_fader(deck: int) -> FaderPoint:
     return ask(f"Is deck {deck} tapped before or after its fader? (pre or post)", parse)
 
 
+def ask_keep_audio_days() -> float | None:
+    def parse(text: str) -> float | None:
+        if text and not re.fullmatch(r"[1-9][0-9]{0,3}", text):
+            raise ValueError("give a number of days, such as 30, or just press Enter")
+        return float(text) if text else None
+
+    return ask("After how many days may recordings and clips be deleted? (Enter for never)", parse)
+
+
 def _free(highest: int | None, taken: list[Channels], text: str) -> Channels:
     channels = parse_channels(text, highest or MAX_CHANNEL)
     if used := {*channels} & {channel for tap in taken for channel in tap}:

@@ -21,6 +21,9 @@ NOTES = "notes.jsonl"
 RESULT = "result.json"
 RECORDING = "recording.wav"
 CLIPS = "clips"
+PRUNED = "pruned"
+"""Its presence says that retention has deleted the run's audio."""
+AUDIO = (RECORDING, CLIPS)
 
 SCHEMA = f"""
 PRAGMA application_id = {APPLICATION_ID};

@@ -51,6 +51,7 @@ def test_flags_write_a_config_for_a_device_that_is_absent(tmp_path):
     config = load_config(tmp_path / "setwatch.toml")
     assert (config.audio.device, config.taps.channels) == (ODD, [5, 6, 1, 2, 3])
     assert config.taps.pre_fader == ["deck1"]
+    assert not config.storage.prunes
     assert [(port.role, port.mapping) for port in config.midi] == [
         ("human", str(profile)),
         ("ai", None),

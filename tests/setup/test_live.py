@@ -86,11 +86,13 @@ def test_init_finds_the_controller_while_the_ai_moves_faders_too(desk, tmp_path)
         user.answer('moved on "desk:DDJ-400"')
         user.answer("Use it?")
         user.answer('"desk:ai" plays by itself')
+        user.answer("clips be deleted?", "30")
         assert user.ends() == 0
     assert (tmp_path / "setwatch.toml").read_text() == "mine"
     config = load_config(tmp_path / "booth.toml")
     assert (config.audio.device, config.taps.channels) == (CARD, [1, 2, 3, 4, 5, 6])
     assert config.taps.pre_fader == ["deck1", "deck2"]
+    assert config.storage.keep_audio_days == 30
     assert [(port.port, port.role, port.mapping) for port in config.midi] == [
         ("desk:DDJ-400", "human", str(mapping)),
         ("desk:ai", "ai", None),
