@@ -33,6 +33,7 @@ from monitor.sources.hours import OpeningHours
 from monitor.sources.source import RealTimeSource
 from monitor.store.folders import check_runs_folder, sweep_drafts
 from monitor.store.format import Anchor, Mode, Origin
+from monitor.store.retention import keep_pruning
 from monitor.store.writer import BackgroundWriter, RunWriter
 
 log = structlog.get_logger()
@@ -94,6 +95,8 @@ class Daemon(Loop):
             with self.running(self.writer):
                 self.outputs.open(self._state())
                 self._systemd.ready()
+                if self.config.storage.prunes and self._mode is Mode.LIVE:
+                    self._held.callback(keep_pruning(runs_folder(self.config), self.config.storage))
                 until = time.monotonic() + seconds
                 self.play(source, lambda: stop.is_set() or time.monotonic() >= until)
                 self.outputs.inbox.close()

@@ -1,13 +1,18 @@
 """Deletes old audio, and then old runs, as far as the config asks."""
 
 import shutil
+import threading
+import time
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from enum import auto
 from pathlib import Path
+
+import structlog
+from msgspec.structs import asdict
 
 from monitor.model.config import StorageConfig
 from monitor.model.errors import InputError
@@ -16,6 +21,9 @@ from monitor.store.folders import draft_of, is_locked, list_runs
 from monitor.store.format import AUDIO, LOCK, PRUNED, RESULT
 from monitor.store.run import Run, RunStatus
 
+log = structlog.get_logger()
+
+PRUNE_EVERY_S = 3600
 DAY_S = 86_400
 GB = 1e9
 
@@ -97,6 +105,24 @@ def carry_out(runs: Path, deletion: Deletion) -> None:
         else:
             path.unlink(missing_ok=True)
     (folder / PRUNED).touch()  # last, as a full disk may have no room for it before
+
+
+def keep_pruning(runs: Path, storage: StorageConfig) -> Callable[[], None]:
+    """Now and every hour, on a thread of its own, until the function returned is called."""
+    stop = threading.Event()
+
+    def prune() -> None:
+        while not stop.is_set():
+            for deletion in plan_deletions(runs, storage, time.time()):
+                try:
+                    carry_out(runs, deletion)
+                    log.info("pruned", **asdict(deletion))
+                except OSError as error:
+                    log.warning("cannot prune", run_id=deletion.run_id, cause=error.strerror)
+            stop.wait(PRUNE_EVERY_S)
+
+    threading.Thread(target=prune, name="retention", daemon=True).start()
+    return stop.set
 
 
 def _measure(folder: Path) -> _Stored | None:
