@@ -40,6 +40,7 @@ from monitor.model.inputs import (
 )
 from monitor.model.mix import MetricFailed, MixState
 from monitor.model.ownership import ControlState
+from monitor.model.recognition import Recognised
 from monitor.model.taps import Block, Readings, Tap, with_master
 from monitor.ownership.control import Control, match_port
 from monitor.transitions.mix import Mix
@@ -243,6 +244,8 @@ class Engine:
         match event:
             case Track() | Transport() | TransitionDeclared():
                 facts += run(MIX, self._mix.apply, event) or ()
+            case Recognised():
+                facts += run(MIX, self._mix.recognise, event) or ()
             case LookupMissed():
                 facts += run(MIX, self._mix.lookup_failed, event.deck, event.t, event.reason) or ()
             case PlannedSilence():

@@ -4,6 +4,7 @@ from monitor.model.alerts import Alert, AudioCarry
 from monitor.model.config import Config
 from monitor.model.events import FileEvent, Stamped, Track, Transport
 from monitor.model.ownership import ControlCarry, ControlMap
+from monitor.model.recognition import Recognised
 from monitor.model.schema import Record
 from monitor.model.taps import Tap
 
@@ -79,4 +80,5 @@ Input = (
     | LookupMissed
     | StorageStatus
     | StreamTitle
+    | Recognised
 )

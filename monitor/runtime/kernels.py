@@ -9,8 +9,9 @@ import msgspec
 import numpy as np
 from numba.core import event
 
+from monitor.decks.recognised import recogniser
 from monitor.engine import Engine
-from monitor.model.config import Config, Taps
+from monitor.model.config import Config
 from monitor.model.inputs import Gap, Start
 
 # Compiles or loads the kernels before a live run, so that no block has to wait for that.
@@ -26,6 +27,8 @@ def warm_up(config: Config) -> None:
     engine.apply(Gap(RATE // 10))
     engine.snapshot()
     engine.finish()
+    if config.library.tracks:
+        recogniser.warm_up()
 
 
 # Loads the kernels for a live run. Those that are not cached are compiled in another process.
@@ -51,7 +54,8 @@ def load_kernels(config: Config, stop: threading.Event) -> None:
     with suppress(NotCached), event.install_listener("numba:compile", _NoCompiling()):
         warm_up(config)
         return
-    command = [sys.executable, "-P", "-m", __name__, msgspec.json.encode(config.taps).decode()]
+    wanted = msgspec.json.encode(Config(taps=config.taps, library=config.library)).decode()
+    command = [sys.executable, "-P", "-m", __name__, wanted]
     # Its errors need no telling: what it fails to cache is compiled here after all.
     with subprocess.Popen(command, stderr=subprocess.DEVNULL) as compiler:
         while compiler.poll() is None:
@@ -62,4 +66,4 @@ def load_kernels(config: Config, stop: threading.Event) -> None:
 
 
 if __name__ == "__main__":
-    warm_up(Config(taps=msgspec.json.decode(sys.argv[1], type=Taps)))
+    warm_up(msgspec.json.decode(sys.argv[1], type=Config))
