@@ -58,7 +58,7 @@ def test_a_flood_from_the_ai_leaves_the_human_an_allowance():
         with suppress(Overloaded):
             inbox.submit_osc(Osc("robot", "/a"), 500_000)
     assert inbox.refused["overload"] > 20
-    inbox.drain()
+    inbox.drain(time_at=float)
     inbox.submit(human)
     inbox.submit_osc(Osc("tablet", "/a"), 8)
     assert len(inbox) == 2
