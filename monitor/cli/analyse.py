@@ -2,14 +2,12 @@
 
 import signal
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from monitor.cli.options import AsJson, ConfigFile, print_json
+from monitor.cli.options import ANALYSING, AsJson, ConfigFile, print_json, progress_bar
 from monitor.model.errors import InputError, RunError
 from monitor.model.words import printable
 
@@ -48,8 +46,8 @@ def analyse(
         raise InputError(f"{paths[0]}: holds no audio files")
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the workers end too
     try:
-        with analysis_progress() as on_progress:
-            builder.finish(on_progress, jobs)
+        with progress_bar() as step:
+            builder.finish(step(ANALYSING), jobs)
     except KeyboardInterrupt:
         raise RunError("interrupted; the same command carries on from here") from None
 
@@ -61,20 +59,6 @@ def analyse(
         print(printable(str(problem)), file=sys.stderr)
     if count := len(builder.problems):
         raise RunError(f"{count} could not be used; {len(builder.tracks)} analysed")
-
-
-@contextmanager
-def analysis_progress() -> Iterator[Callable[[float, float], None] | None]:
-    if not sys.stderr.isatty():
-        yield None
-        return
-    from rich.console import Console
-    from rich.progress import MofNCompleteColumn, Progress
-
-    columns = *Progress.get_default_columns(), MofNCompleteColumn()
-    with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
-        task = bar.add_task("Analysing tracks", visible=False)
-        yield lambda done, total: bar.update(task, completed=done, total=total, visible=True)
 
 
 def _as_json(builder: "PoolBuilder") -> list[dict[str, Any]]:

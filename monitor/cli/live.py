@@ -11,6 +11,7 @@ import typer
 
 from monitor.cli.options import (
     ConfigFile,
+    Tracks,
     load_live_config,
     skip_optional_imports,
     stop_on_signals,
@@ -30,6 +31,7 @@ def run(
     url: Annotated[
         str | None, typer.Option(help="An Icecast, HTTP or HLS stream, in place of a sound card.")
     ] = None,
+    tracks: Tracks = None,
 ) -> None:
     """Monitor a live set. SIGINT or SIGTERM ends the run; SIGHUP reloads the thresholds."""
     stop = stop_on_signals()
@@ -38,6 +40,7 @@ def run(
     from msgspec.structs import replace
 
     from monitor.model.config import AudioConfig, Config
+    from monitor.model.config_file import with_tracks
     from monitor.outputs.log import configure_log
 
     if device and url:
@@ -48,7 +51,7 @@ def run(
         raise InputError(f"--url: {error}") from None
 
     def read_config() -> Config:
-        config = load_live_config(config_file)
+        config = with_tracks(load_live_config(config_file), tracks or ())
         if stream:
             config = replace(config, audio=stream)
         elif device:

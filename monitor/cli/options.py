@@ -3,6 +3,8 @@
 import signal
 import sys
 import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -13,6 +15,7 @@ from monitor.model.errors import InputError
 if TYPE_CHECKING:
     from monitor.model.config import Config
 
+ANALYSING = "Analysing tracks"
 COMPILING = "Compiling for this machine. It takes up to half a minute, and only the first time."
 
 ConfigFile = Annotated[Path | None, typer.Option("-c", "--config", help="A TOML config file.")]
@@ -59,6 +62,24 @@ def print_json(value: object) -> None:
 
     sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(value)) + b"\n")
     sys.stdout.buffer.flush()
+
+
+@contextmanager
+def progress_bar() -> Iterator[Callable[[str], Callable[[float, float], None] | None]]:
+    """Gives a maker of steps. A step shows once it is told how much is done, and of how much."""
+    if not sys.stderr.isatty():
+        yield lambda _: None
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True) as bar:
+
+        def step(name: str) -> Callable[[float, float], None]:
+            task = bar.add_task(name, total=None, visible=False)
+            return lambda done, total: bar.update(task, completed=done, total=total, visible=True)
+
+        yield step
 
 
 def skip_optional_imports(*, draws: bool = False) -> None:

@@ -1,17 +1,18 @@
 """`setwatch replay`: scores a file or a stored run."""
 
 import sys
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from monitor.cli.options import (
+    ANALYSING,
     AsJson,
     ConfigFile,
+    Tracks,
     print_json,
+    progress_bar,
     skip_optional_imports,
     tell_of_compiling,
 )
@@ -24,6 +25,7 @@ def replay(
         typer.Argument(metavar="SOURCE", help="An audio file, or a run: folder, id or `latest`."),
     ] = None,
     config_file: ConfigFile = None,
+    tracks: Tracks = None,
     events: Annotated[
         Path | None, typer.Option(help="The file's events, one JSON object a line.")
     ] = None,
@@ -48,7 +50,7 @@ def replay(
     """Put a recording or a stored run through the engine at full speed, as a new run."""
     skip_optional_imports(draws=sys.stderr.isatty())
 
-    from monitor.model.config_file import load_changes, runs_folder, with_labels
+    from monitor.model.config_file import load_changes, runs_folder, with_labels, with_tracks
     from monitor.outputs.log import configure_log
     from monitor.store.folders import check_runs_folder, find_run
 
@@ -58,7 +60,8 @@ def replay(
     files = {name: Path(path) for name, path in _pairs("--tap", tap).items()}
     configure_log()
     tell_of_compiling()
-    with _progress() as on_progress:
+    with progress_bar() as step:
+        on_analysis, on_progress = step(ANALYSING), step("Replaying")
         if source and not files and _is_run(source):
             if events:
                 raise InputError("a stored run has its own events; leave out --events")
@@ -68,8 +71,10 @@ def replay(
                 find_run(source, runs_folder(config)),
                 changes,
                 labels,
+                tracks=tracks or (),
                 block_frames=block_frames,
                 on_progress=on_progress,
+                on_analysis=on_analysis,
             )
         elif source or files:
             from monitor.runtime.replay import replay_files
@@ -79,11 +84,12 @@ def replay(
                 files = {"master": Path(source)} | files
             result = replay_files(
                 files or Path(source or ""),
-                with_labels(config, labels),
+                with_tracks(with_labels(config, labels), tracks or ()),
                 events,
                 fader=fader,
                 block_frames=block_frames,
                 on_progress=on_progress,
+                on_analysis=on_analysis,
             )
         else:
             raise InputError("give an audio file or a run to replay")
@@ -109,16 +115,3 @@ def _pairs(option: str, texts: list[str] | None) -> dict[str, str]:
             raise InputError(f"{option} {text}: give each name once, as NAME=VALUE")
         pairs[name.lower()] = value
     return pairs
-
-
-@contextmanager
-def _progress() -> Iterator[Callable[[float, float], None] | None]:
-    if not sys.stderr.isatty():
-        yield None
-        return
-    from rich.console import Console
-    from rich.progress import Progress
-
-    with Progress(console=Console(stderr=True), transient=True) as bar:
-        task = bar.add_task("Replaying", total=None)
-        yield lambda done_s, total_s: bar.update(task, completed=done_s, total=total_s)

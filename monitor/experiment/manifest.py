@@ -29,6 +29,7 @@ class Table(Labels, frozen=True):
     fader: FaderPoint | None = None
     events: Name | None = None
     config: Name | None = None
+    tracks: Name | tuple[Name, ...] | None = None
     seeds: Annotated[tuple[int, ...], Meta(min_length=1)] | None = None
 
     def __post_init__(self) -> None:
@@ -51,6 +52,8 @@ class Entry:
     """One file under `audio`, or one for each tap."""
     events: Path | None
     config: Path | None
+    tracks: tuple[Path, ...]
+    """In place of the config's, if there are any."""
     fader: FaderPoint | None
     labels: dict[str, Any]
 
@@ -112,10 +115,12 @@ def _entry(table: Table, folder: Path) -> Entry:
         return _beside(folder, PLACEHOLDER.sub(label, name))
 
     taps = {tap.value: path(name) for tap, name in (table.taps or {}).items()}
+    tracks = (table.tracks,) if isinstance(table.tracks, str) else table.tracks or ()
     return Entry(
         audio={"audio": path(table.audio)} if table.audio else taps,
         events=path(table.events) if table.events else None,
         config=path(table.config) if table.config else None,
+        tracks=tuple(map(path, tracks)),
         fader=table.fader,
         labels=labels,
     )

@@ -302,7 +302,11 @@ def run_differences(pairs: Sequence[Pair]) -> list[str]:
     ]
     for pair in pairs:
         owners = [{"initial": configs[each.folder].ownership.initial} for each in pair]
-        if differing := list(_differing("starting conditions", "ownership.", pair, owners)):
+        pools = [{"pool": each.result.run.hashes.get("pool", "")[:12] or ABSENT} for each in pair]
+        if differing := [
+            *_differing("starting conditions", "ownership.", pair, owners),
+            *_differing("tracks or their given grids", "the hash of the ", pair, pools),
+        ]:
             return found + differing
     return found
 

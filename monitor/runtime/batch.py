@@ -16,9 +16,8 @@ from msgspec.structs import replace
 
 from monitor.experiment.manifest import Entry, read_manifest
 from monitor.experiment.pairing import Attempt, describe, pairable, read_attempts, successors
-from monitor.experiment.workers import Crash, Workers
-from monitor.model.config import MIN_RATE, Config, Labels
-from monitor.model.config_file import load_config, runs_folder, with_labels
+from monitor.model.config import MIN_RATE, Config, Labels, LibraryConfig
+from monitor.model.config_file import load_config, runs_folder, with_labels, with_tracks
 from monitor.model.errors import InputError, RunError
 from monitor.model.event_json import read_events
 from monitor.model.events import Track
@@ -31,6 +30,8 @@ from monitor.store.folders import check_runs_folder, list_runs
 from monitor.store.format import Mode, Origin, PinnedFile, Stamp
 from monitor.store.writer import RunWriter
 from monitor.tracks.catalogue import Catalogue
+from monitor.tracks.pool import OnProgress, pool_builder
+from monitor.workers import Crash, Workers
 
 # What a batch's run was made from, so that the next batch can tell whether it still stands.
 
@@ -192,18 +193,22 @@ def _keep_warning(_: object, level: str, line: Mapping[str, Any]) -> NoReturn:
 
 
 class Batch:
-    def __init__(self, path: Path, runs: Path | None = None) -> None:
+    def __init__(
+        self, path: Path, runs: Path | None = None, on_analysis: OnProgress | None = None
+    ) -> None:
         manifest = read_manifest(path)
         if not manifest.entries:
             raise InputError(f"{path}: lists nothing; add a [[recording]] with its `audio`")
         configs = {file: _config(file) for file in {entry.config for entry in manifest.entries}}
         self.runs = (runs or manifest.runs or _agreed_folder(path, configs)).resolve()
         self._version = version("setwatch")
+        self._on_analysis = on_analysis
+        self._pools: dict[LibraryConfig, str | InputError] = {}
         self.jobs = [
             self._job(number, entry, configs[entry.config])
             for number, entry in enumerate(manifest.entries, 1)
         ]
-        self._catalogues: dict[tuple[str, ...], Catalogue] = {}
+        self._catalogues: dict[LibraryConfig, Catalogue] = {}
         _refuse_twins(path, self.jobs)
         check_runs_folder(self.runs)
         self._attempts, _ = read_attempts(self.runs)
@@ -230,12 +235,25 @@ class Batch:
     def _job(self, number: int, entry: Entry, loaded: Config | InputError) -> Job:
         fault = str(loaded) if isinstance(loaded, InputError) else None
         config = with_labels(loaded if isinstance(loaded, Config) else Config(), entry.labels)
+        config = with_tracks(config, entry.tracks)
         config = replace(config, storage=replace(config.storage, dir=None))
+        if isinstance(pool := self._pool_hash(config), InputError):
+            fault, pool = str(pool), ""
         # With no labels to tell entries apart, their paths do.
         paths = [] if pairable(config.labels) else sorted(map(str, entry.files.values()))
-        recipe = msgspec.json.encode([config.public(), entry.fader, paths, self._version])
+        recipe = msgspec.json.encode([config.public(), entry.fader, paths, pool, self._version])
         config = replace(config, storage=replace(config.storage, dir=str(self.runs)))
         return Job(number, entry, config, blake3(recipe).hexdigest(), fault)
+
+    def _pool_hash(self, config: Config) -> str | InputError:
+        """Analyses new tracks once, where each worker would otherwise analyse them all."""
+        library = config.library
+        if library.tracks and library not in self._pools:
+            try:
+                self._pools[library] = pool_builder(config).finish(self._on_analysis).hash
+            except InputError as error:
+                self._pools[library] = error
+        return self._pools.get(library, "")
 
     def _standing(self) -> dict[str, list[tuple[Path, Receipt]]]:
         """The runs that a comparison would use, by their recipe, newest first."""
@@ -257,10 +275,9 @@ class Batch:
         return None
 
     def _catalogue(self, config: Config) -> Catalogue:
-        paths = tuple(config.library.paths)
-        if paths not in self._catalogues:
-            self._catalogues[paths] = open_catalogue(config)
-        return self._catalogues[paths]
+        if config.library not in self._catalogues:
+            self._catalogues[config.library] = open_catalogue(config)
+        return self._catalogues[config.library]
 
     def _kept(self, job: Job, outcome: Outcome) -> Outcome:
         """Every failure is a stored run, so that a comparison counts it against its system."""

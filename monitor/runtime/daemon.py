@@ -35,6 +35,7 @@ from monitor.store.folders import check_runs_folder, sweep_drafts
 from monitor.store.format import Anchor, Mode, Origin
 from monitor.store.retention import keep_pruning
 from monitor.store.writer import BackgroundWriter, RunWriter
+from monitor.tracks.background import PoolWatcher
 
 log = structlog.get_logger()
 
@@ -64,6 +65,11 @@ class Daemon(Loop):
         self._systemd = Notifier()  # before any child can inherit its variables
         self._files = FileThread()
         super().__init__(Lookups(config, base, self._files))
+        self._tracks = tracks = PoolWatcher(config.library)
+        if config.library.tracks:
+            from monitor.runtime.recognition import LiveRecognition  # a run with no pool is spared
+
+            self.observers.append(LiveRecognition(config, lambda: tracks.pool.tracks))
         self.config = config
         self.outputs = Outputs(config, held)
         self._read_config = self._systemd.reloading()(read_config)
@@ -87,6 +93,7 @@ class Daemon(Loop):
             return None
         self._source = source = open_source()
         self._held.callback(source.close)
+        self._held.enter_context(self._tracks)
         gc.collect()  # the warm-up's engine
         gc.freeze()  # all of start-up's objects would otherwise be scanned again and again
         sys.setswitchinterval(SWITCH_INTERVAL_S)
@@ -149,6 +156,7 @@ class Daemon(Loop):
             raise RunError("an output has stopped; the log above says why")
         super().after_poll()
         self._follow_wall_clock()
+        self.writer.pool_hash = self._tracks.pool.hash
         backlog, health, before = self.writer.backlog, self._source.health, self._health_before
         backlog.underruns = health.underruns - before.underruns
         backlog.dropped_frames = health.dropped_frames - before.dropped_frames

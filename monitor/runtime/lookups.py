@@ -18,7 +18,10 @@ from monitor.model.schema import MAX_TEXT
 from monitor.model.taps import Tap
 from monitor.model.words import printable
 from monitor.ownership.profile import load_mapping
+from monitor.tracks.background import analyse_apart
+from monitor.tracks.cache import Analysis, analysis_of
 from monitor.tracks.catalogue import Catalogue, Miss
+from monitor.tracks.files import is_library_file
 
 log = structlog.get_logger()
 
@@ -29,8 +32,10 @@ def read_mappings(config: Config) -> list[Mapped]:
     return [Mapped(p.port, load_mapping(Path(p.mapping))) for p in config.midi if p.mapping]
 
 
-def open_catalogue(config: Config) -> Catalogue:
-    return Catalogue([Path(path) for path in config.library.paths])
+def open_catalogue(config: Config, analyse: Callable[[Path], Analysis] = analysis_of) -> Catalogue:
+    """A DJ library that names the tracks also answers look-ups."""
+    among_tracks = filter(is_library_file, map(Path, config.library.tracks))
+    return Catalogue([*map(Path, config.library.paths), *among_tracks], analyse=analyse)
 
 
 class FileThread:
@@ -55,7 +60,7 @@ class Lookups:
     def __init__(self, config: Config, base: Path, thread: FileThread | None = None) -> None:
         """Relative paths follow `base`. With no thread, an answer is ready as soon as asked."""
         self.mappings = read_mappings(config)
-        self._catalogue = open_catalogue(config)
+        self._catalogue = open_catalogue(config, analyse_apart if thread else analysis_of)
         self._base = base
         self._thread = thread
         self._run_number = 0

@@ -105,6 +105,10 @@ class Loop:
             self.feed(delivery)
         elif isinstance(delivery, NewRate):
             self.roll_over(delivery.rate)
+        elif isinstance(delivery, Gap):
+            self.apply(delivery)
+            for observer in self.observers:
+                self._observe(observer, observer.hear, delivery)
         elif self._lookups is None:
             self.apply(delivery)
         else:
@@ -112,9 +116,6 @@ class Loop:
             if isinstance(delivery, Track):
                 self._lookups.ask(delivery)
                 self._take_answers()
-            elif isinstance(delivery, Gap):
-                for observer in self.observers:
-                    self._observe(observer, observer.hear, delivery)
 
     def feed(self, block: Block) -> None:
         engine, rate = self.engine, self.writer.rate

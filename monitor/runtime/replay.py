@@ -16,6 +16,7 @@ from monitor.model.taps import Tap
 from monitor.report.result import Result, compute_result, store_result
 from monitor.runtime.lookups import Lookups
 from monitor.runtime.loop import Loop
+from monitor.runtime.pool import load_pool, replay_observers
 from monitor.sources.events_file import events_in_order
 from monitor.sources.files import FileSource, pin, pin_unread
 from monitor.sources.playback import AudioReader, OnProgress, Playback
@@ -33,14 +34,17 @@ def replay(
     store: bool = True,
     block_frames: int | None = None,
     on_progress: OnProgress | None = None,
+    on_analysis: OnProgress | None = None,
 ) -> Result:
     """`events` are in time order, and their paths follow `base`. `files` are what the run is made
     from. Without `store` nothing is written, and the result has no clips."""
+    pool = load_pool(config, [Path(file.path) for file in files], on_analysis)
     inputs = ((round(event.t * reader.rate), event) for event in events)
     with closing(Playback(reader, inputs, block_frames, on_progress)) as source:
-        loop = Loop(Lookups(config, base))
+        loop = Loop(Lookups(config, base), replay_observers(config, pool))
         origin = Origin(Mode.REPLAY, tuple(files))
         writer = RunWriter(config, reader.rate, origin, record=config.records, store=store)
+        writer.pool_hash = pool.hash
         play_through(loop, source, writer)
     if store:
         return store_result(writer.folder)
@@ -63,6 +67,7 @@ def replay_files(
     store: bool = True,
     block_frames: int | None = None,
     on_progress: OnProgress | None = None,
+    on_analysis: OnProgress | None = None,
 ) -> Result:
     """`audio` is one file with all the channels, or one file per tap."""
     # In the taps' own order, which puts the master first.
@@ -89,6 +94,7 @@ def replay_files(
             store=store,
             block_frames=block_frames,
             on_progress=on_progress,
+            on_analysis=on_analysis,
         )
 
 

@@ -2,7 +2,7 @@
 
 import os
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 
@@ -12,15 +12,17 @@ from msgspec.structs import replace
 from monitor.engine import CONTROL, Engine
 from monitor.model.alerts import Alert, AlertKind
 from monitor.model.config import Config
-from monitor.model.config_file import Changes, runs_folder, with_labels
+from monitor.model.config_file import Changes, runs_folder, with_labels, with_tracks
 from monitor.model.errors import InputError
 from monitor.model.facts import ANALYSIS, Fact
 from monitor.model.inputs import Gap, Input, Mapped, ObserverFailed, Reload, Start
 from monitor.model.mix import MetricFailed
 from monitor.model.ownership import ControlFact, Note
+from monitor.model.recognition import Recognised
 from monitor.report.result import Result, compute_result, store_result
 from monitor.runtime.lookups import read_mappings
 from monitor.runtime.loop import Loop
+from monitor.runtime.pool import load_pool, replay_observers
 from monitor.runtime.replay import play_through
 from monitor.sources.files import FileSource, unchanged
 from monitor.sources.playback import OnProgress, Playback
@@ -28,6 +30,7 @@ from monitor.store.folders import check_runs_folder
 from monitor.store.format import RECORDING, Mode, Origin
 from monitor.store.run import Run, RunStatus, add_note, read_notes
 from monitor.store.writer import RunWriter
+from monitor.tracks.pool import Pool
 
 log = structlog.get_logger()
 
@@ -41,10 +44,15 @@ def replay_run(
     changes: Changes = NO_CHANGES,
     labels: Mapping[str, object] | None = None,
     *,
+    tracks: Sequence[Path] = (),
     block_frames: int | None = None,
     on_progress: OnProgress | None = None,
+    on_analysis: OnProgress | None = None,
 ) -> Result:
-    """Whatever `changes` leaves out stays as the run had it, reloads included."""
+    """Whatever `changes` leaves out stays as the run had it, reloads included.
+
+    The music is recognised again only if `tracks` are given, or `changes` names others.
+    """
     with Run(folder) as source:
         if source.progress.lost_entries:
             raise InputError(
@@ -54,17 +62,26 @@ def replay_run(
         if source.header.analysis != ANALYSIS:
             log.warning("the run was scored by another version, so results may differ")
         notes = _dated_notes(source)
-        config = with_labels(_merged(source, changes), labels or {})
+        config = with_tracks(with_labels(_merged(source, changes), labels or {}), tracks)
         check_runs_folder(runs_folder(config))
         mappings = read_mappings(config) if "midi" in changes.tables else None
         inputs = _inputs(source, changes, mappings)
+        new_pool = bool(tracks) or config.library.tracks != source.config.library.tracks
         origin = Origin(Mode.REPLAY, source.header.origin.files, source.header.run_id)
         if reader := _audio_of(source, config):
+            recordings = [Path(file.path) for file in origin.files]
+            pool = load_pool(config, recordings, on_analysis) if new_pool else Pool()
+            if new_pool:
+                inputs = (each for each in inputs if not isinstance(each[1], Recognised))
             frames = source.progress.frames
             with closing(Playback(reader, inputs, block_frames, on_progress, frames)) as playback:
                 writer = RunWriter(config, reader.rate, origin)
                 _inherit(source, writer)
-                play_through(Loop(lookups=None), playback, writer)
+                if new_pool:
+                    writer.pool_hash = pool.hash
+                play_through(Loop(None, replay_observers(config, pool)), playback, writer)
+        elif tracks:
+            raise InputError(f"{folder} has no whole recording in which to recognise the tracks")
         else:
             log.warning("the run has no whole recording, so only its ownership is scored again")
             kept = replace(source.config, **{key: getattr(config, key) for key in NOT_AUDIO})
@@ -160,7 +177,8 @@ def _audio_of(source: Run, config: Config) -> FileSource | None:
 
 
 def _inherit(source: Run, writer: RunWriter) -> None:
-    """The new run shares the source's clock and recording."""
+    """The new run shares the source's clock, recording and pool."""
+    writer.pool_hash = source.ending.hashes.get("pool", "") if source.ending else ""
     for anchor in source.anchors:
         writer.backlog.add_anchor(anchor)
     writer.journal.commit()

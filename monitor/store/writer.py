@@ -56,6 +56,7 @@ class RunWriter:
         self.folder = runs_folder(config) / self.id
         self.backlog = Backlog()
         self.file_hashes: dict[str, str] = {}
+        self.pool_hash = ""
         header = Header(
             run_id=self.id,
             created_at=datetime.now().astimezone().isoformat(timespec="seconds"),
@@ -128,6 +129,8 @@ class RunWriter:
         hashes = {"inputs": self.backlog.input_hash.hexdigest()}
         if (recording := self.audio.recording) and recording.size:
             hashes["recording"] = recording.hash.hexdigest()
+        if self.pool_hash:
+            hashes["pool"] = self.pool_hash
         self.journal.commit(Ending(hashes, failure, self.file_hashes))
         self.journal.close()
 

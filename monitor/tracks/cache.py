@@ -125,6 +125,15 @@ class TrackCache:
                     shutil.rmtree(other)
 
 
+def analysis_of(path: Path) -> Analysis:
+    """From the cache, or made now. Never raises."""
+    cache = TrackCache()
+    try:
+        return cache.find(path) or cache.analyse(path)
+    except InputError as error:
+        return Analysis("", failure=valid_text(str(error)))
+
+
 def _analysed(path: Path, content: str) -> tuple[Analysis, dict[str, NDArray[Any]]]:
     # numba and the decoders are slow to load, and most runs find everything in the cache.
     from drivers.audiofile import read_whole

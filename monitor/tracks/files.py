@@ -53,6 +53,10 @@ def is_audio_file(path: Path) -> bool:
     return path.suffix.lower() in AUDIO_SUFFIXES and os.path.isfile(path)  # noqa: PTH113
 
 
+def is_library_file(path: Path) -> bool:
+    return path.suffix.lower() in READERS and os.path.isfile(path)  # noqa: PTH113
+
+
 def check_exist(paths: Iterable[Path]) -> None:
     for path in paths:
         if not os.path.exists(path):  # noqa: PTH110 (pathlib raises on a name that is too long)
@@ -85,7 +89,7 @@ class TrackFiles:
         self.searched.append(path)
         if suffix in PLAYLIST_SUFFIXES:
             return self._located(_playlist(path), path.parent)
-        return self._in_library(path) if suffix in READERS else [path]
+        return self._in_library(path) if is_library_file(path) else [path]
 
     def _in_folder(self, top: Path) -> Iterator[Path]:
         def unreadable(error: OSError) -> None:

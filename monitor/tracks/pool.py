@@ -9,18 +9,25 @@ from typing import Any
 
 import msgspec
 import numpy as np
+import structlog
 from blake3 import blake3
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
+from monitor.model.config import Config
 from monitor.model.errors import InputError
 from monitor.model.events import Track
 from monitor.model.schema import MAX_TEXT, Record, valid_text
+from monitor.model.words import printable
 from monitor.tracks.cache import Analysis, TrackCache
 from monitor.tracks.catalogue import Catalogue
 from monitor.tracks.files import Problem, TrackFiles
 from monitor.tracks.index import file_name
 from monitor.tracks.merge import BLANK, with_analysis
+
+log = structlog.get_logger()
+
+MAX_LOGGED = 10
 
 OnProgress = Callable[[float, float], None]
 
@@ -52,14 +59,8 @@ class PoolTrack(Record, frozen=True, dict=True):
 class Pool(Record, frozen=True):
     tracks: tuple[PoolTrack, ...] = ()
     """Copies of one file count once."""
-    version: str = ""
-    """Of the analysis."""
-
-    @property
-    def hash(self) -> str:
-        """The same for the same music and the same given grids, wherever the files lie."""
-        contents = sorted((track.id, track.given) for track in self.tracks)
-        return blake3(msgspec.json.encode([self.version, contents])).hexdigest()
+    hash: str = ""
+    """The same for the same music, given grids and analysis, wherever the files lie."""
 
 
 class PoolBuilder:
@@ -93,7 +94,9 @@ class PoolBuilder:
             # Of two copies, the one that the user has said something about.
             if track.id not in distinct or (track.given and not distinct[track.id].given):
                 distinct[track.id] = track
-        return Pool(tuple(distinct.values()), self._cache.version)
+        contents = sorted((track.id, track.given) for track in distinct.values())
+        digest = blake3(msgspec.json.encode([self._cache.version, contents]))
+        return Pool(tuple(distinct.values()), digest.hexdigest())
 
     def analyse(self, jobs: int | None = None) -> Iterator[Path]:
         """Works through the waiting files, on all cores by default, and yields each when done."""
@@ -137,6 +140,18 @@ class PoolBuilder:
             given="" if music == BLANK else blake3(msgspec.json.encode(music)).hexdigest(16),
             packed=msgspec.msgpack.encode(replace(track, path=name, title=title)),
         )
+
+
+def pool_builder(config: Config, recordings: Collection[Path] = ()) -> PoolBuilder:
+    library = config.library
+    return PoolBuilder([*map(Path, library.tracks)], [*map(Path, library.paths)], recordings)
+
+
+def log_problems(problems: Sequence[str]) -> None:
+    for problem in problems[:MAX_LOGGED]:
+        log.warning("a track has a problem", detail=printable(problem))
+    if (more := len(problems) - MAX_LOGGED) > 0:
+        log.warning("more tracks have problems; `setwatch analyse` lists them", count=more)
 
 
 def _analyse(cache: TrackCache, path: Path) -> Analysis | InputError:

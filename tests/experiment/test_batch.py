@@ -9,15 +9,18 @@ import structlog
 import tomli_w
 from msgspec.structs import replace
 
-from monitor.experiment.workers import Crash, Workers
+from monitor.experiment.pairing import pair_runs, run_differences
 from monitor.model.errors import InputError
 from monitor.report import result
 from monitor.runtime import batch
 from monitor.runtime import batch as receipts
+from monitor.tracks.cache import analysis_of
+from monitor.workers import Crash, Workers
 from tests.daemon import SETWATCH, setwatch
 from tests.experiment.lab import Lab
 from tests.rig import wait_until
 from tests.sets import BOOTH_TOML
+from tests.tracks.songs import save
 
 
 class Bench(Lab):
@@ -198,3 +201,15 @@ def test_ctrl_c_loses_nothing_that_was_finished(bench):
     pipe.unlink()
     pipe.touch()
     assert bench.run() == ["skipped", "skipped", "scored"]
+
+
+def test_a_manifests_tracks_are_pinned_and_a_change_in_them_is_scored_again(bench, tmp_path):
+    analysis_of(save(tmp_path / "music/a.wav"))
+    bench.entries[0]["tracks"] = "music"
+    bench.add(system="lost", seed=1, audio=str(bench.audio), tracks=["nowhere"])
+    assert bench.run() == ["scored", "scored", "failed"]
+    assert "nowhere" in bench.outcomes[2].failure
+    pairing = pair_runs(batch.Batch(bench.manifest).runs, ("veteran", "rookie"), {})
+    assert "the tracks or their given grids differ" in run_differences(pairing.pairs)[0]
+    (tmp_path / "music/a.json").write_text('{"key": "C"}')
+    assert bench.run() == ["scored", "skipped", "failed"]
