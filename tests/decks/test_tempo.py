@@ -37,7 +37,9 @@ def test_changes_of_note_alone_give_a_tempo():
     assert estimator.tempo(OUT, 5, 25) == approx(120, abs=0.1)
 
 
-@pytest.mark.parametrize(("end_s", "bpm"), [(15.01, 134), (15.01, 127), (23, 124), (27, 131)])
+@pytest.mark.parametrize(
+    ("end_s", "bpm"), [(15.01, 134), (15.01, 127), (23, 124), (27, 131), (25, 160), (25, 100)]
+)
 def test_a_step_or_a_ramp_is_one_change(end_s, bpm):
     [change] = changes_of([15, end_s], [128, bpm])
     assert (change.bpm_from, change.bpm_to) == approx((128, bpm), abs=0.1)

@@ -22,7 +22,7 @@ from monitor.model.config import EstimateConfig
 from monitor.model.taps import Tap
 
 LARGEST_SHARE = 0.18
-"""Pitch faders reach 16%. A larger leap is another track, or another way to count this one."""
+"""Pitch faders reach 16%. A larger sudden leap is another track, or another way to count."""
 
 _HOLD_S = 6  # a nudge or a seek lasts less
 _MAX_HOLD_S = 24
@@ -30,6 +30,7 @@ _ARRIVAL_S = 2  # the start of a steady stretch may still be the end of a ramp
 _PATH_DELAY_S = 8  # the path leaves a tempo this late on the slowest ramps
 _NUDGE_S = 0.12  # a new tempo must gain or lose more time than nudges do
 _REVIEW_S = 3
+_RAMP_S = 2  # between two steady tempos; a leap takes less
 _FIGURE_S = 40  # a rhythm that lasts longer may be another track
 _CLEARER, _FAINTER, _ECHO_CLARITY = 1.2, 0.75, 1 / 3
 _BLUR_S = 0.75  # a reading spans seconds, which widens a change by about this at each end
@@ -42,6 +43,7 @@ _FIGURE_LEAP = 0.1  # under that of a figure in sevens
 _DOUBT = 0.0025  # at a clarity of 1
 
 _MATCH, _MATCH_PER_SHARE = 0.3, 3.0  # the larger a leap, the likelier it is only another figure
+_RAMP_MATCH = 0.7  # enough for a ramp of any size
 _SHORTEST_LAG = 20  # below it, every onset matches itself
 
 
@@ -160,7 +162,8 @@ class ChangeFinder:
                 return [self._dated(aside.steady, aside.left_s, resumed, now_s, gates)]
         else:
             aside = _Aside(before, self._left_s)
-        if _same_rhythm(before, after):
+        moving_s = self._now_s - self._path.held_s - self._left_s
+        if _same_rhythm(before, after, moving_s >= _RAMP_S):
             return [self._dated(before, self._left_s, after, now_s, gates)]
         self._aside = aside
         return []
@@ -201,14 +204,15 @@ def _reviewed(before: _Steady, again: _Steady) -> _Steady:
     return again._replace(bpm=before.bpm) if again.clarity > _FAINTER * before.clarity else before
 
 
-def _same_rhythm(before: _Steady, after: _Steady) -> bool:
+def _same_rhythm(before: _Steady, after: _Steady, ramped: bool = False) -> bool:
     """A pitch fader stretches the whole pattern. An echo or a figure in sevens brings a new one."""
     ratio = after.bpm / before.bpm
-    if abs(ratio - 1) > LARGEST_SHARE:
+    if abs(ratio - 1) > LARGEST_SHARE and not ramped:
         return False
     lags = np.arange(_SHORTEST_LAG, int(LAGS * min(1, ratio)) - 1)
     undone = np.interp(lags / ratio, np.arange(LAGS), after.correlation)
     _, stretched, plain = np.corrcoef([before.correlation[lags], undone, after.correlation[lags]])[
         0
     ]
-    return bool(stretched > max(plain, _MATCH + _MATCH_PER_SHARE * abs(ratio - 1)))
+    needed = _MATCH + _MATCH_PER_SHARE * abs(ratio - 1)
+    return bool(stretched > max(plain, min(needed, _RAMP_MATCH) if ramped else needed))
