@@ -3,6 +3,7 @@
 import math
 from array import array
 from collections import deque
+from itertools import islice
 from operator import itemgetter
 from typing import Any
 
@@ -57,10 +58,59 @@ AFTER_GAP = 5
 """A deck that is first heard within this many readings of a gap may have come in during it. It
 can be between two notes, and before the fader it takes a moment to be found again."""
 
+MAX_FLOOR, USUAL_FLOOR = from_lufs(-28), from_lufs(-42)
+UNDER_MUSIC = 0.1
+"""Between those two, a noise floor lies 10 dB or more under the loudest of the master."""
+OVER_FLOOR = 2.5
+"""4 dB, which no reading of the noise itself reaches."""
+STEADY_READINGS, RISEN_READINGS, KEPT_READINGS = 30, 100, 400
+"""How long a level must hold to be the floor; and how long if the tap has been quieter."""
+STEADY_SWING, STEADY_DRIFT = 2.0, 1.12
+"""The most that the power of noise varies: between readings, and between seconds."""
+
+
+class NoiseFloor:
+    """A tap's hiss or hum: a quiet level that holds steadier than music does."""
+
+    def __init__(self) -> None:
+        self.power = 0.0
+        self.recent: deque[tuple[int, float]] = deque(maxlen=KEPT_READINGS)
+        self._lowest = math.inf
+        self._ceiling = USUAL_FLOOR
+
+    @property
+    def undecided(self) -> bool:
+        """The run has just begun, with what may turn out to be the floor."""
+        return len(self.recent) < STEADY_READINGS and bool(self._steady(len(self.recent)))
+
+    def add(self, index: int, power: float, master: float) -> None:
+        self.recent.append((index, power))
+        if power < self._lowest:
+            self._lowest = power
+        if power * OVER_FLOOR < self.power:
+            self.power, self._lowest = 0.0, math.inf
+        if master * UNDER_MUSIC > self._ceiling:
+            self._ceiling = min(master * UNDER_MUSIC, MAX_FLOOR)
+        due = index % READINGS_PER_S == 0 or len(self.recent) == STEADY_READINGS
+        if due and self.power * STEADY_SWING < power < self._ceiling * STEADY_SWING:
+            risen = power > self._lowest * STEADY_SWING
+            self.power = self._steady(RISEN_READINGS if risen else STEADY_READINGS) or self.power
+
+    def _steady(self, readings: int) -> float | None:
+        """The mean of the last readings, if they are all there, and could be noise."""
+        powers = [power for _, power in islice(reversed(self.recent), readings)]
+        if len(powers) < readings or max(powers) > min(powers) * STEADY_SWING:
+            return None
+        seconds = range(0, readings - READINGS_PER_S + 1, READINGS_PER_S)
+        sums = [sum(powers[first : first + READINGS_PER_S]) for first in seconds] or [0.0]
+        mean = sum(powers) / readings
+        return mean if max(sums) <= min(sums) * STEADY_DRIFT and mean < self._ceiling else None
+
 
 class Presence:
     """Momentary loudness decides whether a deck is audible, and the single readings inside its
-    400 ms say from when and until when. Gaps in capture count neither way."""
+    400 ms say from when and until when. Gaps in capture count neither way. The threshold stays
+    above the tap's noise."""
 
     def __init__(self, rules: MixConfig) -> None:
         self.audible = False
@@ -69,6 +119,8 @@ class Presence:
         """The gaps in capture that touch those two edges."""
         self._earlier: deque[tuple[float, float]] = deque(maxlen=SPANS_KEPT)
         self._recent: deque[float] = deque(maxlen=MOMENTARY_READINGS)
+        self.floor = NoiseFloor()
+        self._held_from: int | None = None
         self._last_loud = 0
         self._quiet = 0
         # All that came before the run is one long gap.
@@ -76,22 +128,30 @@ class Presence:
         self.configure(rules)
 
     def configure(self, rules: MixConfig) -> None:
-        self._threshold = from_lufs(rules.audible_lufs)
+        self._least = from_lufs(rules.audible_lufs)
+        self._threshold = max(self._least, self.floor.power * OVER_FLOOR)
         self._bridge = rules.bridge_s * READINGS_PER_S
 
     @property
     def quiet_s(self) -> float:
         return self._quiet / READINGS_PER_S
 
-    def step(self, index: int, power: float) -> bool:
+    def step(self, index: int, power: float, master: float) -> bool:
         """Take one reading. True if `audible` changed."""
         if power != power:
             self._miss(index)
             return False
         self._recent.append(power)
+        noise = self.floor.power
+        self.floor.add(index, power, master)
+        if self.floor.power != noise:
+            self._follow_floor(index)
         if power > self._threshold:
             self._last_loud = index
         if sum(self._recent) > self._threshold * MOMENTARY_READINGS:
+            if not self.audible and self.floor.undecided:
+                self._held_from = self.floor.recent[0][0]
+                return False
             self._quiet = index - self._last_loud
             self.until_s = (self._last_loud + 1) / READINGS_PER_S
             self.unheard_after_s = 0.0
@@ -100,6 +160,7 @@ class Presence:
             self._enter(index)
             return True
         self._quiet += 1
+        self._held_from = None
         if self.audible and self._quiet >= self._bridge:
             self.audible = False
             self._earlier.append((self.since_s, self.until_s))
@@ -109,9 +170,19 @@ class Presence:
     def spans(self) -> list[Span]:
         return [*self._earlier, (self.since_s, self.until_s)] if self.until_s else []
 
+    def _follow_floor(self, index: int) -> None:
+        """What was taken for the deck's sound may have been its noise."""
+        self._threshold = max(self._least, self.floor.power * OVER_FLOOR)
+        if self.audible:
+            loud = (at for at, power in reversed(self.floor.recent) if power > self._threshold)
+            self._last_loud = next(loud, self.floor.recent[0][0])
+            self.until_s = max(self.since_s, (self._last_loud + 1) / READINGS_PER_S)
+            self._quiet = index - self._last_loud - 1
+
     def _enter(self, index: int) -> None:
         loud = [power > self._threshold for power in self._recent]
         first = index + 1 - len(loud) + loud.index(True)
+        first, self._held_from = first if self._held_from is None else self._held_from, None
         self.audible = True
         self.since_s = first / READINGS_PER_S
         after_gap = first <= self._gap_end + AFTER_GAP
@@ -173,6 +244,9 @@ class TapLevels(Source):
         if deck not in self._taps:
             return None
         levels = self._history.between(deck, start_s, end_s)
+        if deck in self.presence:
+            noise = levels.power < self.presence[deck].floor.power * OVER_FLOOR
+            levels.power[noise] = levels.low[noise] = 0
         if deck in self._pre_fader:
             return Answer(levels, Evidence.ESTIMATED, SHARE_ERROR_DB)
         return Answer(levels, self.evidence)

@@ -57,7 +57,7 @@ class Blends:
         """Take each tap's reading, and return the blends that begin. They end in place."""
         changed = []
         for column, (deck, presence) in enumerate(self.presence.items(), 1):  # after the master
-            if presence.step(index, powers[column]):
+            if presence.step(index, powers[column], powers[0]):
                 changed.append(deck)
         if not changed:
             return []
