@@ -254,6 +254,8 @@ class MixConfig(Section, frozen=True):
     """or has fallen this much further than the deck as a whole,"""
     bass_buried_db: Annotated[float, Meta(ge=0, le=90)] = 26.0
     """or is this far under the two decks' loudness."""
+    bass_faint_db: Annotated[float, Meta(ge=0, le=90)] = 15.0
+    """A track whose low band, at its fullest, is this far under its loudness has no bass."""
     bass_swap_db: Annotated[float, Meta(ge=0, le=90)] = 2.0
     """Basses are swapped where one falls by this much against its deck just as the other rises."""
     energy_window_s: Annotated[float, Meta(ge=1, le=60)] = 8.0

@@ -73,6 +73,8 @@ def _smoothed(transition: FinishedTransition, deck: Tap, beat: int) -> BandLevel
 def _plays(deck: BandLevels, mix: float, rules: MixConfig) -> NDArray[np.bool_]:
     power, low = deck
     full = low >= np.percentile(low, FULL_PERCENTILE)
+    if low[full].sum() < power[full].sum() * _ratio(rules.bass_faint_db):
+        return np.zeros(len(low), bool)
     not_faded = low > np.median(low[full]) * _ratio(rules.bass_faded_db)
     not_cut = low * power[full].sum() > power * low[full].sum() * _ratio(rules.bass_cut_db)
     not_buried = low > mix * _ratio(rules.bass_buried_db)

@@ -241,3 +241,32 @@ def test_the_transitions_of_a_real_mixxx_set_are_found(where):
     if where is FaderPoint.POST:
         peak = 20 * np.log10(5 * np.abs(audio[:, 2:4] + audio[:, 4:])[87 * rate : 90 * rate].max())
         assert sum_peak_dbfs(played.facts) == approx(peak, abs=0.05)
+
+
+def test_a_track_with_hardly_any_bass_has_no_overlap():
+    thin = gated(music(70, 1), 0.05)
+    assert play(summed(music(55, 0) * OUT, thin * IN)).transition.bass_overlap_s == 0
+
+
+def hum(level):
+    return level * np.sin(2 * np.pi * 100 * np.arange(SECONDS * RATE) / RATE)
+
+
+@pytest.mark.parametrize(
+    "tap_noise", [noise(SECONDS, 7, 0.004), noise(SECONDS, 7, 0.012), hum(0.02)]
+)
+def test_a_noisy_tap_does_not_keep_its_deck_audible(tap_noise):
+    played = play(summed(*(deck + tap_noise for deck in mixed()[1])))
+    assert played.outcomes == [TransitionStatus.MEASURED]
+    assert played.edges == [(A, B, approx(10, abs=0.7), approx(24, abs=0.7))]
+
+
+def test_hiss_that_begins_later_is_learnt_too():
+    first, second = playing(50, (0.5, 20)), playing(50, (10, 50), seed=1)
+    hiss = playing(50, (15, 50), seed=2) * 0.08
+    assert play(summed(first + hiss, second)).edges == [(A, B, 10, approx(20, abs=0.2))]
+
+
+def test_quiet_music_is_not_taken_for_noise():
+    played = play(summed(*mixed()[1]) * np.float32(0.08))
+    assert played.edges == [(A, B, approx(10, abs=1), approx(24, abs=1))]
