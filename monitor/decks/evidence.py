@@ -50,6 +50,10 @@ class Passage:
     def title(self) -> str | None:
         return next((track.title for track in self.tracks.values() if track.title), None)
 
+    @property
+    def path(self) -> str | None:
+        return next((track.path for track in self.tracks.values() if track.path), None)
+
 
 class Playhead(Protocol):
     def at(self, times_s: Series) -> tuple[Series, Series]:
@@ -87,6 +91,14 @@ class BeatOffset(NamedTuple):
     """The same with its sign: positive when the incoming deck is late."""
     anchors: int
     confidence: float = 1.0
+    by_beat: tuple[tuple[float, float], ...] = ()
+    """Each anchor's time in seconds, and its offset."""
+    bar_beats: int | None = None
+    """How many whole beats apart the two tracks' bar lines are."""
+    by_ear: bool = False
+    """It rests on no grid, so it may have taken an off-beat for the beat."""
+    foreign_grid: bool = False
+    """Another program's decoder timed a grid, so it may be an MP3 frame out."""
 
 
 class Position(NamedTuple):

@@ -1,6 +1,7 @@
 """What follows from a track and a playhead: tempo, key, and the phase between two decks' beats."""
 
 import math
+import statistics
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
@@ -9,14 +10,17 @@ import numpy as np
 
 from monitor.decks.evidence import Answer, BeatOffset, Passage, PlayedKey, Playhead, Reply, Source
 from monitor.decks.keys import parse_key
-from monitor.decks.track import LoadedTrack, Series
+from monitor.decks.track import LIBRARY_PROGRAMS, LoadedTrack, Series, is_own
 from monitor.model.config import Config
 from monitor.model.events import Transport
+from monitor.model.metric import Evidence
 from monitor.model.mix import MissingReason
 from monitor.model.taps import Tap
 
 SEARCH_STEP_S = 0.01
 JUST_AFTER_S = 1e-6
+BAR_BEATS = 4
+OWN_GRID_ERROR_S = 0.004
 UNKNOWN_RATE_ERROR = 0.08
 """With no playhead, a track's own tempo is as far off as a pitch fader reaches."""
 
@@ -72,21 +76,45 @@ class GridPair:
     bias_s: float
     """How far the two playheads' clocks may be apart."""
 
-    def offsets_ms(self, times_s: Series) -> Series:
-        """How late the incoming deck is at each of the times when both play. The slower of two
-        decks at half and double tempo is counted in half beats."""
+    def offset(self, times_s: Series) -> BeatOffset | None:
+        """Over those of the times when both play. The slower of two decks at half and double
+        tempo is counted in half beats."""
         ours, our_periods_s = self.outgoing.at(times_s)
         theirs, their_periods_s = self.incoming.at(times_s)
         ratios = 2 ** np.round(np.log2(their_periods_s / our_periods_s))
         our_parts, their_parts = np.maximum(1 / ratios, 1), np.maximum(ratios, 1)
         apart = ours * our_parts - theirs * their_parts
-        offsets_ms = (apart - np.round(apart)) * their_periods_s / their_parts * 1000
-        return np.asarray(offsets_ms[~np.isnan(offsets_ms)])
+        both = ~np.isnan(apart)
+        if not both.any():
+            return None
+        offsets_ms = ((apart - np.round(apart)) * their_periods_s / their_parts * 1000)[both]
+        our_bar, their_bar, bar_beats = *(t.first_downbeat for t in self.tracks), None
+        if our_bar is not None and their_bar is not None:
+            bars_apart = np.round(apart - our_bar * our_parts + their_bar * their_parts)[both]
+            bar_beats = int(_middle(np.minimum(bars_apart % BAR_BEATS, -bars_apart % BAR_BEATS)))
+        return BeatOffset(
+            statistics.median(np.abs(offsets_ms).tolist()),
+            _middle(offsets_ms),
+            len(offsets_ms),
+            by_beat=tuple(zip(times_s[both].tolist(), offsets_ms.tolist(), strict=True)),
+            bar_beats=bar_beats,
+            foreign_grid=any((t.grid_model or "").lower() in LIBRARY_PROGRAMS for t in self.tracks),
+        )
 
     def error_ms(self, times_s: Series) -> float:
-        """The standard error of those offsets."""
-        errors_s = (path.playhead.error_s(times_s) for path in (self.outgoing, self.incoming))
+        """The standard error of that offset."""
+        errors_s = [path.playhead.error_s(times_s) for path in (self.outgoing, self.incoming)]
+        errors_s += [OWN_GRID_ERROR_S for track in self.tracks if is_own(track.grid_model)]
         return 1000 * math.hypot(self.bias_s, *errors_s)
+
+    @property
+    def tracks(self) -> tuple[LoadedTrack, LoadedTrack]:
+        return self.outgoing.track, self.incoming.track
+
+
+def _middle(values: Series) -> float:
+    """Half a beat out, early and late alternate; their plain median could be zero."""
+    return float(np.sort(values)[round((len(values) - 1) / 2)])
 
 
 class PlayheadSource(Source):
@@ -138,7 +166,10 @@ class PlayheadSource(Source):
             shift = round(12 * math.log2(event.rate))
         assumed = bool(shift and event and event.keylock is None)
         model = keyed.key_model or self.evidence.value
-        return Answer(PlayedKey(key, shift, assumed, keyed.key_confidence, model), self.evidence)
+        played = PlayedKey(key, shift, assumed, keyed.key_confidence, model)
+        if is_own(model):
+            return Answer(played, Evidence.ESTIMATED, 1 - (keyed.key_confidence or 0))
+        return Answer(played, self.evidence)
 
     def beat_offset(self, outgoing: Passage, incoming: Passage) -> Reply[BeatOffset]:
         if outgoing.live:
@@ -147,13 +178,9 @@ class PlayheadSource(Source):
         if isinstance(pair, MissingReason):
             return pair
         anchors_s = pair.outgoing.anchors(outgoing.start_s, outgoing.end_s)
-        offsets_ms = pair.offsets_ms(anchors_s)
-        if not len(offsets_ms):
-            return MissingReason.NO_ANCHORS
-        # Half a beat out, early and late alternate; their plain median could be zero.
-        offset_ms = float(np.percentile(offsets_ms, 50, method="nearest"))
-        offset = BeatOffset(float(np.median(np.abs(offsets_ms))), offset_ms, len(offsets_ms))
-        return self._if_certain(offset, pair.error_ms(anchors_s))
+        if offset := pair.offset(anchors_s):
+            return self._if_certain(pair, offset, pair.error_ms(anchors_s))
+        return MissingReason.NO_ANCHORS
 
     def _live_offset(self, *passages: Passage) -> Reply[BeatOffset]:
         now_s = np.array([passages[0].t])
@@ -164,15 +191,14 @@ class PlayheadSource(Source):
 
         stamp = [(int(p.t), p.deck, p.tracks, self.transport(p.deck, p.t)) for p in passages]
         found = self._live_pair.get(stamp, pair_and_error)
-        offsets_ms = found[0].offsets_ms(now_s).tolist() if found else []
-        if not (found and offsets_ms):
-            return None
-        return self._if_certain(BeatOffset(abs(offsets_ms[0]), offsets_ms[0], 1), found[1])
+        offset = found[0].offset(now_s) if found else None
+        return self._if_certain(found[0], offset, found[1]) if found and offset else None
 
-    def _if_certain(self, offset: BeatOffset, error_ms: float) -> Reply[BeatOffset]:
+    def _if_certain(self, pair: GridPair, offset: BeatOffset, error_ms: float) -> Reply[BeatOffset]:
         if error_ms > self.rules.max_uncertainty_ms:
             return MissingReason.NOT_CONFIDENT
-        return Answer(offset, self.evidence, error_ms)
+        partly_heard = not self.listens and any(is_own(track.grid_model) for track in pair.tracks)
+        return Answer(offset, Evidence.MIXED if partly_heard else self.evidence, error_ms)
 
     def _pair(self, *passages: Passage) -> GridPair | MissingReason:
         own = (passage.tracks.get(self.evidence) for passage in passages)

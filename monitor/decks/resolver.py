@@ -7,6 +7,7 @@ audio confidently contradict is set aside and counted, for every question alike.
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -24,7 +25,7 @@ from monitor.decks.evidence import (
     Value,
 )
 from monitor.decks.playheads import PlayheadSource
-from monitor.decks.track import tempo_distance
+from monitor.decks.track import USUAL_BPM, tempo_distance
 from monitor.model.config import Config
 from monitor.model.levels import from_lufs
 from monitor.model.metric import Evidence
@@ -44,6 +45,14 @@ METRICAL_RATIOS = (1, 3 / 2, 4 / 3, 5 / 4, 4 / 5)
 """An estimate may settle on another pulse of the same music, which contradicts nothing."""
 MAX_DISAGREEMENT_MS = 50.0
 """No grid sits this far from its track's onsets."""
+MP3_FRAME_MS = 26.0
+"""Decoders disagree by one frame on where a file starts: 26 ms at 44.1 kHz, and 24 at 48."""
+FRAME_MATCH_MS = 4.0
+AROUND_MOVE_S = 8.0
+MOVE_MARGIN_S = 2.0
+"""The edges of a move that was heard are this uncertain."""
+SAME_MOVE = 1 / 3
+"""Two sizes of one tempo change are within this share of each other."""
 NOT_GIVEN = (MissingReason.NO_GRID, MissingReason.NO_POSITION)
 """These say less than the reason of a source that had something to go on."""
 
@@ -101,14 +110,18 @@ class Resolver:
         best = _tightest((source.tempo(passage) for source in sources), MissingReason.NOT_CONFIDENT)
         return float(best.value) if isinstance(best, Answer) else None
 
-    def tempo_moves(self, until_s: float) -> Iterator[Answer[TempoMove]]:
-        """Each is taken from the first source that was following its deck."""
+    def tempo_moves(self, until_s: float, now_s: float) -> Iterator[Answer[TempoMove]]:
+        """Each is taken from the first source that was truly following its deck."""
         for rank, source in enumerate(self._sources):
-            for move in source.tempo_moves(until_s):
-                if any(better.playing(move.deck, move.end_s) for better in self._sources[:rank]):
-                    continue
-                if placed := self._on_track(move) if move.by_ear else move:
-                    yield Answer(placed, source.evidence)
+            for found in source.tempo_moves(until_s):
+                move = self._on_track(found) if found.by_ear else found
+                if move and all(self._missed(s, move, now_s) for s in self._sources[:rank]):
+                    yield Answer(move, source.evidence)
+
+    def inconsistency(self, deck: Tap, span_s: Span) -> RejectionReason | None:
+        """What is wrong with a claimed playhead, where no audio can be asked."""
+        passage = self.passage(deck, span_s[1], span_s)
+        return next(filter(None, (claim.inconsistency(passage) for claim in self._claims)), None)
 
     def tracked_s(self, deck: Tap) -> float:
         return max(source.tracked_s(deck) for source in self._sources)
@@ -133,15 +146,15 @@ class Resolver:
             else source.beat_offset(outgoing, incoming)
             for source in self._sources
         }
-        best = _tightest(replies.values(), MissingReason.NO_GRID)
-        heard = _tightest(map(replies.get, self._listeners), MissingReason.NO_GRID)
-        if not (isinstance(best, Answer) and isinstance(heard, Answer)):
-            return best, None
-        if bpm and _phases_differ(best.value, heard.value, bpm):
-            # Either deck may be wrong, so neither's playhead is set aside.
-            self._reject(incoming.deck, RejectionReason.PHASE_DISAGREES_WITH_AUDIO)
-            best = heard
-        return best, heard.value
+        period_ms = 60_000 / (bpm or USUAL_BPM)
+        heard = _best_offset([replies[source] for source in self._listeners], period_ms)
+        for claim in self._claims:
+            if _phases_differ(replies[claim], heard, period_ms):
+                # Either deck may be wrong, so neither's playhead is set aside.
+                self._reject(incoming.deck, RejectionReason.PHASE_DISAGREES_WITH_AUDIO)
+                replies[claim] = MissingReason.POSITIONS_DISAGREE
+        best = _best_offset([*replies.values()], period_ms)
+        return best, heard.value if isinstance(heard, Answer) else None
 
     def live_offset(self, decks: tuple[Tap, Tap], now_s: float) -> Answer[BeatOffset] | None:
         outgoing, incoming = (self.moment(deck, now_s) for deck in decks)
@@ -189,8 +202,37 @@ class Resolver:
                     continue
             yield reply
 
+    def _missed(self, source: Source, move: TempoMove, now_s: float) -> bool:
+        """Whether a move that a later source heard is not this one's to tell."""
+        deck, ratio = move.deck, move.rate_to / move.rate_from
+        if not source.playing(deck, move.end_s):
+            return True
+        if not isinstance(source, PlayheadSource) or source.listens:
+            return False
+        began_s, ended_s = move.start_s - MOVE_MARGIN_S, move.end_s + MOVE_MARGIN_S
+        first, last = source.transport(deck, began_s), source.transport(deck, ended_s)
+        if first and last and abs(last.rate - first.rate) > SAME_MOVE * abs(ratio - 1):
+            return False
+        until_s = min(now_s, move.end_s + AROUND_MOVE_S)
+        before, after = (
+            self.passage(deck, end_s, (end_s - AROUND_MOVE_S, end_s))
+            for end_s in (move.start_s, until_s)
+        )
+        reason = self._contradiction(source, after) or self._contradiction(source, before)
+        # Too small a move to contradict anything is still shown, if the positions made it too.
+        expected = _mean_speed(source, before) * ratio
+        if abs(_mean_speed(source, after) - expected) < SAME_MOVE * abs(ratio - 1):
+            reason = reason or RejectionReason.PLAYHEAD_DISAGREES_WITH_RATE
+        if reason:
+            self._reject(deck, reason)
+        return reason is not None
+
     def _on_track(self, move: TempoMove) -> TempoMove | None:
-        """In the octave of its track's tempo. None if the track changed."""
+        """In the octave of its track's tempo. None if the track may have changed."""
+        spans = self.audible_spans(move.deck) or []
+        for (_, left_s), (back_s, _) in pairwise(spans):
+            if move.start_s - MOVE_MARGIN_S < left_s and back_s < move.end_s + MOVE_MARGIN_S:
+                return None
         for source in self._sources:
             track = source.track(move.deck, move.start_s - 1)
             if track is not source.track(move.deck, move.end_s + 1):
@@ -245,9 +287,54 @@ def _tightest(
     return best or min(reasons, key=NOT_GIVEN.__contains__, default=otherwise)
 
 
-def _phases_differ(claimed: BeatOffset, heard: BeatOffset, bpm: float) -> bool:
-    """Off-beats can put an estimate half a beat out, so that much apart is no contradiction.
-    Decks that drift through each other have no one offset to compare."""
-    apart_ms = math.remainder(heard.offset_ms - claimed.offset_ms, 30_000 / bpm)
-    steady = all(o.error_ms - abs(o.offset_ms) < MAX_DISAGREEMENT_MS / 2 for o in (heard, claimed))
-    return steady and abs(apart_ms) > MAX_DISAGREEMENT_MS
+def _best_offset(
+    replies: list[Reply[BeatOffset]], period_ms: float
+) -> Answer[BeatOffset] | MissingReason:
+    """Grids know which beat is which, and the ear knows just where it sounds."""
+    answers = [reply for reply in replies if isinstance(reply, Answer)]
+    ear = next((answer for answer in answers if answer.value.by_ear), None)
+    grids = [_with_frame_doubt(answer, ear) for answer in answers if not answer.value.by_ear]
+    if not grids:
+        return _tightest(replies, MissingReason.NO_GRID)
+    best = min(grids, key=lambda answer: answer.error)
+    if ear and ear.error < best.error and not _far_apart(best, ear.value, period_ms):
+        best = ear
+    bars = (answer.value.bar_beats for answer in [best, *grids])
+    bar_beats = next((beats for beats in bars if beats is not None), None)
+    return replace(best, value=best.value._replace(bar_beats=bar_beats))
+
+
+def _with_frame_doubt(
+    grid: Answer[BeatOffset], ear: Answer[BeatOffset] | None
+) -> Answer[BeatOffset]:
+    """A library's grid may be a frame out until the audio confirms it. A sender may have taken
+    its own from a library, which shows when the audio is just one frame away."""
+    apart_ms = abs(grid.value.offset_ms - ear.value.offset_ms) if ear else math.inf
+    unconfirmed = grid.value.foreign_grid and apart_ms > MP3_FRAME_MS / 2
+    if unconfirmed or abs(apart_ms - MP3_FRAME_MS) <= FRAME_MATCH_MS:
+        return replace(grid, error=math.hypot(grid.error, MP3_FRAME_MS))
+    return grid
+
+
+def _phases_differ(claimed: Reply[BeatOffset], heard: Reply[BeatOffset], period_ms: float) -> bool:
+    """Off-beats can put the ear half a beat out, so that much apart is no contradiction. Decks
+    that drift through each other have no one offset to compare."""
+    if not (isinstance(claimed, Answer) and isinstance(heard, Answer)):
+        return False
+    offsets = claimed.value, heard.value
+    steady = all(each.error_ms - abs(each.offset_ms) < MAX_DISAGREEMENT_MS / 2 for each in offsets)
+    return steady and _far_apart(claimed, heard.value, period_ms / (1 + heard.value.by_ear))
+
+
+def _far_apart(answer: Answer[BeatOffset], other: BeatOffset, period_ms: float) -> bool:
+    apart_ms = math.remainder(other.offset_ms - answer.value.offset_ms, period_ms)
+    return abs(apart_ms) > MAX_DISAGREEMENT_MS + 2 * answer.error
+
+
+def _mean_speed(source: Source, passage: Passage) -> float:
+    """By its positions, whatever its rate. NaN if they are unknown."""
+    playhead = source.playhead(passage)
+    if playhead is None:
+        return math.nan
+    (first_s, last_s), _ = playhead.at(np.array([passage.start_s, passage.end_s]))
+    return float(last_s - first_s) / (passage.end_s - passage.start_s)

@@ -1,9 +1,10 @@
 """A track on a deck: its name, beatgrid, key and phrases."""
 
 import math
-from bisect import bisect_right
+from functools import cached_property
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from monitor.model.events import Phrase, Track
@@ -11,6 +12,15 @@ from monitor.model.events import Phrase, Track
 Series = NDArray[np.float64]
 
 USUAL_BPM = 120.0
+OWN_MODELS = "setwatch-"
+LIBRARY_PROGRAMS = ("rekordbox", "traktor", "mixxx")
+MIN_CONFIDENCE = 0.5
+"""A grid or a bar line that is less sure is unknown."""
+TRACKER_STEP_S = 0.012
+"""Beat trackers round their times to about this."""
+MIN_STEADY_BEATS = 16
+TEMPO_REACHES = (2, 4, 8, 16, 32)
+"""In beats, on either side."""
 SHORTEST_BEAT_S, LONGEST_BEAT_S = 60 / 500, 60 / 20
 MAX_ODD_BEATS = 0.05
 """Real grids have a few odd beats, at edits and where two tempo regions meet."""
@@ -21,10 +31,17 @@ class Grid:
 
     def __init__(self, beats_s: tuple[float, ...]) -> None:
         self._beats_s = np.array(beats_s)
+        if len(beats_s) >= MIN_STEADY_BEATS:
+            [period_s], [spread_s] = _fit_lines(self._beats_s[None])
+            if spread_s <= TRACKER_STEP_S:  # steady, but for its rounding
+                numbers = np.arange(len(beats_s)) - (len(beats_s) - 1) / 2
+                self._beats_s = self._beats_s.mean() + period_s * numbers
         self._lengths_s = np.diff(self._beats_s)
 
     @classmethod
     def of(cls, track: Track) -> "Grid | None":
+        if not _sure(track.grid_confidence):
+            return None
         if track.beats_s:
             return cls(track.beats_s)
         if track.bpm is None or track.first_beat_s is None:
@@ -41,6 +58,36 @@ class Grid:
         index = self._beats_s[1:-1].searchsorted(positions_s, "right")
         lengths_s = self._lengths_s[index]
         return index + (positions_s - self._beats_s[index]) / lengths_s, lengths_s
+
+    def bpm_at(self, position_s: float) -> float:
+        return 60 / float(self._periods_s[self._beats_s[1:-1].searchsorted(position_s, "right")])
+
+    @cached_property
+    def _periods_s(self) -> Series:
+        """Each beat's length, over the longest run of beats around it that keep one tempo."""
+        periods_s, beats = self._lengths_s.copy(), np.arange(len(self._lengths_s))
+        for reach in (reach for reach in TEMPO_REACHES if 2 * reach <= len(self._beats_s)):
+            fitted_s, spreads_s = _fit_lines(sliding_window_view(self._beats_s, 2 * reach))
+            steady = spreads_s <= 2 * TRACKER_STEP_S  # a tracker may be a step early or late
+            run = np.clip(beats + 1 - reach, 0, len(steady) - 1)
+            periods_s = np.where(steady[run], fitted_s[run], periods_s)
+        return periods_s
+
+
+def _fit_lines(runs_s: Series) -> tuple[Series, Series]:
+    """Each row's beat length, and how far its beats spread about that steady tempo."""
+    numbers = np.arange(runs_s.shape[1]) - (runs_s.shape[1] - 1) / 2
+    periods_s = runs_s @ numbers / (numbers @ numbers)
+    return periods_s, np.ptp(runs_s - periods_s[:, None] * numbers, axis=1)
+
+
+def _sure(confidence: float | None) -> bool:
+    return confidence is None or confidence >= MIN_CONFIDENCE
+
+
+def is_own(model: str | None) -> bool:
+    """Whether setwatch estimated the value itself, from the track's file."""
+    return (model or "").startswith(OWN_MODELS)
 
 
 class LoadedTrack:
@@ -60,6 +107,24 @@ class LoadedTrack:
         if self.named is None:
             return None
         return self.named.title or (self.named.path or "").replace("\\", "/").split("/")[-1] or None
+
+    @property
+    def path(self) -> str | None:
+        return self.named.path if self.named else None
+
+    @property
+    def grid_model(self) -> str | None:
+        return self.named.grid_model if self.named and self.grid else None
+
+    @property
+    def first_downbeat(self) -> float | None:
+        """Counted on the named grid. One made from beat phase has no beat 0."""
+        known = self.named if self.grid else None
+        return known.first_downbeat if known and _sure(known.downbeat_confidence) else None
+
+    @property
+    def phrase_model(self) -> str | None:
+        return self.named.phrase_model if self.named else None
 
     @property
     def bpm(self) -> float | None:
@@ -84,11 +149,8 @@ class LoadedTrack:
 
     def bpm_at(self, position_s: float) -> float | None:
         """The track's own tempo."""
-        beats_s = self.named.beats_s if self.named else None
-        if not beats_s:
-            return self.bpm
-        after = bisect_right(beats_s, position_s, 1, len(beats_s) - 1)
-        return 60 / (beats_s[after] - beats_s[after - 1])
+        variable = self.grid if self.named and self.named.beats_s else None
+        return variable.bpm_at(position_s) if variable else self.bpm
 
     def octave_of(self, heard_bpm: float) -> float:
         """An estimate is good up to a factor of two. This is the factor, by the track's tempo."""

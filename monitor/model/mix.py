@@ -30,6 +30,7 @@ class Part(Choice):
     WINDOWS = auto()
     TEMPO = auto()
     SUM_PEAK = auto()
+    TRACE = auto()
 
 
 class TransitionStatus(Choice):
@@ -92,13 +93,18 @@ class Transition(_MixFact, frozen=True, kw_only=True, tag="transition"):
     duration_s: float | None = None
     title_from: str | None = None
     title_to: str | None = None
+    path_from: str | None = None
+    path_to: str | None = None
     beat_error_ms: float | None = None
     beat_offset_ms: float | None = None
     """Signed: above zero, the incoming deck is late."""
     beat_anchors: int | None = None
     beat_error_audio_ms: float | None = None
     """The estimate from deck audio, also where declared positions gave `beat_error_ms`."""
+    bar_error_beats: int | None = None
+    """How many whole beats apart the two tracks' bar lines are."""
     phrase_error_beats: float | None = None
+    phrase_model: str | None = None
     bass_overlap_s: float | None = None
     loudness_before_lufs: float | None = None
     loudness_after_lufs: float | None = None
@@ -117,6 +123,26 @@ class Transition(_MixFact, frozen=True, kw_only=True, tag="transition"):
     uncertainty: dict[MixMetric, float] = field(default_factory=dict)
     """One standard error from timing: ms for beat error, beats for phrase error, else seconds."""
     missing: dict[MixMetric, MissingReason] = field(default_factory=dict)
+
+
+Trace = tuple[float | None, ...]
+
+
+class BlendTrace(_MixFact, frozen=True, kw_only=True, tag="blend_trace"):
+    """How a measured transition went, for drawing. The last statement of an `id` holds."""
+
+    id: int
+    start_s: float
+    step_s: float
+    """Point n is the mean over the step that begins at `start_s + n * step_s`."""
+    level_from_db: Trace
+    """Each deck's loudness in the mix, in LUFS. Silence is -70."""
+    level_to_db: Trace
+    bass_from_db: Trace
+    """Each deck's low band, in dBFS."""
+    bass_to_db: Trace
+    beat_offset_ms: Trace
+    """Above zero, the incoming deck is late."""
 
 
 class TempoChanged(_MixFact, frozen=True, kw_only=True, tag="tempo_change"):
@@ -166,7 +192,9 @@ class MetricFailed(_MixFact, frozen=True, kw_only=True, tag="metric_failed"):
     error: str
 
 
-MixFact = Transition | Played | TempoChanged | DeckTime | SumPeak | Rejected | MetricFailed
+MixFact = (
+    Transition | BlendTrace | Played | TempoChanged | DeckTime | SumPeak | Rejected | MetricFailed
+)
 
 
 class DeckState(Record, frozen=True, kw_only=True):

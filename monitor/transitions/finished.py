@@ -1,5 +1,6 @@
 """What a metric is given of one finished transition, and what it hands back."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -52,3 +53,5 @@ class Measurement:
     outcome: Evidence | MissingReason
     fields: dict[str, Any] = field(default_factory=dict)
     uncertainty: float | None = None
+    course: Sequence[tuple[float, float]] = ()
+    """How the value went: times, and the value at each."""

@@ -8,6 +8,8 @@ import numpy as np
 
 from monitor.decks.evidence import Answer
 from monitor.decks.resolver import joint_evidence
+from monitor.decks.track import is_own
+from monitor.model.metric import Evidence
 from monitor.model.mix import MissingReason
 from monitor.transitions.finished import FinishedTransition, Measurement
 
@@ -37,8 +39,9 @@ def beat_error(transition: FinishedTransition, bpm: float | None) -> Measurement
         "beat_offset_ms": round(offset.value.offset_ms, 2),
         "beat_anchors": offset.value.anchors,
         "beat_error_audio_ms": round(heard.error_ms, 2) if heard else None,
+        "bar_error_beats": offset.value.bar_beats,
     }
-    return Measurement(offset.evidence, fields, offset.error)
+    return Measurement(offset.evidence, fields, offset.error, offset.value.by_beat)
 
 
 def phrase_error(transition: FinishedTransition) -> Measurement:
@@ -54,10 +57,14 @@ def phrase_error(transition: FinishedTransition) -> Measurement:
     position = transition.decks.position(replace(transition.outgoing, start_s=transition.left_s))
     if isinstance(position, MissingReason):
         return Measurement(position)
+    evidence = joint_evidence([position.evidence, transition.start_evidence])
     [beat], [length_s] = track.grid.locate(np.array([position.value.position_s]))
     return Measurement(
-        joint_evidence([position.evidence, transition.start_evidence]),
-        {"phrase_error_beats": round(float(min(abs(beat - boundary) for boundary in sure)), 3)},
+        Evidence.ESTIMATED if is_own(track.phrase_model) else evidence,
+        {
+            "phrase_error_beats": round(float(min(abs(beat - boundary) for boundary in sure)), 3),
+            "phrase_model": track.phrase_model,
+        },
         math.hypot(transition.start_error_s, position.error)
         / float(length_s / position.value.speed),
     )

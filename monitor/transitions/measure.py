@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from monitor.decks.evidence import Passage
 from monitor.decks.resolver import joint_evidence
 from monitor.model.events import Phase, TransitionDeclared
 from monitor.model.metric import Evidence
@@ -20,6 +21,7 @@ from monitor.transitions.context import MixContext
 from monitor.transitions.finished import AFTER_CUT_S, FinishedTransition, Measurement
 from monitor.transitions.levels import bass_overlap, energy_continuity
 from monitor.transitions.matching import beat_error, harmonic_compatibility, phrase_error, tempos
+from monitor.transitions.trace import blend_trace
 from monitor.transitions.windows import Blend, Window
 
 
@@ -76,8 +78,10 @@ def statement(context: MixContext, window: Window, status: TransitionStatus) -> 
         incoming=incoming,
         start_s=window.start_s,
         end_s=end_s,
-        title_from=context.decks.moment(outgoing, window.start_s).title,
-        title_to=context.decks.moment(incoming, arrived_s).title,
+        **_names(
+            context.decks.moment(outgoing, window.start_s),
+            context.decks.moment(incoming, arrived_s),
+        ),
     )
 
 
@@ -105,7 +109,7 @@ def measure(context: MixContext, window: Window) -> None:
         found = {name: attempt(name, work) or failed for name, work in metrics.items()}
     for measurement in found.values():
         fields |= measurement.fields
-    fields["title_from"], fields["title_to"] = (passage.title for passage in finished.passages)
+    fields |= _names(*finished.passages)
     transition = replace(
         statement(context, window, TransitionStatus.MEASURED),
         evidence={name: m.outcome for name, m in found.items() if isinstance(m.outcome, Evidence)},
@@ -116,6 +120,20 @@ def measure(context: MixContext, window: Window) -> None:
         **fields,
     )
     context.facts.append(transition)
+    offsets = found[MixMetric.BEAT_ERROR].course
+    if transition.evidence and (
+        trace := attempt(Part.TRACE, blend_trace, finished, transition, offsets)
+    ):
+        context.facts.append(trace)
+
+
+def _names(outgoing: Passage, incoming: Passage) -> dict[str, Any]:
+    return {
+        "title_from": outgoing.title,
+        "title_to": incoming.title,
+        "path_from": outgoing.path,
+        "path_to": incoming.path,
+    }
 
 
 def _duration(transition: FinishedTransition, rate: int) -> Measurement:

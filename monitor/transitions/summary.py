@@ -31,11 +31,14 @@ from monitor.model.recognition import Played
 # What a result says of each mix metric besides its value.
 
 WINDOW_RULES = ("audible_lufs", "bridge_s", "cut_s")
+RATE_FLAWS = (
+    RejectionReason.PLAYHEAD_DISAGREES_WITH_RATE,
+    RejectionReason.TEMPO_DISAGREES_WITH_AUDIO,
+)
 POSITION_FLAWS = (
     RejectionReason.IMPOSSIBLE_GRID,
     RejectionReason.STOPPED_WHILE_AUDIBLE,
-    RejectionReason.PLAYHEAD_DISAGREES_WITH_RATE,
-    RejectionReason.TEMPO_DISAGREES_WITH_AUDIO,
+    *RATE_FLAWS,
     RejectionReason.LOOKUP_FAILED,
 )
 MUSIC = "the music that was played (`--tracks`)"
@@ -60,7 +63,12 @@ DEFINITIONS = {
         text="The distance from each beat of the outgoing deck inside the overlap to the incoming "
         "deck's nearest beat; per transition, the median. Half and double tempo count as matched.",
         field="beat_error_ms",
-        units={"median": "ms", "share_over_threshold": "fraction", "anchors": "beats"},
+        units={
+            "median": "ms",
+            "share_over_threshold": "fraction",
+            "share_bars_apart": "fraction",
+            "anchors": "beats",
+        },
         rules=("beat_error_ms", "max_uncertainty_ms", "arrival_jitter_ms", "latency_ms"),
         needs=f"Needs {MUSIC}; or taps on two decks; or a blend declared by `transition` events, "
         "with a beatgrid (`track`) and positions (`transport`) for both decks.",
@@ -69,7 +77,7 @@ DEFINITIONS = {
     ),
     MixMetric.PHRASE_ERROR: Definition(
         text="The distance in beats from the transition's start to the outgoing track's nearest "
-        "annotated phrase boundary. Phrases are never guessed.",
+        "phrase boundary, given or found by analysing the track.",
         field="phrase_error_beats",
         units={"median": "beats"},
         rules=("phrase_confidence", "latency_ms"),
@@ -82,7 +90,7 @@ DEFINITIONS = {
         "neither faded, cut by EQ, swapped nor buried under the mix. A heuristic, not a defect.",
         field="bass_overlap_s",
         units={"median": "s", "total_s": "s"},
-        rules=("bass_faded_db", "bass_cut_db", "bass_swap_db", "bass_buried_db"),
+        rules=("bass_faded_db", "bass_cut_db", "bass_swap_db", "bass_buried_db", "bass_faint_db"),
         needs=f"Needs {MUSIC}, or taps on two decks.",
     ),
     MixMetric.ENERGY_CONTINUITY: Definition(
@@ -115,6 +123,7 @@ DEFINITIONS = {
             "max_bpm_per_s": "BPM/s",
         },
         rules=("min_tempo_change_bpm", "tempo_settle_s", "audible_lufs"),
+        flaws=RATE_FLAWS,
         needs=f"Needs {MUSIC}, an audible deck with a steady beat on its tap, or `transport` "
         "events from a deck that is playing.",
     ),
@@ -296,6 +305,8 @@ class _Run:
                 limit_ms = self._config.mix.beat_error_ms
                 value["share_over_threshold"] = _share([ms > limit_ms for ms in values])
                 value["anchors"] = sum(_known(usable, "beat_anchors"))
+                bars = _known(usable, "bar_error_beats")
+                value["share_bars_apart"] = _share([beats > 0 for beats in bars])
             case MixMetric.BASS_OVERLAP:
                 value["total_s"] = round(sum(values), 3) if values else None
             case MixMetric.ENERGY_CONTINUITY:

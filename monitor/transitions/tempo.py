@@ -12,6 +12,7 @@ from monitor.model.taps import Tap
 from monitor.transitions.context import MixContext
 
 PRESUMED_KEPT = 64
+CHECKED_S = 10.0
 EDGE_S = 0.2
 """A rate that is set just as a deck comes in was never heard to change."""
 
@@ -24,6 +25,9 @@ class TempoWatch:
         self._watched_s: defaultdict[Evidence, float] = defaultdict(float)
         self._unfollowed_s: Counter[Tap] = Counter()
         """Since the last tally: audible, with no source following its playhead."""
+        self._unchecked_s: Counter[Tap] = Counter()
+        """Since the last tally: followed by a claim that no audio can check."""
+        self._doubted: set[Tap] = set()
         self._tracked_s = dict.fromkeys(DECKS, 0.0)
         self._stated = NO_TIME
 
@@ -31,22 +35,20 @@ class TempoWatch:
         """Call once a second."""
         context, now_s = self._context, self._context.now_s
         for deck in DECKS:
-            playing, audible = context.decks.playing(deck, now_s), context.decks.audible(deck)
-            if audible is None:
-                audible = (
-                    playing is not None and playing.value and context.windows.on_air(deck, now_s)
-                )
-            elif audible:
-                audible = context.audible(deck, now_s - 1, math.inf)
-            if audible and playing and playing.value:
-                self._watched_s[playing.evidence] += 1
-            elif audible:
-                self._unfollowed_s[deck] += 1
+            answer, heard = context.decks.playing(deck, now_s), context.decks.audible(deck)
+            playing = answer if answer and answer.value else None
+            if heard is None and playing and context.windows.on_air(deck, now_s):
+                self._unchecked_s[deck] += 1
+            elif heard and context.audible(deck, now_s - 1, math.inf):
+                if playing:
+                    self._watched_s[playing.evidence] += 1
+                else:
+                    self._unfollowed_s[deck] += 1
         self.decide(now_s)
 
     def decide(self, until_s: float) -> None:
         context = self._context
-        for move in context.decks.tempo_moves(until_s):
+        for move in context.decks.tempo_moves(until_s, context.now_s):
             fact, deck = self._fact(move.value, move.evidence), move.value.deck
             context.facts.append(fact)
             if context.decks.audible(deck) is None and not context.windows.naming(deck):
@@ -55,6 +57,9 @@ class TempoWatch:
     def tally(self) -> None:
         """Call when the sources have been fed exactly until now."""
         watched_s = self._watched_s
+        for deck in list(self._unchecked_s):
+            kind = Evidence.DECLARED if self._believable(deck) else Evidence.UNAVAILABLE
+            watched_s[kind] += self._unchecked_s.pop(deck)
         for deck, before_s in self._tracked_s.items():
             self._tracked_s[deck] = max(before_s, self._context.decks.tracked_s(deck))
             audible_s = self._unfollowed_s.pop(deck, 0)
@@ -79,6 +84,15 @@ class TempoWatch:
             self._presumed.remove(change)
             if not context.audible(change.deck, change.start_s, change.end_s - EDGE_S):
                 context.facts.append(replace(change, t=context.now_s, audible=False))
+
+    def _believable(self, deck: Tap) -> bool:
+        """A rate that its own positions belie would hide any change."""
+        context = self._context
+        reason = context.decks.inconsistency(deck, (context.now_s - CHECKED_S, context.now_s))
+        if reason and deck not in self._doubted:
+            context.reject(deck, reason)
+        (self._doubted.add if reason else self._doubted.discard)(deck)
+        return reason is None
 
     def _fact(self, move: TempoMove, evidence: Evidence) -> TempoChanged:
         def bpm(rate: float | None) -> float | None:

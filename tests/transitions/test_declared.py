@@ -5,7 +5,7 @@ from pytest import approx
 
 from monitor.model.events import Phrase, Track, Transport
 from monitor.model.metric import Evidence
-from monitor.model.mix import MissingReason, MixMetric, RejectionReason
+from monitor.model.mix import BlendTrace, MissingReason, MixMetric, RejectionReason, Transition
 from tests.transitions.sets import RATE, A, B, noise, play, set_of, summed, window, wiring
 
 BEAT, PHRASE = MixMetric.BEAT_ERROR, MixMetric.PHRASE_ERROR
@@ -357,3 +357,94 @@ def test_positions_far_from_the_beats_that_were_heard_are_excluded(claimed, erro
     assert played.metrics["beat_error"].exclusions.get("phase_disagrees_with_audio", 0) == len(
         flaws
     )
+
+
+@pytest.mark.parametrize(
+    ("fields", "late_s", "error_ms", "evidence"),
+    [
+        ({"grid_model": "rekordbox"}, 0.026, 0, Evidence.ESTIMATED),
+        ({"grid_model": "traktor"}, -0.04, 0, Evidence.ESTIMATED),
+        ({"grid_model": "rekordbox"}, 0.005, 5, Evidence.DECLARED),
+        ({}, -0.026, 0, Evidence.ESTIMATED),
+    ],
+)
+def test_a_grid_that_is_an_mp3_frame_out_yields_to_the_audio(fields, late_s, error_ms, evidence):
+    events = track(A), track(B, first_beat_s=late_s, **fields), runs(A), runs(B)
+    blend = play(drums(), [*events, *BLEND]).transition
+    assert (blend.beat_error_ms, blend.evidence[BEAT]) == (approx(error_ms, abs=1), evidence)
+
+
+def test_a_library_grid_that_no_audio_confirms_states_its_doubt():
+    blend = declared(track(A), track(B, grid_model="rekordbox"), runs(A), runs(B)).transition
+    assert (blend.beat_error_ms, blend.uncertainty[BEAT]) == (0, 26)
+
+
+def test_a_loose_playhead_still_settles_the_half_beat_and_gives_the_bars():
+    tracks = track(A, first_downbeat=0), track(B, first_downbeat=2)
+    for late_s, evidence in ((0, Evidence.ESTIMATED), (0.24, Evidence.DECLARED)):
+        loose = runs(A, on_arrival=True), runs(B, -late_s, on_arrival=True)
+        blend = play(drums(), [*tracks, *loose, *BLEND]).transition
+        assert (blend.evidence[BEAT], blend.bar_error_beats) == (evidence, 2)
+
+
+@pytest.mark.parametrize(("bpm", "scatter_s"), [(150, 0), (149.7, 0), (150, 0.006)])
+def test_a_beat_trackers_rounding_is_not_a_change_of_tempo(bpm, scatter_s):
+    def tracked(deck, seed):
+        scatter = np.random.default_rng(seed).uniform(-1, 1, 200) * max(scatter_s, 1e-4)
+        beats = 0.105 + np.arange(200) * 60 / bpm + scatter
+        return Track(deck, beats_s=tuple(beats.round(2).tolist()))
+
+    blend = declared(tracked(A, 0), tracked(B, 1), runs(A), runs(B)).transition
+    assert (blend.bpm_from, blend.bpm_to) == approx((bpm, bpm), abs=0.05)
+    assert scatter_s or blend.beat_error_ms < 1.5
+
+
+def test_a_variable_grid_keeps_the_tempo_of_each_of_its_parts():
+    beats = tuple(np.cumsum([0.5] * 48 + [0.48] * 48).tolist())
+    blend = declared(Track(A, beats_s=beats), Track(B, beats_s=beats), runs(A), runs(B)).transition
+    assert (blend.bpm_from, blend.bpm_to) == approx((120, 125), abs=0.05)
+
+
+@pytest.mark.parametrize(
+    ("incoming", "position", "beats"),
+    [
+        ({"first_downbeat": 1}, 0.01, 0),
+        ({"first_downbeat": 1}, -0.52, 1),
+        ({"first_downbeat": 1}, 0.98, 2),
+        ({"first_downbeat": 0}, 0, 1),
+        ({"first_downbeat": -1}, 0, 2),
+        ({"first_downbeat": 1, "bpm": 60}, 0.5, 0),
+        ({"first_downbeat": 1, "downbeat_confidence": 0.3}, 0, None),
+        ({}, 0, None),
+    ],
+)
+def test_bar_error_is_the_whole_beats_between_bar_lines(incoming, position, beats):
+    played = declared(track(A, first_downbeat=1), track(B, **incoming), runs(A), runs(B, position))
+    assert played.transition.bar_error_beats == beats
+    assert played.metrics[BEAT].value["share_bars_apart"] == (None if beats is None else beats > 0)
+
+
+def test_a_transition_names_its_files():
+    played = declared(track(A, path="music/a.mp3"), track(B, path="b.flac"))
+    assert {(t.path_from, t.path_to) for t in played.all(Transition)} == {("music/a.mp3", "b.flac")}
+
+
+def test_what_setwatch_found_in_a_file_is_not_called_declared():
+    found = {f"{name}_model": "setwatch-x/1" for name in ("grid", "phrase", "key")}
+    tracks = [track(d, phrases=PHRASES, key="Am", key_confidence=0.8, **found) for d in (A, B)]
+    blend = declared(*tracks, runs(A), runs(B)).transition
+    assert (blend.evidence[BEAT], blend.uncertainty[BEAT]) == (Evidence.MIXED, approx(5.657))
+    assert (blend.evidence[PHRASE], blend.phrase_model) == (Evidence.ESTIMATED, "setwatch-x/1")
+    assert blend.evidence[MixMetric.HARMONIC_COMPATIBILITY] is Evidence.ESTIMATED
+    unsure = declared(track(A), track(B, grid_confidence=0.2), runs(A), runs(B)).transition
+    assert unsure.missing[BEAT] is MissingReason.NO_GRID
+
+
+@pytest.mark.parametrize("events", [[], [track(A), track(B), runs(A), runs(B, -0.02)]])
+def test_a_blend_is_traced_from_before_it_to_after(events):
+    [trace] = play(drums(late=0.02), [*events, *BLEND]).all(BlendTrace)
+    assert (trace.start_s, trace.step_s, len(trace.bass_to_db)) == (12, 1, 23)
+    assert [db > -70 for db in trace.level_from_db[::10]] == [True, True, False]
+    assert [db > -70 for db in trace.bass_to_db[::10]] == [False, True, True]
+    assert trace.beat_offset_ms[::10] == (None, approx(20, abs=2), None)
+    assert set(declared().all(BlendTrace)[0].level_to_db) == {None}

@@ -1,7 +1,10 @@
 import numpy as np
 import pytest
+from msgspec.structs import replace
 from pytest import approx
 
+from monitor.decks.declared.ramps import Ramps
+from monitor.model.config import MixConfig
 from monitor.model.events import Track, Transport
 from monitor.model.metric import Evidence
 from tests.transitions.sets import RATE, A, B, noise, play, set_of, summed, window, wiring
@@ -104,3 +107,53 @@ def test_a_ramp_is_estimated_only_where_no_transport_is_declared():
     assert (heard.change_bpm, heard.evidence) == (approx(5, abs=0.3), Evidence.ESTIMATED)
     (told,) = play(audio, TRACKS + rates((25, 1), (33, 1.04))).changes
     assert told.evidence is Evidence.DECLARED
+
+
+def beat_with(*points):
+    bpm = 125 * np.interp(np.arange(60 * RATE) / RATE, *zip(*points, strict=True))
+    since_beat = np.cumsum(bpm / 60 / RATE) % 1
+    return summed(noise(60, level=0.3) * np.exp(-since_beat * 15), np.zeros(60 * RATE))
+
+
+@pytest.mark.parametrize(("rate", "every"), [(0.92, 0.2), (0.92, 100), (1.012, 0.5)])
+def test_a_change_that_the_rate_denies_is_taken_from_the_audio(rate, every):
+    points = (25, 1), (29, rate)
+    denied = [replace(event, rate=1.0) for event in rates(*points, every=every)]
+    played = play(beat_with(*points), TRACKS + denied)
+    (change,) = played.changes
+    assert change.change_bpm == approx(125 * (rate - 1), abs=0.2)
+    assert change.evidence is Evidence.ESTIMATED
+    assert played.metrics["tempo_change"].exclusions[played.flaws[0]] == 1
+
+
+def test_the_drift_of_a_declared_grid_is_no_change_though_it_is_heard():
+    beats = tuple(np.cumsum([0] + [0.48] * 52 + [0.48 / 0.95] * 80).tolist())
+    events = [Track(A, beats_s=beats), *rates((0, 1))]
+    assert play(beat_with((24.9, 1), (25, 0.95)), events).changes == []
+
+
+def test_with_no_audio_to_ask_a_rate_that_its_positions_belie_is_not_watched():
+    denied = [replace(event, rate=1.0) for event in rates((20, 1), (21, 0.92))]
+    metric = play(ONE_DECK[:, :1].copy(), TRACKS + denied, wiring(0)).metrics["tempo_change"]
+    assert (metric.eligible["audible_deck_s"], metric.missing["no_tempo_heard_s"]) == (20, 40)
+    assert metric.exclusions["playhead_disagrees_with_rate"] == 1
+
+
+@pytest.mark.parametrize(("bpm", "size"), [(70, 0.05), (140, -0.07), (130, 0.23)])
+def test_a_ramp_in_steps_of_a_bar_is_one_change_though_the_bars_then_wobble(bpm, size):
+    """As when each bar is stretched onto another track's, by beats that are rounded to 10 ms."""
+    for seed in range(20):
+        wobble = np.diff(np.random.default_rng(seed).uniform(-0.005, 0.005, 9)) * bpm / 240
+        steps = np.r_[np.ones(4), np.linspace(1, 1 + size, 8), (1 + size) * (1 + wobble)]
+        ramps, moves, t = Ramps(MixConfig()), [], 0.0
+        for rate in steps.tolist():
+            moves += ramps.add(Transport(A, True, 0, rate, t=t), bpm)
+            t += 240 / bpm / rate
+        (move,) = moves + ramps.settle()
+        assert move.rate_to - move.rate_from == approx(size, abs=0.008)
+
+
+def test_two_tracks_on_one_hissing_tap_are_no_change():
+    audio = beat_with((29, 1), (30, 1.04))
+    audio[24 * RATE : 32 * RATE] = 0
+    assert play(audio + noise(60, 5, level=0.008)[:, None]).changes == []

@@ -43,6 +43,7 @@ class Offsets(NamedTuple):
     ms: Times
     """At each beat of the outgoing deck; positive when the incoming deck is late."""
     confidence: float
+    anchors_ms: Times
 
 
 def find_beats(history: History, start_ms: int, end_ms: int, guesses: list[Times]) -> Beats | None:
@@ -93,7 +94,7 @@ def beat_offsets(outgoing: Beats, incoming: Beats, start_ms: float, end_ms: floa
     readings = incoming.places[LATER] - outgoing.places[:, None]
     same = np.abs(_nearest(readings - readings[beat, late])) * lengths.mean() < _SAME_READING_MS
     confidence = float(odds[same].sum() / odds.sum())
-    return Offsets(behind * np.interp(anchors, theirs, lengths), confidence)
+    return Offsets(behind * np.interp(anchors, theirs, lengths), confidence, anchors)
 
 
 def _nearest(beats: Times) -> Times:
