@@ -7,10 +7,11 @@ import numpy as np
 from msgspec.structs import replace
 
 from monitor.alerts.audio import AudioAlerts
+from monitor.alerts.owners import ActiveAlerts
 from monitor.decks.telemetry import Telemetry
 from monitor.meter.hops import Metered
 from monitor.meter.meter import Meter
-from monitor.model.alerts import ALERTS, Alert, AlertKind, AudioCarry
+from monitor.model.alerts import Alert, AlertKind, AudioCarry
 from monitor.model.config import Config, Role
 from monitor.model.events import (
     Autopilot,
@@ -78,7 +79,7 @@ class Engine:
         self._unmixed: list[Block] = []  # the audio of the reading in progress
         self._mixed = 0
         self._readings: list[Readings] = []
-        self._active: dict[object, Alert] = {}
+        self._active = ActiveAlerts()
         self._storage: Alert | None = None
         self._failure: Alert | None = None
         self._failures: dict[str, int] = {}
@@ -153,7 +154,7 @@ class Engine:
         return Snapshot(
             t=self.now,
             taps=levels,
-            alerts=sorted(self._active.values(), key=lambda alert: -ALERTS[alert.kind].priority),
+            alerts=self._active.most_urgent_first(),
             control=control,
             mix=mix,
             audio_frames=self.frame - self.missing_frames,
@@ -296,13 +297,7 @@ class Engine:
         """Every fact leaves by here, joined by any failures since the last call."""
         if self._unstated:
             facts, self._unstated = facts + self._unstated, []
-        for fact in facts:
-            if isinstance(fact, Alert):
-                if fact.active:
-                    self._active[fact.subject] = fact
-                else:
-                    self._active.pop(fact.subject, None)
-        return facts
+        return self._active.follow(facts) if facts else facts
 
 
 def _raised(active: Alert | None, kind: AlertKind, t: float, detail: str) -> Alert:

@@ -202,7 +202,8 @@ def test_the_shipped_files_pass(command):
 
 def test_the_rules_tell_of_the_same_alerts_at_the_same_hours_as_the_daemon():
     by_kind = {kind: rule for rule in RULES for kind in re.findall(r'kind="(\w+)"', rule["expr"])}
-    assert by_kind.keys() == {kind for kind, text in ALERTS.items() if text.notifies}
+    paging = {kind for kind, rule in by_kind.items() if rule["labels"]["severity"] != "info"}
+    assert paging == {kind for kind, text in ALERTS.items() if text.notifies}
     for kind, rule in by_kind.items():
         assert ("setwatch:closed" in rule["expr"]) == (kind in SWITCHED_OFF), kind
 

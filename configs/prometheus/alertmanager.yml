@@ -13,6 +13,8 @@ route:
       # setwatch has already waited to be sure.
       group_wait: 0s
       repeat_interval: 15m
+    - matchers: ['severity="info"']
+      receiver: nobody
 
 inhibit_rules:
   # A missing controller is why takeovers cannot be seen.
@@ -24,6 +26,7 @@ inhibit_rules:
     equal: [job, instance]
 
 receivers:
+  - name: nobody
   - name: on-duty
     webhook_configs:
       - url: http://127.0.0.1:5001/on-duty

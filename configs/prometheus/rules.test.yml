@@ -20,7 +20,7 @@ tests:
         values: 0x3 1x7 0x8
       - series: setwatch_alert_active{kind="midi_lost", instance="a"}
         values: 0x3 1x7 0x8
-      - series: setwatch_alert_active{kind="clipping", instance="a"}
+      - series: setwatch_severe_alert_active{kind="clipping", instance="a"}
         values: 0x3 1x7 0x8
       - series: setwatch_alert_active{kind="analysis_failed", instance="a"}
         values: 0x3 1x7 0x8
@@ -64,7 +64,7 @@ tests:
         values: 1x12
       - series: setwatch_alert_active{kind="midi_lost", instance="a"}
         values: 1x12
-      - series: setwatch_alert_active{kind="clipping", instance="a"}
+      - series: setwatch_severe_alert_active{kind="clipping", instance="a"}
         values: 1x12
       - series: setwatch_alert_active{kind="storage", instance="a"}
         values: 1x12
@@ -86,6 +86,44 @@ tests:
           - {value: 1, labels: '{alertname="SetwatchMidiLost", instance="a"}'}
           - {value: 1, labels: '{alertname="SetwatchClipping", instance="a"}'}
           - {value: 1, labels: '{alertname="SetwatchStorage", instance="a"}'}
+
+  - name: sound that is not music fires while open, and minor clipping never does
+    interval: 15s
+    input_series:
+      - series: up{job="setwatch", instance="a"}
+        values: 1x100
+      - series: setwatch_venue_open{instance="a"}
+        values: 0x7 1x4
+      - series: setwatch_alert_active{kind="stuck", instance="a"}
+        values: 1x12
+      - series: setwatch_alert_active{kind="noise", instance="a"}
+        values: 1x12
+      - series: setwatch_alert_active{kind="dropouts", instance="a"}
+        values: 1x12
+      - series: setwatch_alert_active{kind="double_play", instance="a"}
+        values: 1x12
+      - series: setwatch_alert_active{kind="out_of_phase", instance="a"}
+        values: 1x12
+      - series: setwatch_alert_active{kind="level", instance="a"}
+        values: 1x12
+      - series: setwatch_alert_active{kind="repeat", instance="a"}
+        values: 1x12
+      - series: setwatch_alert_active{kind="clipping", instance="a"}
+        values: 1x12
+    promql_expr_test:
+      - eval_time: 1m
+        expr: *firing
+        exp_samples: []
+      - eval_time: 2m
+        expr: *firing
+        exp_samples:
+          - {value: 1, labels: '{alertname="SetwatchStuckSound", instance="a"}'}
+          - {value: 1, labels: '{alertname="SetwatchNoise", instance="a"}'}
+          - {value: 1, labels: '{alertname="SetwatchDropouts", instance="a"}'}
+          - {value: 1, labels: '{alertname="SetwatchDoublePlay", instance="a"}'}
+          - {value: 1, labels: '{alertname="SetwatchOutOfPhase", instance="a"}'}
+          - {value: 1, labels: '{alertname="SetwatchLevel", instance="a"}'}
+          - {value: 1, labels: '{alertname="SetwatchRepeat", instance="a"}'}
 
   - name: one booth's hours do not quieten another
     interval: 15s

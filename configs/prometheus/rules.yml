@@ -16,6 +16,14 @@ groups:
             or increase(setwatch_alerts_total[1m]) > 0
           )
 
+      # Clipping is minor until it can be heard.
+      - record: setwatch:severe_alert_recent
+        expr: |
+          group without () (
+            last_over_time(setwatch_severe_alert_active[1m]) == 1
+            or increase(setwatch_severe_alerts_total[1m]) > 0
+          )
+
       - alert: SetwatchSilence
         expr: setwatch:alert_recent{kind="silence"} unless on (job, instance) setwatch:closed
         labels: {severity: critical}
@@ -53,6 +61,56 @@ groups:
           summary: "{{ $labels.booth }}: a MIDI port is missing"
           description: Plug the controller back in, or start the program that owns the port.
 
+      - alert: SetwatchStuckSound
+        expr: setwatch:alert_recent{kind="stuck"} unless on (job, instance) setwatch:closed
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.booth }}: the sound is stuck"
+          description: Release the loop or start the next track. If that fails, restart the player.
+
+      - alert: SetwatchNoise
+        expr: setwatch:alert_recent{kind="noise"} unless on (job, instance) setwatch:closed
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.booth }}: noise in place of music"
+          description: Turn the room down if it is loud, then check the player and the mixer's input.
+
+      - alert: SetwatchDropouts
+        expr: setwatch:alert_recent{kind="dropouts"} unless on (job, instance) setwatch:closed
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.booth }}: the sound keeps cutting out"
+          description: Check the player's load and buffer size, its network, and the cables.
+
+      - alert: SetwatchDoublePlay
+        expr: setwatch:alert_recent{kind="double_play"} unless on (job, instance) setwatch:closed
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.booth }}: two tracks are playing at once"
+          description: Fade out one of the two tracks, or stop the second player.
+
+      - alert: SetwatchOutOfPhase
+        expr: setwatch:alert_recent{kind="out_of_phase"} unless on (job, instance) setwatch:closed
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.booth }}: the master would cancel in mono"
+          description: Look for a polarity switch or a miswired cable on one side.
+
+      # These two are minor, and alertmanager.yml sends them to nobody.
+      - alert: SetwatchLevel
+        expr: setwatch:alert_recent{kind="level"} unless on (job, instance) setwatch:closed
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $labels.booth }}: the level is unusual"
+          description: Check the deck's trim and fader, and the master.
+
+      - alert: SetwatchRepeat
+        expr: setwatch:alert_recent{kind="repeat"} unless on (job, instance) setwatch:closed
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $labels.booth }}: one track keeps playing"
+          description: Turn off the deck's repeat, or refill the playlist.
+
       - alert: SetwatchTakeoversUnwatched
         expr: |
           setwatch_takeovers_watched == 0
@@ -67,7 +125,7 @@ groups:
 
       # These two matter at any hour: one harms speakers, and the other spoils the next night.
       - alert: SetwatchClipping
-        expr: setwatch:alert_recent{kind="clipping"}
+        expr: setwatch:severe_alert_recent{kind="clipping"}
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.booth }}: clipping{{ with $labels.tap }} on {{ . }}{{ end }}"

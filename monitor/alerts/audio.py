@@ -1,84 +1,32 @@
 """The alerts that the audio alone decides: the meter's hops go in, and facts come out."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 from msgspec.structs import replace
 
 from monitor.alerts import episodes
-from monitor.alerts.episodes import MAX_WINDOWS
 from monitor.alerts.kernel import judge
-from monitor.meter.hops import Metered
+from monitor.alerts.overload import Overloads
+from monitor.alerts.plans import Plans
+from monitor.alerts.programme import Programme
+from monitor.alerts.seconds import Features
+from monitor.meter.hops import HOPS_PER_S, Metered
 from monitor.model.alerts import (
     Alert,
     AlertFact,
     AlertKind,
     AudioCarry,
     Pause,
-    PlannedWindow,
+    Severity,
     Suspicion,
 )
 from monitor.model.config import Config
 from monitor.model.events import PlannedSilence
 from monitor.model.levels import from_lufs
-from monitor.model.taps import Layout, Tap
-
-# The windows of planned silence that are still to be honoured.
-
-KEEP_S = 1.0  # past its end, so that the hop under way still sees a window
-
-
-class Plans:
-    """Holds MAX_WINDOWS; past that, the one that would end first is ended at once."""
-
-    def __init__(self, windows: Iterable[PlannedWindow] = ()) -> None:
-        self.windows = list(windows)
-
-    def add(self, event: PlannedSilence, now_s: float) -> list[PlannedWindow]:
-        """The windows that the event opens or changes."""
-        start_s, end_s = event.t, event.t + event.duration_s
-        self.windows = [window for window in self.windows if window.end_s > now_s - KEEP_S]
-        own = [w for w in self.windows if w.source == event.source and w.end_s >= start_s]
-        if event.duration_s == 0:
-            return [self._move_end(window, max(start_s, window.start_s), now_s) for window in own]
-        for window in own:
-            if window.start_s <= start_s:
-                return [self._move_end(window, end_s, now_s)] if end_s > window.end_s else []
-
-        window = PlannedWindow(t=now_s, start_s=start_s, end_s=end_s, source=event.source)
-        self.windows.append(window)
-        return [window, self._drop(now_s)] if len(self.windows) > MAX_WINDOWS else [window]
-
-    def until_s(self, now_s: float) -> float | None:
-        """When the planned silence that is under way ends."""
-        until_s = now_s
-        for window in sorted(self.windows, key=lambda window: window.start_s):
-            if window.start_s <= until_s:
-                until_s = max(until_s, window.end_s)
-        return until_s if until_s > now_s else None
-
-    def carry(self, t: float) -> tuple[PlannedWindow, ...]:
-        return tuple(
-            replace(window, t=0.0, start_s=window.start_s - t, end_s=window.end_s - t)
-            for window in self.windows
-            if window.end_s > t
-        )
-
-    def _drop(self, now_s: float) -> PlannedWindow:
-        window = min(self.windows, key=lambda window: window.end_s)
-        self.windows.remove(window)
-        end_s = min(max(now_s, window.start_s), window.end_s)
-        return replace(window, t=now_s, end_s=end_s, dropped=end_s < window.end_s)
-
-    def _move_end(self, window: PlannedWindow, end_s: float, now_s: float) -> PlannedWindow:
-        moved = replace(window, t=now_s, end_s=end_s)
-        self.windows[self.windows.index(window)] = moved
-        return moved
-
-
-# The alerts that the audio alone decides: the meter's hops go in, and facts come out.
+from monitor.model.taps import Block, Layout, Tap
 
 KINDS = {
     episodes.SILENCE: AlertKind.SILENCE,
@@ -116,6 +64,10 @@ class AudioAlerts:
         self._gap_reason: str | None = None
         self._active: dict[Subject, Alert] = {}
         self._plans = Plans()
+        self._features = Features(layout)
+        self._programme = Programme(self._features)
+        self._overloads = Overloads(layout)
+        self._blocks: list[Block] = []  # of the second under way
         self._state = np.zeros(1, episodes.WATCH)
         self._watch = watch = self._state[0]
         self._quiet = watch["quiet"]
@@ -126,6 +78,7 @@ class AudioAlerts:
 
     def configure(self, config: Config) -> None:
         self._watch["threshold"] = from_lufs(config.silence.below_lufs)
+        self._programme.loudness.silent_db = 10 * math.log10(self._watch["threshold"])
         self._watch["silence_hold_s"] = config.silence.hold_s
         self._watch["min_pause_s"] = config.silence.min_pause_s
         self._watch["dead_hold_s"] = config.dead_channel.hold_s
@@ -143,11 +96,19 @@ class AudioAlerts:
         hops, first_hop, end_frame = metered.hops, metered.first_hop, metered.end_frame
         self._now_s = end_frame / self._rate
         facts: list[AlertFact] = []
-        row = 0
+        row, audio = 0, metered.audio
         while row < len(hops):
             row, count = judge(self._state, hops, row, first_hop, end_frame)
             if count:
                 facts += [self._fact(*edge) for edge in self._watch["edges"][:count].tolist()]
+            now_s, hop = divmod(first_hop + row, HOPS_PER_S)
+            if hop == 0 and (beyond := end_frame - now_s * self._rate) >= 0:
+                if audio is not None:
+                    self._blocks.append(audio[: len(audio) - beyond])
+                    audio = audio[len(audio) - beyond :]
+                facts += self._judge_second(now_s)
+        if audio is not None and len(audio):
+            self._blocks.append(audio)
         return facts
 
     def plan_silence(self, event: PlannedSilence) -> list[AlertFact]:
@@ -160,8 +121,10 @@ class AudioAlerts:
         self._gap_reason = reason
 
     def finish(self) -> list[AlertFact]:
-        facts: list[AlertFact] = []
+        facts: list[AlertFact] = [*self._programme.finish(self._now_s)]
         for subject, episode in self._episodes():
+            if episode["topic"] == episodes.CLIPPING and not episode["raised"]:
+                facts += self._raise_waiting(episode)
             if self._over_at_finish(episode):
                 episode["raised"], episode["score"] = False, 0
                 facts.append(self._clear(subject, float(episode["last_s"]), self._now_s))
@@ -174,11 +137,15 @@ class AudioAlerts:
             for subject, episode in self._episodes()
             if episode["score"] > 0 and not self._over_at_finish(episode)
         }
+        programme = self._programme.carry(t)
         return AudioCarry(
-            alerts=tuple(
+            alerts=programme.alerts
+            + tuple(
                 alert.carried(t) for subject, alert in self._active.items() if subject in going_on
             ),
-            suspicions=tuple(
+            usual_db=programme.usual_db,
+            suspicions=programme.suspicions
+            + tuple(
                 Suspicion(
                     kind=kind,
                     tap=tap,
@@ -211,7 +178,50 @@ class AudioAlerts:
         self._watch["heard_signal"] = carry.heard_signal
         self._plans = Plans(carry.planned)
         self._load_plans()
-        return [*sorted(self._active.values(), key=lambda alert: alert.t), *carry.planned]
+        active = [*self._active.values(), *self._programme.resume(carry)]
+        self._watch["not_music"] = self._programme.unchanging
+        return [*sorted(active, key=lambda alert: alert.t), *carry.planned]
+
+    def _judge_second(self, now_s: int) -> list[Alert]:
+        watch, blocks, self._blocks = self._watch, self._blocks, []
+        second = None
+        if watch["second_frames"] == self._rate:
+            second = self._features.measure(blocks, watch["second_powers"], watch["silence_hold_s"])
+        else:
+            self._features.skip()
+        planned = self._plans.until_s(now_s - 0.5) is not None
+        silent = planned or (AlertKind.SILENCE, Tap.MASTER) in self._active
+        alerts = self._programme.judge(second, now_s, silent)
+        alerts += self._grade_clipping(blocks, now_s)
+        watch["not_music"] = self._programme.unchanging
+        watch["second_frames"] = watch["second_overloads"] = 0
+        return alerts
+
+    def _grade_clipping(self, blocks: list[Block], now_s: int) -> Iterator[Alert]:
+        """Only one tap turns severe for one overload: the master, or else the deck behind it."""
+        self._overloads.add(self._watch["second_overloads"].tolist(), now_s)
+        for index, tap in enumerate(self._taps):
+            alert = self._active.get(subject := (AlertKind.CLIPPING, tap))
+            master = self._active.get((AlertKind.CLIPPING, Tap.MASTER))
+            if alert is None:
+                continue
+            if alert.severe:
+                if (end_s := self._overloads.eased_s(tap, now_s)) is not None:
+                    episode = self._watch["episodes"][index, episodes.CLIPPING]
+                    episode["raised"], episode["score"] = False, 0
+                    yield self._clear(subject, end_s, now_s)
+            elif not (master and master.severe) and self._overloads.audible(tap, blocks, now_s):
+                alert = replace(alert, severity=Severity.SEVERE, severe_s=float(now_s))
+                self._active[subject] = alert
+                yield alert
+
+    def _raise_waiting(self, episode: Any) -> list[AlertFact]:
+        """An overload by static that the run's end keeps from becoming `noise`."""
+        if episode["score"] < 1:
+            return []
+        episode["raised"] = True
+        topic, tap, first_s = episode[["topic", "tap", "first_s"]].item()
+        return [self._fact(topic, tap, episodes.PLAIN, self._now_s, first_s, math.nan)]
 
     def _over_at_finish(self, episode: Any) -> bool:
         over_s = OVER_AT_FINISH_S.get(int(episode["topic"]), math.inf)
@@ -242,8 +252,10 @@ class AudioAlerts:
         cause = {episodes.GAP: self._gap_reason, episodes.GARBLED: GARBLED_DETAIL}.get(topic)
         detail = cause or DETAILS.get(variant)
         alert = Alert(kind=kind, tap=name, start_s=start_s, raised_s=t, detail=detail)
+        if kind is AlertKind.CLIPPING:
+            alert = replace(alert, severity=Severity.MINOR)
         self._active[subject] = alert
         return alert
 
     def _clear(self, subject: Subject, end_s: float, t: float) -> Alert:
-        return replace(self._active.pop(subject), end_s=end_s, cleared_s=t)
+        return replace(self._active.pop(subject), end_s=end_s, cleared_s=float(t))

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from monitor.meter.hops import MOMENTARY_HOPS
+from monitor.meter.hops import HOPS_PER_S, MOMENTARY_HOPS
 from monitor.meter.jit import step
 from monitor.model.taps import Tap
 
@@ -85,6 +85,11 @@ WATCH = np.dtype(
         ("hop_start_s", "f8"),
         ("now_s", "f8"),
         ("heard_signal", "?"),
+        ("not_music", "?"),  # an alert says so, and the master's peaks and balance are no news
+        # The second under way.
+        ("second_frames", "i8"),
+        ("second_powers", "f4", (2, HOPS_PER_S)),  # the master's: bass, and K-weighted
+        ("second_overloads", "i8", (len(Tap),)),
         ("quiet", QUIET),
         ("episodes", EPISODE, (len(Tap), PAUSE)),
         ("edge_count", "i8"),

@@ -31,6 +31,7 @@ RELEASE_S = 4.0  # overloads closer than this are one loud passage
 OVERLOAD_S = 0.00025  # so much overload in all is no stray
 MIN_OVERLOADS = 6  # samples, at low sample rates
 MIN_FLAT_TOPS = 8
+STATIC_WAIT_S = 25.0  # an overload by static waits for the `noise` alert, which says more
 TURNED_DOWN_S = 1.0  # flat tops that outlast an overload by this are a fault of their own
 
 DEAD_RATIO = 10 ** (15 / 10)  # how far the working channel must be above the dead one
@@ -48,7 +49,9 @@ CHOPPY_BACK_S = 1.0
 def judge_peaks(watch: Any, hop: Any, clipping: Any, flat_tops: Any) -> None:
     if hop.overloads:
         note(watch, clipping, hop.overloads / max(OVERLOAD_S * watch.rate, MIN_OVERLOADS))
+    if clipping.tap or not hop.scattered or watch.now_s - clipping.first_s > STATIC_WAIT_S:
         raise_at(watch, clipping, 1.0)
+    if hop.overloads:
         if clipping.raised and not flat_tops.raised:
             end(watch, flat_tops, watch.now_s)
     elif hop.flat_tops:
@@ -116,7 +119,7 @@ def judge_loss(watch: Any, lost_s: float, heard_s: float, loss: Any) -> None:
 
 @kernel
 def judge(state: Any, hops: Any, row: int, first_hop: int, end_frame: int) -> tuple[int, int]:
-    """Judge from `row` on, while there is room for edges. Returns the next row and their count."""
+    """Judge from `row` on, to a second's end at most. Returns the next row and the edge count."""
     watch = state[0]
     rate, master = watch.rate, watch.episodes[0]
     watch.edge_count = 0
@@ -133,10 +136,21 @@ def judge(state: Any, hops: Any, row: int, first_hop: int, end_frame: int) -> tu
             watch.heard_signal |= hop.peak > 0
             if came:
                 judge_loss(watch, hop.garbled / rate, hop.frames / rate, episodes[GARBLED])
+            if tap == 0 and watch.not_music:
+                end(watch, episodes[CLIPPING], episodes[CLIPPING].last_s)
+                end(watch, episodes[FLAT_TOPS], episodes[FLAT_TOPS].last_s)
+                continue
+            watch.second_overloads[tap] += hop.overloads
             judge_peaks(watch, hop, episodes[CLIPPING], episodes[FLAT_TOPS])
             if watch.stereo[tap]:
                 judge_balance(watch, hop, episodes[DEAD_CHANNEL], episodes[REVIVAL])
         lost = master[GAP].raised or master[GARBLED].raised
         judge_silence(watch, hops[row, 0], master[SILENCE], lost)
+        slot = watch.hop % HOPS_PER_S
+        watch.second_frames += hops[row, 0].frames
+        watch.second_powers[0, slot] = hops[row, 0].low_power
+        watch.second_powers[1, slot] = hops[row, 0].power
         row += 1
+        if slot == HOPS_PER_S - 1:
+            break
     return row, watch.edge_count

@@ -34,6 +34,11 @@ def kernel(function: Function) -> Function:
     return compiled(**_NO_ALLOCATION)(function)
 
 
+def summing(function: Function) -> Function:
+    """A kernel that may add in any order, so that its sums become vector instructions."""
+    return compiled(fastmath={"reassoc", "contract"}, **_NO_ALLOCATION)(function)
+
+
 def step(function: Function) -> Function:
     """Called only from kernels."""
     return cast(Function, njit(no_cpython_wrapper=True, **_NO_ALLOCATION)(function))

@@ -35,6 +35,7 @@ CHANNEL = np.dtype(
         ("clipped", "i8"),
         ("invalid", "i8"),
         ("overloads", "i8"),
+        ("runs", "i8"),  # at the ceiling
         ("flat_tops", "i8"),
         ("corner", "?"),  # worth a search for flat tops
         # The run at the ceiling that is under way.
@@ -105,6 +106,7 @@ METER = np.dtype(
 
 # From a finished hop of a tap's channels to its loudness windows, live levels and reading.
 
+SCATTERED_RUN = 1.7  # samples at the ceiling, on average: white noise has under 1.5, and music 3
 MIN_HEARD = 0.9  # of a window, for its loudness to be known
 _GATE = from_lufs(ABSOLUTE_GATE_LUFS)
 
@@ -142,6 +144,7 @@ def close_tap(meter: Any, index: int, hop: Any, reading: Any) -> None:
     hop.low_power = low_energy / frames
     hop.spike = (left.spike + right.spike) * share
     hop.overloads = max(left.overloads, right.overloads)
+    hop.scattered = 0 < left.clipped + right.clipped < SCATTERED_RUN * (left.runs + right.runs)
     hop.flat_tops = max(left.flat_tops, right.flat_tops)
 
     _remember(tap, meter.hop, float(frames), energy, low_energy)
@@ -342,4 +345,5 @@ def _start_hop(meter: Any) -> None:
         channel = meter.channels[column]
         channel.energy = channel.low_energy = channel.spike = 0.0
         channel.peak = channel.true_peak = 0.0
-        channel.clipped = channel.invalid = channel.overloads = channel.flat_tops = 0
+        channel.clipped = channel.invalid = channel.runs = 0
+        channel.overloads = channel.flat_tops = 0

@@ -61,7 +61,7 @@ class Meter:
             raise ValueError(f"a block has {block.shape[1]} columns, not {self._width}")
         flat = np.ascontiguousarray(block, np.float32).ravel()
         flat.setflags(write=False)  # on our view only, so that one signature suits every caller
-        return self._advance(flat, len(block), kernel.AUDIO)
+        return self._advance(flat, len(block), kernel.AUDIO, block)
 
     def skip(self, frames: int) -> Metered:
         """Let time pass with no audio."""
@@ -99,7 +99,7 @@ class Meter:
         self._shown.fill(True)
         return levels
 
-    def _advance(self, flat: Block, frames: int, kind: int) -> Metered:
+    def _advance(self, flat: Block, frames: int, kind: int, audio: Block | None = None) -> Metered:
         first_hop = self._hop
         self._frame = frame = self._frame + frames
         self._hop = hop = ((frame + 1) * HOPS_PER_S - 1) // self._rate
@@ -110,7 +110,7 @@ class Meter:
                 readings = self._readings(readings.tobytes() + self._blank * count)
                 completed, self._reading = readings[:count], readings[count:]
         kernel.advance(self._state, self._samples, flat, frames, kind, hops, readings)
-        return Metered(completed, hops, first_hop, frame)
+        return Metered(completed, hops, first_hop, frame, audio)
 
     def _readings(self, rows: bytes) -> Readings:
         """Joining bytes is many times quicker than joining structured arrays."""

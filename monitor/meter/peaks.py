@@ -41,6 +41,7 @@ def count_overloads(meter: Any, samples: Any, start: int, stop: int, channel: An
         over = abs(sample) > ceiling * OVER
         if channel.run == 0 or sample * before < 0:
             channel.run, channel.run_counted, channel.run_over = 0, 0, False
+            channel.runs += 1
             # The sample before may lie just under the ceiling by chance, but not the last two.
             longer_step = abs(sample - samples[index - 2 * width]) / 3
             channel.run_step = max(abs(sample - before), longer_step) / ceiling

@@ -2,8 +2,9 @@
 
 from enum import auto
 
-from msgspec.structs import replace
+from msgspec.structs import force_setattr, replace
 
+from monitor.model.events import Owner
 from monitor.model.schema import Choice, Record
 from monitor.model.taps import Tap
 from monitor.model.words import duration
@@ -21,10 +22,37 @@ class AlertKind(Choice):
     AI_LOST = auto()
     STORAGE = auto()
     ANALYSIS_FAILED = auto()
+    STUCK = auto()
+    NOISE = auto()
+    DROPOUTS = auto()
+    OUT_OF_PHASE = auto()
+    DOUBLE_PLAY = auto()
+    LEVEL = auto()
+    REPEAT = auto()
+
+
+NOT_MUSIC = AlertKind.STUCK, AlertKind.NOISE, AlertKind.DROPOUTS
+"""There was sound, but the music had stopped."""
+PROGRAMME = (
+    *NOT_MUSIC,
+    AlertKind.OUT_OF_PHASE,
+    AlertKind.DOUBLE_PLAY,
+    AlertKind.LEVEL,
+    AlertKind.REPEAT,
+)
+"""The kinds that judge what the master plays."""
+PROGRAMME_SINCE = 3
+"""Runs with an earlier analysis of alerts did not watch for them."""
+
+
+class Severity(Choice):
+    SEVERE = auto()
+    MINOR = auto()
+    """Counted and shown, but no reason to call anyone."""
 
 
 class Alert(Record, frozen=True, kw_only=True, tag="alert", tag_field="fact"):
-    """Stated twice: when it is raised, and again with `end_s` and `cleared_s` when it recovers."""
+    """Stated when it is raised, if it turns severe, and with `end_s` when it recovers."""
 
     kind: AlertKind
     tap: Tap | None = None
@@ -34,6 +62,20 @@ class Alert(Record, frozen=True, kw_only=True, tag="alert", tag_field="fact"):
     end_s: float | None = None
     cleared_s: float | None = None
     detail: str | None = None
+    severity: Severity = Severity.SEVERE
+    """One that was stored with none is as severe as its kind can be: nothing shows it was less."""
+    severe_s: float | None = None
+    """When it turned severe, if it began as minor."""
+    owner: Owner | None = None
+    """Who had the set when the fault began. The engine fills it in."""
+
+    def __post_init__(self) -> None:
+        if ALERTS[self.kind].severity is Severity.MINOR:
+            force_setattr(self, "severity", Severity.MINOR)
+
+    @property
+    def severe(self) -> bool:
+        return self.severity is Severity.SEVERE
 
     @property
     def active(self) -> bool:
@@ -47,11 +89,14 @@ class Alert(Record, frozen=True, kw_only=True, tag="alert", tag_field="fact"):
     @property
     def t(self) -> float:
         """When this statement was decided."""
-        return self.raised_s if self.cleared_s is None else self.cleared_s
+        return next(t for t in (self.cleared_s, self.severe_s, self.raised_s) if t is not None)
 
     def carried(self, t: float) -> "Alert":
         """On the clock of a run that begins at `t`."""
-        return replace(self, start_s=self.start_s - t, raised_s=self.raised_s - t)
+        severe_s = None if self.severe_s is None else self.severe_s - t
+        return replace(
+            self, start_s=self.start_s - t, raised_s=self.raised_s - t, severe_s=severe_s
+        )
 
     def recovered(self, t: float) -> "Alert":
         return replace(self, end_s=max(t, self.start_s), cleared_s=max(t, self.raised_s))
@@ -91,6 +136,7 @@ class Suspicion(Record, frozen=True, kw_only=True):
     last_s: float
     score: float
     variant: int
+    memo: tuple[float, ...] = ()
 
 
 class AudioCarry(Record, frozen=True, kw_only=True):
@@ -101,6 +147,8 @@ class AudioCarry(Record, frozen=True, kw_only=True):
     planned: tuple[PlannedWindow, ...] = ()
     pause_start_s: float | None = None
     heard_signal: bool = False
+    usual_db: float | None = None
+    """The set's recent loudness."""
 
 
 # What people are told about each kind of alert.
@@ -111,7 +159,13 @@ class AlertText(Record, frozen=True, kw_only=True):
     """The highest is the most urgent."""
     title: str
     remedy: str
-    notifies: bool = True
+    severity: Severity = Severity.SEVERE
+    """The most that it can have."""
+
+    @property
+    def notifies(self) -> bool:
+        """By default, and once it is severe."""
+        return self.severity is Severity.SEVERE
 
 
 ALERTS: dict[AlertKind, AlertText] = {
@@ -125,6 +179,21 @@ ALERTS: dict[AlertKind, AlertText] = {
         title="Audio lost",
         remedy="Listen to the room, then check the sound card, its cable and the audio server.",
     ),
+    AlertKind.STUCK: AlertText(
+        priority=68,
+        title="Stuck sound",
+        remedy="Release the loop or start the next track. If that fails, restart the player.",
+    ),
+    AlertKind.NOISE: AlertText(
+        priority=66,
+        title="Noise",
+        remedy="Turn the room down if it is loud, then check the player and the mixer's input.",
+    ),
+    AlertKind.DROPOUTS: AlertText(
+        priority=64,
+        title="Dropouts",
+        remedy="Check the player's load and buffer size, its network, and the cables.",
+    ),
     AlertKind.AI_LOST: AlertText(
         priority=60,
         title="AI lost",
@@ -135,10 +204,20 @@ ALERTS: dict[AlertKind, AlertText] = {
         title="Analysis failed",
         remedy="Part of the set is not being watched. Restart setwatch, and report the error.",
     ),
+    AlertKind.DOUBLE_PLAY: AlertText(
+        priority=52,
+        title="Double play",
+        remedy="Fade out one of the two tracks, or stop the second player.",
+    ),
     AlertKind.CLIPPING: AlertText(
         priority=50,
         title="Clipping",
         remedy="Turn down the gain ahead of this tap: the deck's trim and EQ, then the master.",
+    ),
+    AlertKind.OUT_OF_PHASE: AlertText(
+        priority=45,
+        title="Out of phase",
+        remedy="Look for a polarity switch or a miswired cable on one side. It may be the track.",
     ),
     AlertKind.DEAD_CHANNEL: AlertText(
         priority=40,
@@ -155,13 +234,30 @@ ALERTS: dict[AlertKind, AlertText] = {
         title="Storage failing",
         remedy="Free some space, or make the runs folder writable again.",
     ),
+    AlertKind.LEVEL: AlertText(
+        priority=16,
+        title="Unusual level",
+        remedy="Check the deck's trim and fader, and the master.",
+        severity=Severity.MINOR,
+    ),
+    AlertKind.REPEAT: AlertText(
+        priority=13,
+        title="Repeated track",
+        remedy="Turn off the deck's repeat, or refill the playlist.",
+        severity=Severity.MINOR,
+    ),
     AlertKind.FLAT_TOPS: AlertText(
         priority=10,
         title="Flat tops",
         remedy="If it sounds distorted, turn down an earlier gain stage. It may be the track.",
-        notifies=False,
+        severity=Severity.MINOR,
     ),
 }
+
+
+def urgency(alert: Alert) -> tuple[bool, int]:
+    """A key that sorts the most urgent first."""
+    return not alert.severe, -ALERTS[alert.kind].priority
 
 
 def describe(alert: Alert) -> str:
@@ -169,6 +265,8 @@ def describe(alert: Alert) -> str:
     title = ALERTS[alert.kind].title
     if place := alert.tap or alert.port:
         title += f" on {place}"
+    if not alert.severe:
+        title += " (minor)"
     if alert.end_s is not None:
         return f"{title} is over, after {duration(alert.end_s - alert.start_s)}"
     return f"{title}: {alert.detail}" if alert.detail else title

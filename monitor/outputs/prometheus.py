@@ -18,7 +18,7 @@ from prometheus_client import (
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from monitor.model.alerts import Alert, AlertKind
+from monitor.model.alerts import PROGRAMME, Alert, AlertKind
 from monitor.model.config import Config
 from monitor.model.events import Owner
 from monitor.model.facts import Fact
@@ -318,6 +318,7 @@ class Exporter(Collector):
 
         taps = (Tap.MASTER, *config.taps.decks)
         self._alerts = AlertTally(_places(taps))
+        self._severe_alerts = AlertTally(_places(taps))
         self._totals = Totals[tuple[str, str]]()
         self._peaks = {tap: PeakHold(PEAK_HOLD_S) for tap in taps}
         self._true_peaks = {tap: PeakHold(PEAK_HOLD_S) for tap in taps}
@@ -328,11 +329,14 @@ class Exporter(Collector):
     def on_fact(self, fact: Fact) -> None:
         if isinstance(fact, Alert):
             self._alerts.hear(fact)
+            if fact.severe:
+                self._severe_alerts.hear(fact)
         elif isinstance(fact, Transition) and fact.status is TransitionStatus.MEASURED:
             self._observe(fact)
 
     def on_state(self, state: State) -> None:
         self._alerts.see(state.alerts)
+        self._severe_alerts.see([alert for alert in state.alerts if alert.severe])
         now = time.monotonic()
         for tap, levels in state.taps.items():
             self._peaks[tap].update(levels.peak_dbfs, now)
@@ -352,7 +356,8 @@ class Exporter(Collector):
             yield _family(CounterMetricFamily, series, _samples(series, state))
         for series in (*GAUGES, *self.gauges, *self._recent_peaks(), self._queue_depths(state)):
             yield _family(GaugeMetricFamily, series, _samples(series, state))
-        yield from self._alert_families()
+        yield from self._alert_families(self._alerts, "alert", "an alert")
+        yield from self._alert_families(self._severe_alerts, "severe_alert", "a severe alert")
 
     def _observe(self, transition: Transition) -> None:
         if transition.id in self._measured:
@@ -384,11 +389,13 @@ class Exporter(Collector):
         for series in RUN_COUNTERS:
             yield _family(CounterMetricFamily, series, samples[series.name])
 
-    def _alert_families(self) -> Iterator[Metric]:
+    def _alert_families(self, tally: AlertTally, name: str, what: str) -> Iterator[Metric]:
         labels = ["kind", "tap"]
-        active = GaugeMetricFamily(f"{PREFIX}_alert_active", "1 during an alert.", labels=labels)
-        raised = CounterMetricFamily(f"{PREFIX}_alerts", "Alerts raised.", labels=labels)
-        for (kind, tap), is_active, count in self._alerts.read():
+        active = GaugeMetricFamily(f"{PREFIX}_{name}_active", f"1 during {what}.", labels=labels)
+        raised = CounterMetricFamily(
+            f"{PREFIX}_{name}s", f"Times {what} was raised.", labels=labels
+        )
+        for (kind, tap), is_active, count in tally.read():
             place = [kind.value, tap.value if tap else ""]
             active.add_metric(place, is_active)
             raised.add_metric(place, count)
@@ -413,7 +420,7 @@ class Exporter(Collector):
 
 def _places(taps: tuple[Tap, ...]) -> Iterator[Place]:
     """Wherever an alert can arise, since Prometheus cannot see a counter's first step."""
-    yield AlertKind.SILENCE, Tap.MASTER
+    yield from ((kind, Tap.MASTER) for kind in (AlertKind.SILENCE, *PROGRAMME))
     yield from ((kind, None) for kind in TAPLESS)
     yield from ((kind, tap) for kind in PER_TAP for tap in taps)
 

@@ -13,7 +13,7 @@ import structlog
 import zmq
 from msgspec.structs import replace
 
-from monitor.model.alerts import ALERTS, Alert
+from monitor.model.alerts import ALERTS, Alert, Severity
 from monitor.model.facts import Fact
 from monitor.model.mix import MetricFailed, Rejected, Transition, TransitionStatus
 from monitor.model.ownership import Cause, OwnerChange
@@ -56,7 +56,7 @@ class Publisher:
         self._publisher = publisher
         self._listeners = listeners
         self._sent: Counter[str] = Counter()
-        self._active: set[object] = set()
+        self._active: dict[object, Severity] = {}
         self._waiting: queue.SimpleQueue[_Queued | State | None] = queue.SimpleQueue()
         self._thread = threading.Thread(target=self._work, name="announcer", daemon=True)
         self._thread.start()
@@ -108,9 +108,11 @@ class Publisher:
                 self._tell("on_fact", fact)
 
     def _is_restated(self, alert: Alert) -> bool:
-        known = alert.subject in self._active
-        (self._active.add if alert.active else self._active.discard)(alert.subject)
-        return known and alert.active
+        """Turning severe is news."""
+        before = self._active.pop(alert.subject, None)
+        if alert.active:
+            self._active[alert.subject] = alert.severity
+        return alert.active and before is alert.severity
 
     def _numbers(self, topic: str) -> dict[str, int]:
         self._sent[topic] += 1
@@ -157,8 +159,11 @@ class FactLogger:
     def on_fact(self, fact: Fact) -> None:
         match fact:
             case Alert(end_s=None):
-                fields = _known(fact, "kind", "tap", "port", "start_s", "detail")
-                log.warning("alert", **fields, remedy=ALERTS[fact.kind].remedy)
+                fields = _known(
+                    fact, "kind", "severity", "owner", "tap", "port", "start_s", "detail"
+                )
+                write = log.warning if fact.severe else log.info
+                write("alert", **fields, remedy=ALERTS[fact.kind].remedy)
             case Alert(end_s=float(end_s)):
                 fields = _known(fact, "kind", "tap", "port")
                 log.info("recovered", **fields, duration_s=round(end_s - fact.start_s, 2))

@@ -13,11 +13,13 @@ import msgspec
 from blake3 import blake3
 from msgspec.structs import replace
 
+from monitor.alerts.owners import Owners
 from monitor.alerts.summary import clipping_metric, silence_metric
 from monitor.meter.summary import Digest, TapResult, summarise_taps
 from monitor.model import words
-from monitor.model.alerts import Alert, AlertFact, AlertKind
+from monitor.model.alerts import Alert, AlertFact, AlertKind, Severity
 from monitor.model.config import Config, Labels
+from monitor.model.events import Owner
 from monitor.model.facts import ANALYSIS, Fact, metric_version, parts_of
 from monitor.model.metric import Evidence, Metric
 from monitor.model.mix import MetricFailed, MixFact, Transition
@@ -78,6 +80,9 @@ class Incident(Record, frozen=True):
     end_s: float | None
     port: str | None
     detail: str | None
+    severity: Severity
+    owner: Owner
+    """Who had the set when the fault began."""
 
 
 class TracklistEntry(Record, frozen=True):
@@ -145,7 +150,7 @@ def compute_result(run: Run) -> Result:
     facts = _Sorted(run.facts())
     notes = read_notes(run.folder)
     duration_s = run.progress.duration_s
-    alerts = _latest_statements(facts.audio)
+    alerts = list(map(Owners(facts.control).name, _latest_statements(facts.audio)))
     blends = transitions(facts.mix)
     windows = [(t.outgoing, t.incoming, t.start_s, t.end_s) for t in blends]
 

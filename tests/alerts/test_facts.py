@@ -73,6 +73,9 @@ def test_facts_come_in_order_and_each_alert_is_raised_before_it_clears(scene):
     assert facts == booth.facts == sorted(facts, key=lambda fact: fact.t)
     active = set()
     for alert in (fact for fact in facts if isinstance(fact, Alert)):
+        if alert.active and alert.t == alert.severe_s:  # it turns severe
+            assert alert.subject in active
+            continue
         assert alert.active != (alert.subject in active)
         active ^= {alert.subject}
         assert 0 <= alert.start_s <= alert.raised_s <= alert.t <= booth.t
@@ -94,7 +97,7 @@ def test_a_run_without_audio_has_neither_metric():
 
 @pytest.mark.parametrize("kind", AlertKind)
 def test_every_kind_has_its_text_and_its_section_in_the_manual(kind):
-    assert ALERTS[kind].notifies == (kind is not AlertKind.FLAT_TOPS)
+    assert ALERTS[kind].notifies == (kind not in ("flat_tops", "level", "repeat"))
     assert f"### `{kind}`" in (needs.ROOT / "docs/alerts.md").read_text()
 
 

@@ -138,7 +138,8 @@ def test_panning_from_side_to_side_is_no_dead_channel():
 def test_a_deck_that_fades_out_off_centre_and_stops_raises_nothing():
     fade = np.logspace(0, -4, 30 * RATE, dtype=np.float32)[:, None] * np.float32([1, 0.3])
     deck = np.concatenate([noise(-20, 30) * fade, zeros(10)])
-    assert heard(np.hstack([noise(-20, 40), deck])).alerts == []
+    alerts = heard(np.hstack([noise(-20, 40), deck])).alerts
+    assert [(alert.kind, alert.tap) for alert in alerts] == [("noise", "master")]
 
 
 @pytest.mark.parametrize(("leak", "kinds"), [(0.03, ["dead_channel"]), (0.1, [])])

@@ -61,7 +61,10 @@ def test_with_no_master_tap_the_sum_of_the_decks_stands_in():
     tone = np.sin(np.arange(RATE, dtype=np.float32) * np.float32(np.pi / 20))
     facts = engine.feed(np.outer(tone, np.float32([0.8, 0.8, 0.7])))
     assert engine.snapshot().taps[Tap.MASTER].peak_dbfs == pytest.approx(3.52, abs=0.01)
-    assert [(f.kind, f.tap) for f in facts if isinstance(f, Alert)] == [("clipping", "master")]
+    assert [(f.kind, f.tap, f.severity) for f in facts if isinstance(f, Alert)] == [
+        ("clipping", "master", "minor"),
+        ("clipping", "master", "severe"),
+    ]
 
 
 def quiet_engine(seconds, *events):

@@ -240,9 +240,10 @@ def _sample(process: "subprocess.Popen[bytes]") -> int:
 
 def _environment(message: Message) -> dict[str, str]:
     details = {"EVENT": message.event.value, "TITLE": message.title, "MESSAGE": message.body}
-    details |= dict.fromkeys(("KIND", "TAP", "PORT", "DETAIL", "DURATION_S"), "")
+    fields = "kind", "tap", "port", "detail", "severity", "owner"
+    details |= dict.fromkeys((*map(str.upper, fields), "DURATION_S"), "")
     if notice := message.notice:
-        for name in ("kind", "tap", "port", "detail"):
+        for name in fields:
             details[name.upper()] = printable(getattr(notice.alert, name) or "")
         details["DURATION_S"] = f"{notice.duration_s:.1f}"
     inherited = {k: v for k, v in os.environ.items() if not k.startswith(SYSTEMD_VARIABLES)}

@@ -8,20 +8,28 @@ from datetime import datetime
 from enum import StrEnum, auto
 from typing import NamedTuple
 
-from monitor.model.alerts import ALERTS, Alert, AlertKind
+from monitor.model.alerts import ALERTS, PROGRAMME, Alert, AlertKind
 from monitor.model.config import NotifyConfig
+from monitor.model.events import Owner
 from monitor.model.words import duration, printable
 
 FLAP_COUNT = 3  # so many within as many settling times is flapping
 LASTING_SHARE = 0.2  # of the settling time: a return that lasts this long is news after all
+OWNERS = {Owner.AI: "The AI", Owner.HUMAN: "A person", Owner.NONE: "Nobody"}
 SWITCHED_OFF = {
     AlertKind.SILENCE,
     AlertKind.AUDIO_LOST,
     AlertKind.MIDI_LOST,
     AlertKind.AI_LOST,
     AlertKind.DEAD_CHANNEL,
+    *PROGRAMME,
 }
 """What a booth shows when it is off for the night."""
+
+
+def is_stray(alert: Alert) -> bool:
+    """Minor, of a kind that can be severe. No setting makes it call anyone."""
+    return ALERTS[alert.kind].notifies and not alert.severe
 
 
 class NoticeKind(StrEnum):
@@ -82,6 +90,8 @@ class Policy:
         self._closed = False
 
     def hear(self, alert: Alert, now: float) -> None:
+        if is_stray(alert):
+            return
         history = self.histories.get(alert.subject)
         if history and history.alert.active:
             self._go_on(history, alert, now)
@@ -90,6 +100,7 @@ class Policy:
 
     def follow(self, run_id: str, t: float, active: Collection[Alert], now: float) -> None:
         """Take in a state, which also makes up for any statement that was missed."""
+        active = [alert for alert in active if not is_stray(alert)]
         subjects = {alert.subject for alert in active}
         for history in self.histories.values():
             if history.alert.active and history.alert.subject not in subjects:
@@ -131,7 +142,7 @@ class Policy:
     def _begin(self, history: AlertHistory, alert: Alert, now: float) -> None:
         self._episodes += 1
         history.alert, history.number, history.episode_told = alert, self._episodes, False
-        history.began, history.changed = now - (alert.raised_s - alert.start_s), now
+        history.began, history.changed = now - (alert.t - alert.start_s), now
         history.run_id, history.earlier_runs_s = None, 0.0
         history.raises.append(now)
         often = now - history.raises[0] <= FLAP_COUNT * self.rules.settle_s
@@ -199,6 +210,8 @@ def compose(notice: Notice, settings: NotifyConfig, at: datetime) -> Message:
         cause = f": {alert.detail}" if alert.detail else ""
         so_far = "" if length == duration(0) else f", for {length} so far"
         lines = [f"{fault}{so_far}{cause}.", text.remedy]
+        if alert.owner:
+            lines.append(f"{OWNERS[alert.owner]} had the set.")
         if notice.flapping:
             settle = duration(settings.settle_s)
             lines.append(f"It keeps coming back, so it is over once it stays away for {settle}.")

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from monitor.alerts.episodes import MAX_WINDOWS
-from monitor.model.alerts import ALERTS, Alert, AlertKind, PlannedWindow
+from monitor.model.alerts import ALERTS, Alert, PlannedWindow, urgency
 from monitor.model.config import Config
 from monitor.model.events import Owner
 from monitor.model.facts import Fact
@@ -18,7 +18,7 @@ from monitor.model.mix import Transition, TransitionStatus
 from monitor.model.ownership import Cause, OwnerChange
 from monitor.model.taps import Tap
 from monitor.outputs.notify.notifier import ActiveAlert, Notifier
-from monitor.outputs.notify.policy import SWITCHED_OFF, booth_name
+from monitor.outputs.notify.policy import SWITCHED_OFF, booth_name, is_stray
 from monitor.outputs.state import State
 from monitor.sources import hours
 
@@ -57,10 +57,12 @@ class RecentSeconds:
         if master and (lufs := master.momentary_lufs) is not None:
             second.lufs = round(lufs if second.lufs is None else max(lufs, second.lufs), 1)
         for alert in state.alerts:
-            self.mark(alert.kind, at)
+            self.mark(alert, at)
 
-    def mark(self, kind: AlertKind, at: float) -> None:
-        second = self.second(at)
+    def mark(self, alert: Alert, at: float) -> None:
+        if is_stray(alert):  # a hot master would fill the timeline
+            return
+        second, kind = self.second(at), alert.kind
         if second.alert is None or ALERTS[kind].priority > PRIORITIES[second.alert]:
             second.alert = ALERTS[kind].title
 
@@ -118,7 +120,7 @@ class PageState:
         with self._lock:
             match fact:
                 case Alert(end_s=None):
-                    self._timeline.mark(fact.kind, now)
+                    self._timeline.mark(fact, now)
                 case OwnerChange(cause=Cause.WITHDRAWN):
                     self._owner_since = self._last_owner_since
                     self._timeline.give_back(fact.owner, self._changed_at)
@@ -174,7 +176,9 @@ class PageState:
         control, until_s = state.control, state.planned_silence_until_s
         ending = now + ENDING_S
         opens_at = notifier.opening_hours.opens_at
-        standing = sorted(notifier.standing(), key=lambda each: -ALERTS[each.alert.kind].priority)
+        strays = filter(is_stray, state.alerts)  # the notifier keeps none, so none is acknowledged
+        standing = [ActiveAlert(alert, 0, state.t - alert.start_s, False) for alert in strays]
+        standing = sorted(standing + notifier.standing(), key=lambda each: urgency(each.alert))
         return {
             "at": now,
             "unix": state.unix,
@@ -223,7 +227,9 @@ def _alert(standing: ActiveAlert, *, closed: bool) -> dict[str, Any]:
         "port": alert.port,
         "detail": alert.detail,
         "remedy": text.remedy,
-        "notice": not text.notifies,
+        "severity": alert.severity,
+        "owner": alert.owner,
+        "notice": not alert.severe,
         "excused": closed and alert.kind in SWITCHED_OFF,
         "duration_s": standing.duration_s,
         "acknowledged": standing.acknowledged,

@@ -34,7 +34,7 @@ export function showButtons(frame) {
   shown = frame;
   for (const id of ["take-over", "plan", "mute"]) byId(id).disabled = false;
   byId("hand-back").disabled = frame.owner === "ai";
-  byId("acknowledge").disabled = frame.alerts.every((alert) => alert.acknowledged);
+  byId("acknowledge").disabled = frame.alerts.every((alert) => alert.acknowledged || !alert.number);
   toggle("plan", frame.planned_by.length > 0, "End planned silence", "Planned silence");
   toggle("mute", frame.muted_s > 0, "Unmute", "Mute");
 }

@@ -3,6 +3,7 @@
 import { UNKNOWN, byId, duration, make, sentence, tapName, timeOfDay, write } from "./words.js";
 
 const OWNERS = { ai: "AI", human: "HUMAN", none: "NOBODY" };
+const BEGAN_UNDER = { ai: "the AI had the set", human: "a person had the set" };
 const CAUSES = {
   takeover: "Took over",
   handover: "Planned handover",
@@ -76,7 +77,13 @@ function mostUrgent(frame) {
 
 function alertStatus(alert, all) {
   const place = alert.port ?? (alert.tap && tapName(alert.tap));
-  const facts = [place, duration(alert.duration_s), alert.acknowledged && "acknowledged"];
+  const facts = [
+    place,
+    duration(alert.duration_s),
+    alert.notice && "minor",
+    BEGAN_UNDER[alert.owner],
+    alert.acknowledged && "acknowledged",
+  ];
   const others = alsoActive(all.filter((each) => each !== alert));
   let level = alert.acknowledged ? "acknowledged" : "alert";
   if (alert.notice) level = "notice";
