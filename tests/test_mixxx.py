@@ -1,7 +1,6 @@
 """Real Mixxx plays real music on JACK, with the telemetry mapping and the daemon listening."""
 
 import shlex
-import shutil
 import subprocess
 import sys
 import time
@@ -9,6 +8,7 @@ import time
 import pytest
 import soundfile
 
+from benchmarks.mixxx_sets import AUTO_DJ, LIBRARY, MOVES, QUEUE, focus_mixxx, mapping_with_notes
 from tests import needs
 from tests.daemon import Daemon
 from tests.rig import Player, wait_until
@@ -24,12 +24,8 @@ RELEASE_S = 2
 # The controls of the rig's own mapping.
 DECK1, DECK2, MIXER = 0xB0, 0xB1, 0xB2
 PLAY, FADER, GAIN, SEEK_HIGH, SEEK_LOW = 1, 2, 3, 12, 44
-MASTER_GAIN, BROWSE = 2, 3
+MASTER_GAIN, BROWSE, UNMAPPED = 2, 3, 20
 UNITY, SEEK_STEPS = 25, 16_384
-
-# These stand in for the mouse: the daemon does not see them.
-NOTE_ON, QUEUE_TRACK, AUTO_DJ = 0x90, 1, 2
-CLICKS = {QUEUE_TRACK: ("[Playlist]", "AutoDjAddBottom"), AUTO_DJ: ("[AutoDJ]", "enabled")}
 
 CONFIG = {
     "audio": {"device": "Mixxx"},
@@ -47,20 +43,6 @@ CONFIG = {
 }
 
 
-def mapping_with_clicks(folder):
-    shutil.copytree(needs.ROOT / "configs/mixxx", folder)
-    controls = "".join(
-        f"<control><group>{group}</group><key>{key}</key><status>{NOTE_ON}</status>"
-        f"<midino>{note}</midino><options><normal/></options></control>"
-        for note, (group, key) in CLICKS.items()
-    )
-    mapping = folder / "setwatch.midi.xml"
-    mapping.write_text(
-        mapping.read_text().replace("<controls/>", f"<controls>{controls}</controls>")
-    )
-    return mapping
-
-
 @pytest.fixture
 def mixxx(tmp_path, monkeypatch):
     """Mixxx with one track on both decks, so that the offset between them needs no grid."""
@@ -69,7 +51,7 @@ def mixxx(tmp_path, monkeypatch):
     command = [sys.executable, needs.shared("rig/mixxx-rig")]
     command += [needs.shared(track) for track in (TRACK, TRACK, SPARE_TRACK)]
     command += ["--period", str(PERIOD_FRAMES)]
-    command += ["--monitor-mapping", mapping_with_clicks(tmp_path / "mapping")]
+    command += ["--monitor-mapping", mapping_with_notes(tmp_path / "mapping")]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as rig:
         try:
             _, *settings = shlex.split(rig.stdout.readline() or pytest.fail("Mixxx did not start"))
@@ -104,7 +86,8 @@ def move(booth, status, control, start, end):
 
 
 def click(booth, note):
-    booth.send("mouse", [NOTE_ON, note, 127], [NOTE_ON, note, 0])
+    """On a port that the daemon does not see."""
+    booth.send("mouse", [LIBRARY, note, 127], [LIBRARY, note, 0])
 
 
 def cue_deck2_ahead(booth, beats, extra_ms):
@@ -142,8 +125,8 @@ def human_overloads_then_cuts(booth, daemon):
 def auto_dj_plays_and_is_interrupted(booth, daemon):
     booth.send("ai-dj", [MIXER, BROWSE, 65])
     let_play(daemon, 0.3)
-    click(booth, QUEUE_TRACK)
-    click(booth, QUEUE_TRACK)
+    click(booth, QUEUE)
+    click(booth, QUEUE)
     let_play(daemon, RELEASE_S)
     assert daemon.state()["owner"] == "human"
     click(booth, AUTO_DJ)
@@ -151,8 +134,19 @@ def auto_dj_plays_and_is_interrupted(booth, daemon):
     let_play(daemon, 1)
     since = time.monotonic()
     move(booth, DECK2, FADER, 127, 100)
+    let_play(daemon, 0.8)
+    move(booth, DECK2, UNMAPPED, 0, 30)
     daemon.wait_for("ownership", after=since, cause="takeover")
     daemon.wait_for("ownership", after=since, cause="handback")
+
+
+def mouse_and_keyboard_take_over(daemon):
+    focus_mixxx()
+    for name in ("mouse: high EQ", "key: bass kill"):
+        since = time.monotonic()
+        subprocess.run(["xdotool", *MOVES[name][1].split()], check=True)
+        daemon.wait_for("ownership", after=since, cause="takeover")
+        daemon.wait_for("ownership", after=since, cause="handback")
 
 
 def test_a_set_on_mixxx_is_monitored_from_end_to_end(booth, tmp_path):
@@ -164,12 +158,19 @@ def test_a_set_on_mixxx_is_monitored_from_end_to_end(booth, tmp_path):
         start_s, end_s = ai_blends(booth, daemon)
         human_overloads_then_cuts(booth, daemon)
         auto_dj_plays_and_is_interrupted(booth, daemon)
+        mouse_and_keyboard_take_over(daemon)
         daemon.stop()
     result = daemon.report()
 
     spans = [(span["owner"], span["cause"]) for span in result["ownership"]]
-    assert spans[-4:] == [("human", "takeover"), ("ai", "handback")] * 2
-    assert result["metrics"]["human_takeover"]["value"]["count"] == 2
+    assert spans[-8:] == [("human", "takeover"), ("ai", "handback")] * 4
+    assert result["metrics"]["human_takeover"]["value"]["count"] == 4
+    assert [(one["controls"], one["no_effect"]) for one in result["takeovers"]] == [
+        (["ch3 cc 2"], []),
+        (["ch2 cc 2", "ch2 cc 20"], ["ch2 cc 20"]),
+        (["deck 2 high EQ"], []),
+        (["deck 2 EQ kill"], []),
+    ]
 
     alerts = [alert for alert in result["alerts"] if alert["start_s"] > start_s]
     assert [(a["kind"], a["tap"]) for a in alerts] == [

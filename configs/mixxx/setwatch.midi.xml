@@ -2,7 +2,7 @@
 <MixxxControllerPreset mixxxVersion="2.3" schemaVersion="1">
     <info>
         <name>setwatch telemetry</name>
-        <description>Reports Auto DJ and the decks to setwatch. It changes nothing in Mixxx.</description>
+        <description>Reports Auto DJ, the decks and the mix controls to setwatch. It changes nothing in Mixxx.</description>
     </info>
     <controller id="setwatch">
         <scriptfiles>

@@ -1,19 +1,28 @@
-"""Turns the snapshots of the Mixxx mapping (configs/mixxx/setwatch.js) into declared events.
+"""Decodes the SysEx of the Mixxx mapping (configs/mixxx/setwatch.js).
 
-A snapshot is one SysEx message:
+A snapshot, which becomes declared events:
 
-    F0 7D "S" "W", the version, flags (1: Auto DJ is on, 2: the decks were read at one instant)
+    F0 7D "S" "W", the version,
+    flags (1: Auto DJ is on, 2: the decks were read at one instant, 4: changes are reported)
     for each loaded deck:
         its number, flags (1: playing, 2: key lock), a count of loads, Mixxx's number for the key
-        position, rate, the file's BPM, the beats before and after the position, pitch shift
+        *position, *rate, *the file's BPM, *the beats before and *after the position, *pitch shift
     F7
 
-The last six are hundred-thousandths, plus 2**34, in five 7-bit digits with the highest first.
+A report of changes to the mix controls, in which takeovers are found:
+
+    F0 7D "S" "C", the version, how many decks are loaded
+    for each of them: its number, flags (1: playing, 2: sync), *seconds to its outro, *to its end
+    for each change: the deck or effect unit or 0, the `MixxxControl`, *the value before, *after
+    F7
+
+Those with a star are hundred-thousandths, plus 2**34, in five 7-bit digits with the highest first.
 """
 
 import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from enum import IntEnum
 from typing import NamedTuple
 
 from monitor.decks.keys import Key
@@ -22,7 +31,9 @@ from monitor.model.taps import Tap
 
 SOURCE = "mixxx"
 HEADER = (0xF0, 0x7D, *b"SW")  # 7D is the manufacturer number for non-commercial use
+CHANGES_HEADER = (0xF0, 0x7D, *b"SC")
 VERSION = 1
+ENTRY_BYTES = 12
 SYSEX_END = 0xF7
 DIGITS = 5
 DECK_BYTES = 4 + 6 * DIGITS
@@ -192,3 +203,117 @@ def _decode(data: Sequence[int]) -> tuple[bool, bool, dict[Tap, _Reading]]:
 def _number(digits: Sequence[int]) -> float:
     whole = sum(digit << 7 * place for place, digit in enumerate(reversed(digits)))
     return (whole - (1 << 34)) / 100_000
+
+
+class MixxxControl(IntEnum):
+    """Values run from 0 to 1, except for a seek (seconds) and the rate (a ratio)."""
+
+    SEEK = 0
+    LOAD = 1
+    """0 after an eject."""
+    PLAY = 2
+    VOLUME = 3
+    GAIN = 4
+    LOW_EQ = 5
+    MID_EQ = 6
+    HIGH_EQ = 7
+    EQ_KILL = 8
+    FILTER = 9
+    FILTER_SWITCH = 10
+    MUTE = 11
+    RATE = 12
+    SYNC = 13
+    LOOP = 14
+    LOOP_POINTS = 15
+    NUDGE = 16
+    SCRATCH = 17
+    PITCH = 18
+    ANALYSIS = 19
+    """No control: the track's tempo or its cue points, to which Mixxx may react."""
+    CROSSFADER = 32
+    MASTER_GAIN = 33
+    AUTO_DJ = 34
+    AUTO_DJ_SKIP = 35
+    EFFECT_MIX = 36
+    EFFECT_SWITCH = 37
+
+    @property
+    def on_deck(self) -> bool:
+        return self < MixxxControl.CROSSFADER
+
+
+_CONTROLS = {control.value: control for control in MixxxControl}
+Target = tuple[int, MixxxControl]
+
+
+class Change(NamedTuple):
+    number: int
+    control: MixxxControl
+    before: float
+    after: float
+
+    @property
+    def target(self) -> Target:
+        return self.number, self.control
+
+    @property
+    def stops(self) -> bool:
+        return self.control is MixxxControl.PLAY and not self.after
+
+    @property
+    def label(self) -> str:
+        name = self.control.name.lower().replace("_", " ")
+        name = name.replace("eq", "EQ").replace("auto dj", "Auto DJ")
+        if not self.number:
+            return name
+        return f"{'deck' if self.control.on_deck else 'unit'} {self.number} {name}"
+
+
+class DeckStatus(NamedTuple):
+    playing: bool = False
+    synced: bool = False
+    until_outro_s: float = math.inf
+    until_end_s: float = math.inf
+
+
+class ChangeReport(NamedTuple):
+    decks: dict[int, DeckStatus]
+    changes: list[Change]
+
+    def deck(self, number: int) -> DeckStatus:
+        return self.decks.get(number) or DeckStatus()
+
+
+class MixxxStatus(NamedTuple):
+    auto_dj: bool
+    reports_changes: bool
+    """The mapping of setwatch 0.3 does not."""
+
+
+def read_status(data: tuple[int, ...]) -> MixxxStatus | None:
+    """What a snapshot says of Mixxx itself. None for any other message."""
+    if data[:5] != (*HEADER, VERSION) or len(data) % DECK_BYTES != 7 or data[-1] != SYSEX_END:
+        return None
+    return MixxxStatus(auto_dj=bool(data[5] & 1), reports_changes=bool(data[5] & 4))
+
+
+def read_changes(data: tuple[int, ...]) -> ChangeReport | None:
+    """None for any other message. Raises ValueError for a damaged report."""
+    if data[: len(CHANGES_HEADER)] != CHANGES_HEADER:
+        return None
+    version, loaded, *body, end = data[len(CHANGES_HEADER) :]
+    whole = end == SYSEX_END and not len(body) % ENTRY_BYTES and max(data[1:-1]) <= 127
+    if version != VERSION or not whole or loaded * ENTRY_BYTES > len(body):
+        raise ValueError("not a whole report of this version")
+    report = ChangeReport({}, [])
+    for index, at in enumerate(range(0, len(body), ENTRY_BYTES)):
+        number, code, *digits = body[at : at + ENTRY_BYTES]
+        values = _number(digits[:DIGITS]), _number(digits[DIGITS:])
+        control = _CONTROLS.get(code)  # a later mapping may report more
+        if number not in DECKS and (number or index < loaded or code < MixxxControl.CROSSFADER):
+            raise ValueError("no such deck")
+        if index < loaded:
+            report.decks[number] = DeckStatus(bool(code & 1), bool(code & 2), *values)
+        elif control is not None:
+            report.changes.append(Change(number, control, *values))
+    return report

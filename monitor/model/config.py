@@ -199,6 +199,8 @@ class OwnershipConfig(Section, frozen=True):
     initial: Owner = Owner.NONE
     release_s: Annotated[float, Meta(ge=0.1, le=3600)] = 10.0
     self_reported: bool = False
+    watch_mixxx: bool | None = None
+    """Whether unexplained changes in Mixxx are gestures. Unset: if the AI's commands are seen."""
     heartbeat_s: Annotated[float, Meta(ge=0.5, le=3600)] = 5.0
     """The AI is lost this long after its last heartbeat,"""
     silence_s: Annotated[float, Meta(ge=1, le=3600)] = 60.0

@@ -88,6 +88,8 @@ class Watch(Record, frozen=True, kw_only=True, tag="watch", tag_field="fact"):
     watched: bool
     by_ports: bool
     """Every human port is connected, so it does not rest on the AI's word alone."""
+    by_mixxx: bool = False
+    """Mixxx reports its controls, so the mouse, the keyboard and HID controllers are seen."""
 
 
 class Touch(Record, frozen=True, kw_only=True, tag="touch", tag_field="fact"):
@@ -101,6 +103,14 @@ class Touch(Record, frozen=True, kw_only=True, tag="touch", tag_field="fact"):
     """A mapping or a profile says what the control does."""
 
 
+class NoEffect(Record, frozen=True, kw_only=True, tag="no_effect", tag_field="fact"):
+    """A controller's fader was moved, but none of the controls that Mixxx reports followed it."""
+
+    t: float
+    port: str
+    control: str
+
+
 class Contest(Record, frozen=True, kw_only=True, tag="contest", tag_field="fact"):
     """The AI acted from `t` to `end_s`, during the current span, which is a human's."""
 
@@ -109,7 +119,7 @@ class Contest(Record, frozen=True, kw_only=True, tag="contest", tag_field="fact"
     actions: int
 
 
-ControlFact = OwnerChange | Watch | Touch | Contest
+ControlFact = OwnerChange | Watch | Touch | NoEffect | Contest
 Statements = list[ControlFact | Alert]
 
 
@@ -152,6 +162,8 @@ class ControlState(Record, frozen=True, kw_only=True):
     unknown_port_events: int = 0
     withdrawn: int = 0
     """Takeovers that were announced, but proved to be a machine's and have left the count."""
+    watching: tuple[str, ...] = ()
+    """In what a takeover would be seen now: `controllers`, `mixxx` and `declarations`."""
     hurried: int = 0
     """Messages that were judged early, because too many were waiting."""
 
@@ -170,6 +182,7 @@ class LivenessCarry(Record, frozen=True, kw_only=True):
     silent_s: float | None
     losses: tuple[str, ...]
     alert: Alert | None
+    auto_dj_s: float | None = None
 
 
 class ControlMemory(Record, frozen=True, array_like=True):
@@ -192,6 +205,7 @@ class PortCarry(Record, frozen=True, kw_only=True):
     reason: str | None
     alert: Alert | None
     controls: tuple[ControlMemory, ...]
+    reports_changes: bool = False
 
 
 class ControlCarry(Record, frozen=True, kw_only=True):
@@ -200,3 +214,4 @@ class ControlCarry(Record, frozen=True, kw_only=True):
     ownership: OwnershipCarry
     liveness: LivenessCarry
     ports: dict[str, PortCarry]
+    auto_dj_alone: bool = False

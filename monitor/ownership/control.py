@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from math import inf
 
+from monitor.decks.telemetry import Change, ChangeReport, MixxxStatus, read_changes, read_status
 from monitor.model import midi
 from monitor.model.alerts import Alert, AlertKind
 from monitor.model.config import Config, ControlRole, Role
@@ -11,8 +12,10 @@ from monitor.model.events import Autopilot, Heartbeat, Midi, Osc, Owner, OwnerDe
 from monitor.model.midi import Address
 from monitor.model.ownership import ControlCarry, ControlMap, ControlState, Kind, Statements, Touch
 from monitor.model.taps import Tap
+from monitor.ownership.commands import LEAD_S
 from monitor.ownership.gestures import WAIT_S, ControlSurface, ControlTracker, Received
-from monitor.ownership.liveness import Liveness
+from monitor.ownership.liveness import REPORTS_LAPSE_S, Liveness
+from monitor.ownership.mixxx_changes import MixxxChanges
 from monitor.ownership.ports import ControlPort, is_valid_osc, match_port, read_osc_control
 from monitor.ownership.rules import OwnershipRules, Scheduler, Timer, Totals
 
@@ -103,12 +106,14 @@ class PendingGestures:
         self._confirm(pending.touch, pending.received_s, tracker)
 
 
-__all__ = ["Control", "ControlEvent", "match_port"]
+__all__ = ["Control", "match_port"]
 
 PortEvent = Midi | Osc | Port
 ControlEvent = OwnerDeclared | Autopilot | Heartbeat | PortEvent
 
 MAX_PORT_NAMES = 256
+REOPEN_S = 2.0
+"""An AI that restarts can send for this long before its port has been opened again."""
 
 
 class Control:
@@ -117,6 +122,12 @@ class Control:
         self._out: Statements = []
         self._ports = {port.port: ControlPort(port) for port in config.ports}
         self._named: dict[str, ControlPort | None] = {}
+        self._mixxx = {
+            port: MixxxChanges(name)
+            for name, port in self._ports.items()
+            if port.config.role is Role.TELEMETRY
+        }
+        self._auto_dj_alone = False
         self._totals = Totals()
         self._rules = OwnershipRules(config.ownership, self._totals, self._out)
         self._liveness = Liveness(self._rules, self._out)
@@ -124,7 +135,7 @@ class Control:
         self._pending = PendingGestures(self._rules.gesture)
         self._scheduler = Scheduler(self._timers, self._rules.reach)
         self._ai_seconds = 0.0
-        self._alert_s = inf
+        self._alert_s = self._changes_until_s = inf
         self._unknown_port_events = 0
 
     @property
@@ -142,6 +153,7 @@ class Control:
         for name, port in self._ports.items():
             if name in carry.ports:
                 self._out += port.resume(carry.ports[name])
+        self._auto_dj_alone = carry.auto_dj_alone
         self._update_watch(0.0)
         self._rules.resume(carry.ownership, ai_missing=bool(carry.liveness.losses))
         self._liveness.resume(carry.liveness)
@@ -165,13 +177,11 @@ class Control:
         if isinstance(event, PortEvent):
             self._from_port(t, event)
         elif isinstance(event, OwnerDeclared):
-            self._scheduler.enter(
-                t, self._rules.declare, t, event.owner, event.planned, event.reason
-            )
+            self._scheduler.enter(t, self._declare, t, event)
         elif isinstance(event, Autopilot):
             self._scheduler.enter(t, self._rules.switch_autopilot, t, event.on)
         else:
-            self._scheduler.enter(t, self._liveness.heartbeat, t)
+            self._scheduler.enter(t, self._heartbeat, t)
         return self._flush()
 
     def hear(self, alert: Alert) -> Statements:
@@ -195,13 +205,20 @@ class Control:
             ownership=self._rules.carry(t),
             liveness=self._liveness.carry(t),
             ports={name: port.carry(t) for name, port in self._ports.items()},
+            auto_dj_alone=self._auto_dj_alone,
         )
 
     def snapshot(self, t: float) -> ControlState:
         span, totals = self._rules.span, self._totals
         ai_seconds = totals.ai_seconds(t)
         self._ai_seconds = max(self._ai_seconds, ai_seconds)
-        countable = self._rules.settings.self_reported or self._ports_of(ControlRole.HUMAN)
+        declared, humans = self._rules.settings.self_reported, self._ports_of(ControlRole.HUMAN)
+        countable = declared or humans or totals.ever_watched
+        watching = {
+            "controllers": humans and totals.watch.by_ports,
+            "mixxx": totals.watch.by_mixxx,
+            "declarations": declared,
+        }
         return ControlState(
             owner=span.owner,
             cause=span.cause,
@@ -211,6 +228,7 @@ class Control:
             ai_seconds=self._ai_seconds,
             per_ai_minute=60 * totals.watched_takeovers / ai_seconds if ai_seconds else None,
             watched=totals.watch.watched,
+            watching=tuple(name for name, on in watching.items() if on),
             autopilot=self._rules.autopilot,
             ports={name: port.state() for name, port in self._ports.items()},
             malformed=sum(port.malformed for port in self._ports.values()),
@@ -252,6 +270,8 @@ class Control:
             self._scheduler.enter(t, self._set_connected, t, port, True, None)
         port.messages += 1
         if isinstance(event, Midi):
+            if port in self._mixxx:
+                self._from_mixxx(t, port, event.data)
             messages, valid = midi.decode(event.data)
             for message in messages:
                 self._route(t, port, port.role_of(message[0]), message, message)
@@ -270,12 +290,18 @@ class Control:
     ) -> None:
         if role is ControlRole.AI:
             self._echoes.sent(t, message, midi.is_press(*control))
+            for mixxx in self._mixxx.values():
+                mixxx.commands.sent(t, (port.name, control[0]), message, control[1])
             self._scheduler.enter(t, self._rules.action, t)
         elif role is not ControlRole.HUMAN:
             return
         elif self._echoes.explain(t, message):
             port.surface.receive_echo(*control)
         elif received := port.surface.receive(t, *control, self._echoes.after_ai_press(t)):
+            # What it does in Mixxx is put down to it, so one move is judged once.
+            for mixxx in self._mixxx.values():
+                address = port.name, received.tracker.address
+                mixxx.commands.sent(t, address, message, control[1])
             self._scheduler.defer(
                 t, WAIT_S, self._judge, port.name, port.surface, received, message
             )
@@ -298,6 +324,10 @@ class Control:
         known = spec.name is not None
         touch = Touch(t=start, port=port, control=tracker.label, deck=spec.deck, known=known)
         self._rules.reach(received.t + WAIT_S)
+        if self._totals.watch.by_mixxx and tracker.is_fader:
+            addresses = tuple((port, one.address) for one in (tracker, tracker.partner) if one)
+            for mixxx in self._mixxx.values():
+                mixxx.watch_move(received.t, addresses, touch)
         if spec.kind is Kind.HANDBACK:
             self._rules.hand_back(touch)
         elif self._rules.owner is Owner.HUMAN:
@@ -308,6 +338,62 @@ class Control:
         else:
             received.tracker.take_over(start)
             self._rules.gesture(touch, received.t, received.tracker)
+
+    def _from_mixxx(self, t: float, port: ControlPort, data: tuple[int, ...]) -> None:
+        mixxx = self._mixxx[port]
+        try:
+            status, report = read_status(data), read_changes(data)
+        except ValueError:
+            port.malformed += 1
+            return
+        if status:
+            mixxx.keep_time(t)
+            mixxx.auto_dj.on = status.auto_dj
+            self._scheduler.enter(t, self._follow_mixxx, t, port, status)
+        elif report:
+            mixxx.keep_time(t)
+            if changes := mixxx.screen(t, report):
+                away = [ai for ai in self._ports_of(ControlRole.AI) if not ai.present]
+                wait_s = REOPEN_S if away and self._totals.watch.by_mixxx else LEAD_S
+                arguments = t, t + wait_s, mixxx, changes, report, away
+                self._scheduler.defer(t, wait_s, self._judge_changes, *arguments)
+
+    def _follow_mixxx(self, t: float, port: ControlPort, status: MixxxStatus) -> None:
+        self._liveness.mixxx_reports(t, status.auto_dj)
+        self._auto_dj_alone |= status.auto_dj and not self._liveness.sends_heartbeats
+        port.changes_until_s = t + REPORTS_LAPSE_S if status.reports_changes else inf
+        self._update_watch(t)
+        mixxx = self._mixxx[port]
+        if (touch := mixxx.overdue(t)) and self._totals.watch.by_mixxx:
+            self._rules.gesture(touch, touch.t, touch.control)
+        self._out += mixxx.moves_without_effect(t)
+
+    def _judge_changes(
+        self,
+        t: float,
+        now: float,
+        mixxx: MixxxChanges,
+        changes: list[Change],
+        report: ChangeReport,
+        away: list[ControlPort],
+    ) -> None:
+        touches = list(mixxx.judge(t, changes, report))
+        if touches and self._totals.watch.by_mixxx and not any(port.present for port in away):
+            self._rules.reach(now)
+            for touch in touches:
+                self._rules.gesture(touch, t, touch.control)
+
+    def _declare(self, t: float, event: OwnerDeclared) -> None:
+        self._rules.declare(t, event.owner, event.planned, event.reason)
+        if self._auto_dj_alone and event.owner is Owner.AI and not self._rules.autopilot:
+            self._auto_dj_alone = False
+            self._update_watch(t)
+
+    def _heartbeat(self, t: float) -> None:
+        self._liveness.heartbeat(t)
+        if self._auto_dj_alone:
+            self._auto_dj_alone = False
+            self._update_watch(t)
 
     def _set_connected(
         self, t: float, port: ControlPort, connected: bool, reason: str | None
@@ -330,9 +416,22 @@ class Control:
     def _update_watch(self, t: float) -> None:
         self._find_next_port_alert()
         humans = self._ports_of(ControlRole.HUMAN)
-        by_ports = bool(humans) and all(port.connected for port in humans)
+        by_mixxx = self._judges_mixxx() and all(port.changes_until_s < inf for port in self._mixxx)
+        by_ports = all(port.connected for port in humans) if humans else by_mixxx
         watched = by_ports or self._rules.settings.self_reported
-        self._out += self._totals.set_watch(t, watched, by_ports)
+        self._out += self._totals.set_watch(t, watched, by_ports, by_mixxx)
+        self._changes_until_s = min((port.changes_until_s for port in self._mixxx), default=inf)
+
+    def _judges_mixxx(self) -> bool:
+        """Unless the config says, only if the AI's own commands can be seen."""
+        chosen, ai_ports = self._rules.settings.watch_mixxx, self._ports_of(ControlRole.AI)
+        seen = all(port.appeared for port in ai_ports) if ai_ports else self._auto_dj_alone
+        return bool(self._mixxx) and (seen if chosen is None else chosen)
+
+    def _miss_changes(self) -> None:
+        port = min(self._mixxx, key=lambda port: port.changes_until_s)
+        reported_s, port.changes_until_s = port.changes_until_s - REPORTS_LAPSE_S, inf
+        self._update_watch(reported_s)
 
     def _update_watch_now(self) -> None:
         self._scheduler.enter(self._scheduler.present, self._update_watch, self._scheduler.present)
@@ -340,6 +439,8 @@ class Control:
     def _timers(self) -> list[Timer]:
         return [
             (self._pending.due_s, self._pending.settle),
+            (self._changes_until_s, self._miss_changes),
+            (self._liveness.reports_lapse_s, self._liveness.reports_lapse),
             (self._liveness.lapse_s, self._liveness.lapse),
             (self._liveness.dead_air_s, self._liveness.dead_air),
             (self._rules.handback_s, self._rules.hand_back_idle),

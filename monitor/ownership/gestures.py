@@ -140,6 +140,11 @@ class ControlTracker:
         """Its values have ruled out a knob that clicks. A platter that spins up wobbles too."""
         return (self._ticks.absolute or self._ticks.wobbles) and not self._pace.after_ai_press
 
+    @property
+    def is_fader(self) -> bool:
+        guessed = self.kind is None and (self.message_kind == BEND or not self.two_valued)
+        return self.kind in (Kind.FADER, Kind.FINE) or (guessed and not self._ticks.spun)
+
     def take_over(self, t: float) -> None:
         """Taps that each take the set anew are no keep-alive, however evenly they come."""
         if self.button.springs and self._pace.since < t:

@@ -1,4 +1,4 @@
-"""Whether the AI is still there: its heartbeats, its ports, and silence under it."""
+"""Whether the AI is still there: its heartbeats and ports, Mixxx's reports, and silence."""
 
 from math import inf
 
@@ -9,7 +9,11 @@ from monitor.ownership.rules import OwnershipRules
 
 HEARTBEAT = "its heartbeats have stopped"
 PORTS = "all its ports have gone"
+REPORTS = "Mixxx's reports have stopped"
 SILENCE = "the master has stayed silent under it"
+
+REPORTS_LAPSE_S = 5.0
+"""Mixxx reports five times a second."""
 
 
 class Liveness:
@@ -19,6 +23,7 @@ class Liveness:
         self._rules = rules
         self._out = out
         self._heartbeat_s: float | None = None
+        self._auto_dj_s: float | None = None  # Mixxx's latest report, if Auto DJ was on
         self._silent_s: float | None = None
         self._audio_lost = False
         self._losses: list[str] = []
@@ -30,6 +35,26 @@ class Liveness:
         self._heartbeat_s = t
         if t + self._rules.settings.heartbeat_s >= self._rules.now:
             self._recover(t, HEARTBEAT)
+
+    @property
+    def sends_heartbeats(self) -> bool:
+        return self._heartbeat_s is not None
+
+    def mixxx_reports(self, t: float, auto_dj: bool) -> None:
+        self._auto_dj_s = t if auto_dj else None
+        if REPORTS in self._losses:
+            self._rules.autopilot &= auto_dj  # a restarted Mixxx must not claim the set
+            self._recover(t, REPORTS)
+
+    @property
+    def reports_lapse_s(self) -> float:
+        """A loopback port stays when Mixxx dies, and then nobody says that Auto DJ is off."""
+        if self._auto_dj_s is None or REPORTS in self._losses or not self._rules.autopilot:
+            return inf
+        return self._auto_dj_s + REPORTS_LAPSE_S
+
+    def reports_lapse(self) -> None:
+        self._lose(self._auto_dj_s or 0.0, self.reports_lapse_s, REPORTS)
 
     def ports_gone(self, t: float, gone: bool) -> None:
         if not gone:
@@ -70,12 +95,14 @@ class Liveness:
         return LivenessCarry(
             heartbeat_s=None if self._heartbeat_s is None else self._heartbeat_s - t,
             silent_s=None if self._silent_s is None else self._silent_under_ai(self._silent_s) - t,
+            auto_dj_s=None if self._auto_dj_s is None else self._auto_dj_s - t,
             losses=tuple(self._losses),
             alert=self._alert and self._alert.carried(t),
         )
 
     def resume(self, carry: LivenessCarry) -> None:
         self._heartbeat_s, self._silent_s = carry.heartbeat_s, carry.silent_s
+        self._auto_dj_s = carry.auto_dj_s
         self._losses, self._alert = list(carry.losses), carry.alert
         if self._alert:
             self._out.append(self._alert)

@@ -9,6 +9,7 @@ from monitor.model.events import Osc
 from monitor.model.midi import SYSEX, TOP, Address, describe, kind_of, parse_selector
 from monitor.model.ownership import UNKNOWN, ControlMap, PortCarry, PortState
 from monitor.ownership.gestures import ControlSurface
+from monitor.ownership.liveness import REPORTS_LAPSE_S
 
 KEEP_ALIVES = frozenset({"/ping", "/pong", "/heartbeat", "/keepalive"})
 UNIT_RANGE = 2.0
@@ -66,6 +67,8 @@ class ControlPort:
         self.present = False
         """Like `connected`, but as of the last event to arrive, judged yet or not."""
         self.connected = self.appeared = False
+        self.changes_until_s = inf
+        """Unless it is infinite, Mixxx reports its controls here, and must say so again by then."""
         self._missing_s: float | None = None
         self._reason: str | None = None
         self._alert: Alert | None = None
@@ -123,7 +126,7 @@ class ControlPort:
         return [alert.recovered(t)] if alert else []
 
     def disconnect(self, t: float, reason: str | None) -> None:
-        self.connected = False
+        self.connected, self.changes_until_s = False, inf
         if self._missing_s is None:
             self._missing_s, self._reason = t, reason
 
@@ -161,6 +164,7 @@ class ControlPort:
             reason=self._reason,
             alert=self._alert and self._alert.carried(t),
             controls=self.surface.remember(),
+            reports_changes=self.changes_until_s < inf,
         )
 
     def resume(self, carry: PortCarry) -> list[Alert]:
@@ -168,4 +172,5 @@ class ControlPort:
         self.appeared, self._missing_s, self._reason = carry.appeared, carry.missing_s, carry.reason
         self.surface = ControlSurface(self._controls, carry.controls, opened_s=0.0)
         self._alert = carry.alert
+        self.changes_until_s = REPORTS_LAPSE_S if carry.reports_changes else inf
         return [self._alert] if self._alert else []

@@ -34,13 +34,16 @@ class Totals:
         self.watch = Watch(t=0.0, watched=False, by_ports=False)
         # Each change, with the watched seconds that came before it.
         self._watches = deque([(self.watch, 0.0)], maxlen=MAX_WATCH_CHANGES)
+        self.ever_watched = False
         self._closed_s = 0.0
         self._opened_at: float | None = None  # the watched seconds when the AI got the set
 
-    def set_watch(self, t: float, watched: bool, by_ports: bool) -> list[Watch]:
-        if (watched, by_ports) == (self.watch.watched, self.watch.by_ports):
+    def set_watch(self, t: float, watched: bool, by_ports: bool, by_mixxx: bool) -> list[Watch]:
+        watch = Watch(t=self.watch.t, watched=watched, by_ports=by_ports, by_mixxx=by_mixxx)
+        if watch == self.watch:
             return []
-        self.watch = Watch(t=max(t, self.watch.t), watched=watched, by_ports=by_ports)
+        self.ever_watched |= watched
+        self.watch = replace(watch, t=max(t, watch.t))
         self._watches.append((self.watch, self._watched_s(self.watch.t)))
         return [self.watch]
 

@@ -6,12 +6,13 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 
 from msgspec import field as renamed
+from msgspec.structs import replace
 
 from monitor.model.alerts import Alert
 from monitor.model.config import Config
 from monitor.model.events import Owner
 from monitor.model.metric import Evidence, Metric
-from monitor.model.ownership import Cause, Contest, Note, OwnerChange, Touch, Watch
+from monitor.model.ownership import Cause, Contest, NoEffect, Note, OwnerChange, Touch, Watch
 from monitor.model.schema import Record
 from monitor.model.taps import Tap
 from monitor.ownership.detectors import JITTER_STEPS
@@ -50,6 +51,8 @@ class Takeover(Record, frozen=True, kw_only=True):
     port: str | None
     controls: tuple[str, ...]
     """In the order in which they were first touched."""
+    no_effect: tuple[str, ...] = ()
+    """Those of them that were moved without Mixxx following, as under soft takeover."""
     decks: tuple[Tap, ...]
     unknown_controls: bool
     """No mapping says that anything it touched affects the mix."""
@@ -71,6 +74,7 @@ class SpanFacts:
     ended: bool = False
     touches: list[Touch] = field(default_factory=list)
     contests: list[Contest] = field(default_factory=list)
+    no_effect: list[NoEffect] = field(default_factory=list)
 
 
 def ownership_spans(facts: Iterable[object], duration_s: float) -> list[Span]:
@@ -115,6 +119,10 @@ def _facts_by_span(facts: Iterable[object], duration_s: float) -> list[SpanFacts
             spans.append(SpanFacts(fact, start_s, duration_s, rescue))
         elif isinstance(fact, Touch) and spans:
             spans[-1].touches.append(fact)
+        elif isinstance(fact, NoEffect) and spans:
+            # It is known a moment late, when the AI may have the set again.
+            latest = (one for one in reversed(spans) if one.change.owner is Owner.HUMAN)
+            next(latest, spans[-1]).no_effect.append(fact)
         elif isinstance(fact, Contest) and spans:
             spans[-1].contests.append(fact)
     return spans
@@ -149,6 +157,7 @@ def _takeover(
         reason=change.reason,
         port=change.port,
         controls=tuple(dict.fromkeys(touch.control for touch in touches)),
+        no_effect=tuple(dict.fromkeys(move.control for move in span.no_effect)),
         decks=tuple(sorted({touch.deck for touch in touches if touch.deck})),
         unknown_controls=not declared and not any(touch.known for touch in touches),
         watched=change.watched,
@@ -177,6 +186,8 @@ def takeover_metric(
     under_ai = [(one.start_s, one.end_s) for one in spans if one.change.owner is Owner.AI]
     ai_s, blind_ai_s = _split_by_watch(under_ai, watches)
     watched_s, blind_s = _split_by_watch([(0.0, duration_s)], watches)
+    by_mixxx = [replace(watch, watched=watch.by_mixxx) for watch in watches]
+    mixxx_ai_s, mouse_blind_ai_s = _split_by_watch(under_ai, by_mixxx)
     evidence = _evidence(watches, counted, config)
     available = evidence is not Evidence.UNAVAILABLE
     settings = config.ownership
@@ -201,7 +212,11 @@ def takeover_metric(
             "jitter_steps": JITTER_STEPS,
             "decision_wait_s": WAIT_S,
         },
-        eligible={"ai_minutes": round(ai_s / 60, DIGITS), "watched_s": watched_s},
+        eligible={
+            "ai_minutes": round(ai_s / 60, DIGITS),
+            "watched_s": watched_s,
+            "mouse_watched_ai_s": mixxx_ai_s,
+        },
         exclusions={
             "handovers": sum(one.change.cause is Cause.HANDOVER for one in spans),
             "withdrawn": sum(
@@ -211,7 +226,11 @@ def takeover_metric(
             "marked_planned": len(entries) - len(unplanned),
             "unwatched_takeovers": len(unplanned) - len(counted),
         },
-        missing={"unwatched_s": blind_s, "unwatched_ai_s": blind_ai_s},
+        missing={
+            "unwatched_s": blind_s,
+            "unwatched_ai_s": blind_ai_s,
+            "mouse_unwatched_ai_s": mouse_blind_ai_s,
+        },
         definition=DEFINITION,
         reason=None if available else _reason(config),
     )
@@ -268,6 +287,6 @@ def _reason(config: Config) -> str:
     if humans:
         return f"The human ports were never all connected; connect {', '.join(humans)}."
     return (
-        'Nothing watched for a human. Add a [[midi]] port with role = "human", or set '
-        "ownership.self_reported = true if every takeover is announced."
+        'Nothing watched for a human. Add a [[midi]] port with role = "human", load the telemetry '
+        "mapping in Mixxx, or set ownership.self_reported = true if every takeover is announced."
     )

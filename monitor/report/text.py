@@ -92,7 +92,7 @@ def metric_summary(name: str, metric: Metric) -> str:
     if value is None:
         return metric.reason or ""
     if name == "human_takeover":
-        return _takeover_summary(value)
+        return f"{_takeover_summary(value)}; mouse and keyboard {_mouse_watch(metric)}"
     headline = measure.headline(metric)
     if headline is None:
         return "nothing to measure"
@@ -110,6 +110,13 @@ def _takeover_summary(value: dict[str, Any]) -> str:
     return f"{text}: {value['per_ai_minute']:.3f} a minute (95%: {low:.3f} to {high:.3f})"
 
 
+def _mouse_watch(metric: Metric) -> str:
+    if not metric.eligible.get("mouse_watched_ai_s"):
+        return "not watched"
+    blind_s = metric.missing["mouse_unwatched_ai_s"]
+    return "watched" + f" except for {duration(blind_s)}" * (blind_s >= 1)
+
+
 def _just_before(takeover: Takeover) -> str:
     events = [*dict.fromkeys(ALERTS[alert.kind].title.lower() for alert in takeover.alerts)]
     return ", ".join(events + ["a transition"] * bool(takeover.transition))
@@ -117,6 +124,7 @@ def _just_before(takeover: Takeover) -> str:
 
 def _remarks(takeover: Takeover) -> str:
     flags = ["marked planned"] * takeover.planned + ["unwatched"] * (not takeover.watched)
+    flags += [f"{control} had no effect" for control in takeover.no_effect]
     return "; ".join(filter(None, [*flags, takeover.reason, *(n.text for n in takeover.notes)]))
 
 

@@ -20,7 +20,7 @@ from monitor.setup.findings import (
     Topic,
     supported_metrics,
 )
-from monitor.setup.ports import UNSEEN, judge_mappings, judge_ports
+from monitor.setup.ports import judge_mappings, judge_mouse, judge_ports
 
 LABEL_WIDTH = 13
 METRIC_WIDTH = 37
@@ -51,7 +51,8 @@ def check_up(
         taps, of_audio = _judge_audio(heard, config)
         ports_s = heard.waited_s + heard.seconds
         findings += [*of_audio, *judge_ports(heard.events, ports_s, config, mappings)]
-    findings += [*judge_mappings(config, mappings), UNSEEN, *more]
+    mouse = judge_mouse(config, mappings, heard.events if heard else ())
+    findings += [*judge_mappings(config, mappings), mouse, *more]
     return Checkup(
         ok=all(finding.status is not CheckStatus.FAULT for finding in findings),
         listened_s=heard.seconds if heard else 0.0,

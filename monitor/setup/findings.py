@@ -119,12 +119,15 @@ def _takeover(config: Config, mappings: Mapping[str, ControlMap]) -> Support:
             for port in config.ports
         )
 
-    if not heard(ControlRole.HUMAN):
+    telemetry = any(port.role is Role.TELEMETRY for port in config.midi)
+    if not heard(ControlRole.HUMAN) and not (
+        telemetry and config.ownership.watch_mixxx is not False
+    ):
         if config.ownership.self_reported:
             return Support(Evidence.DECLARED, 'Measured with a port that has role = "human".')
         needs = 'Needs a port with role = "human", or `owner` events and self_reported = true.'
         return Support(Evidence.UNAVAILABLE, needs)
-    if heard(ControlRole.AI) or any(port.role is Role.TELEMETRY for port in config.midi):
+    if heard(ControlRole.AI) or telemetry:
         return Support(Evidence.MEASURED)
     needs = 'With no port that has role = "ai", only `owner` or `autopilot` events give the AI '
     return Support(Evidence.MEASURED, needs + "the set, or give it back after a takeover.")

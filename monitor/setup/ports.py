@@ -6,6 +6,7 @@ from itertools import pairwise
 
 from msgspec.structs import replace
 
+from monitor.decks.telemetry import read_status
 from monitor.model.config import Config, ControlRole, MidiPort, Role
 from monitor.model.events import Midi, Owner, Port
 from monitor.model.midi import BEND, CC, FINE_OFFSET, Address, decode, kind_of
@@ -75,13 +76,38 @@ def _longest_run(values: list[int]) -> int:
 # Whether the control ports are there, and whether a takeover on them could be trusted.
 
 MAX_NAMED = 4
-UNSEEN = Finding(
-    CheckStatus.NOTE,
-    Topic.UNSEEN,
-    None,
-    "HID controllers, the mouse and the keyboard are invisible to a MIDI tap: a takeover made "
-    "with them is counted only if an `owner` event announces it.",
-)
+
+
+def judge_mouse(
+    config: Config, mappings: Mapping[str, ControlMap], events: Sequence[Midi | Port]
+) -> Finding:
+    """Whether takeovers by mouse, keyboard and HID would be seen."""
+
+    def finding(status: CheckStatus, text: str, advice: str | None = None) -> Finding:
+        text = f"The mouse, the keyboard and HID controllers {text}."
+        return Finding(status, Topic.UNSEEN, None, text, advice)
+
+    ports = [port.port for port in config.midi if port.role is Role.TELEMETRY]
+    reports = (event.data for event in events if isinstance(event, Midi) and event.port in ports)
+    status = next(filter(None, map(read_status, reports)), None)
+    chosen = config.ownership.watch_mixxx
+    if not ports or chosen is False:
+        unseen = "are not watched: a takeover made with them needs an `owner` event"
+        advice = None if ports else 'In Mixxx, the mapping "setwatch telemetry" can report them.'
+        return finding(CheckStatus.NOTE, unseen, advice)
+    if status is None:
+        return finding(CheckStatus.NOTE, "can be watched only while Mixxx reports")
+    if not status.reports_changes:
+        advice = "Copy both files of configs/mixxx into Mixxx's `controllers` folder again."
+        return finding(CheckStatus.WARNING, "are not watched: Mixxx has an older mapping", advice)
+    has_ai_port = any(
+        can_speak_for(ControlRole.AI, port, mappings.get(port.port, ControlMap()))
+        for port in config.ports
+    )
+    if chosen or has_ai_port:
+        return finding(CheckStatus.OK, "are watched through Mixxx")
+    advice = 'Under any other AI, that needs a port with role = "ai", to tell its moves apart.'
+    return finding(CheckStatus.OK, "are watched through Mixxx once Auto DJ plays alone", advice)
 
 
 def judge_mappings(config: Config, mappings: Mapping[str, ControlMap]) -> Iterator[Finding]:

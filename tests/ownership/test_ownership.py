@@ -149,7 +149,11 @@ def test_blind_time_and_its_takeovers_stay_out_of_the_rate():
     assert night.starts == [90]
     assert (night.metric.value["count"], night.metric.value["ai_minutes"]) == (0, 1)
     assert night.metric.exclusions["unwatched_takeovers"] == 1
-    assert night.metric.missing == {"unwatched_s": 60, "unwatched_ai_s": 30}
+    assert night.metric.missing == {
+        "unwatched_s": 60,
+        "unwatched_ai_s": 30,
+        "mouse_unwatched_ai_s": 90,
+    }
 
 
 def test_a_controller_that_returns_under_another_number_recovers():

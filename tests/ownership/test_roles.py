@@ -3,7 +3,7 @@
 import pytest
 
 from monitor.model.events import Osc, Port
-from monitor.ownership.control import match_port
+from monitor.ownership.ports import match_port
 from tests.ownership.booth import AI, DJ, OPENING, PORTS, configured, midi, play, stream, tap
 
 WATCHING = OPENING[:1]

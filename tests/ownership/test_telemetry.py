@@ -12,11 +12,14 @@ from monitor.model.taps import Tap
 A_MINOR = 22
 
 
+def digits(*values):
+    wholes = [round(value * 100_000) + 2**34 for value in values]
+    return [whole >> shift & 127 for whole in wholes for shift in (28, 21, 14, 7, 0)]
+
+
 def deck(number=1, playing=True, keylock=False, loads=1, key=A_MINOR, **changes):
     numbers = {"position": 10.3, "rate": 1, "bpm": 120, "before": 10.1, "after": 10.6, "pitch": 0}
-    wholes = [round(value * 100_000) + 2**34 for value in (numbers | changes).values()]
-    digits = [whole >> shift & 127 for whole in wholes for shift in (28, 21, 14, 7, 0)]
-    return [number, playing + 2 * keylock, loads, key, *digits]
+    return [number, playing + 2 * keylock, loads, key, *digits(*(numbers | changes).values())]
 
 
 def snapshot(*decks, auto_dj=False, simultaneous=True, t=5.0):
