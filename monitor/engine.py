@@ -109,6 +109,8 @@ class Engine:
     def apply(self, event: Input) -> list[Fact]:
         if isinstance(event, Gap):
             return self._state(self._skip(event))
+        if isinstance(event, Start) and event.carry:
+            self._active.resume(event.carry.alerts)
         facts: list[Fact] = []
         for each in (event, *(self._run(TELEMETRY, self._read_telemetry, event) or ())):
             facts += self._run(CONTROL, self._tell_control, each) or ()
@@ -134,7 +136,8 @@ class Engine:
         facts += self.follow(facts, self.frame)
         facts += run(CONTROL, self._control.finish, t) or ()
         control = run(CONTROL, self._control.carry, t) or self._fresh_control().carry(0)
-        self.carry = Carry(audio, control, decks, self._storage and self._storage.carried(t))
+        storage = self._storage and self._storage.carried(t)
+        self.carry = Carry(audio, control, decks, storage, self._active.carry(t))
         return self._state(facts)
 
     def take_readings(self) -> list[Readings]:

@@ -24,6 +24,8 @@ class Owners:
 
     def name(self, alert: Alert, known_by_s: float = math.inf) -> Alert:
         """A change at the fault's own start came of it, as when the AI is lost, so is left out."""
+        if alert.owner and alert.start_s < 0:  # it began in an earlier run
+            return alert
         changes = self._changes
         index = max(bisect_left(changes, alert.start_s, key=lambda change: change.t) - 1, 0)
         while index + 1 < len(changes) and changes[index + 1].t <= 0:
@@ -45,6 +47,14 @@ class ActiveAlerts(Owners):
     def __init__(self) -> None:
         super().__init__(kept=KEPT_CHANGES)
         self._active: dict[object, Alert] = {}
+        self._carried: dict[object, Owner | None] = {}
+
+    def carry(self, t: float) -> tuple[Alert, ...]:
+        return tuple(alert.carried(t) for alert in self._active.values())
+
+    def resume(self, alerts: Iterable[Alert]) -> None:
+        """Their own parts state them again, if they go on."""
+        self._carried = {alert.subject: alert.owner for alert in alerts}
 
     def most_urgent_first(self) -> list[Alert]:
         return sorted(self._active.values(), key=urgency)
@@ -63,7 +73,9 @@ class ActiveAlerts(Owners):
 
     def _note(self, alert: Alert) -> Alert:
         before = self._active.get(alert.subject)
-        alert = replace(alert, owner=before.owner) if before else self.name(alert, alert.raised_s)
+        alert = replace(alert, owner=before.owner if before else self._carried.get(alert.subject))
+        if not before:
+            alert = self.name(alert, alert.raised_s)
         if alert.active:
             self._active[alert.subject] = alert
         else:

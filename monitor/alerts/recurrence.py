@@ -73,6 +73,11 @@ def mismatch(flux: Values, lag: int, span_s: int, ago_s: int = 0) -> float:
     return error / power if power > LEAST_FLUX_DB**2 * (stop - start) else np.inf
 
 
+def warm_up() -> None:
+    """Calls the kernels, which a run would not need until its first minute was over."""
+    find_match(np.zeros((1, 3 * HOPS_PER_S), np.float32), 1, 0.2, 1)
+
+
 @summing
 def _probe(flux: Any, span: int, longest: int, errors: Any) -> None:
     for probe in range(PROBES):

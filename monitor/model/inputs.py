@@ -16,6 +16,8 @@ class Carry(Record, frozen=True):
     control: ControlCarry
     decks: tuple[Track | Transport, ...]
     storage: Alert | None
+    alerts: tuple[Alert, ...] = ()
+    """Those that were active, for their owners."""
 
 
 class Start(Stamped, frozen=True, tag="start"):

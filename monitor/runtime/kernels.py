@@ -9,6 +9,7 @@ import msgspec
 import numpy as np
 from numba.core import event
 
+from monitor.alerts import recurrence
 from monitor.decks.recognised import recogniser
 from monitor.engine import Engine
 from monitor.model.config import Config
@@ -27,6 +28,7 @@ def warm_up(config: Config) -> None:
     engine.apply(Gap(RATE // 10))
     engine.snapshot()
     engine.finish()
+    recurrence.warm_up()
     if config.library.tracks:
         recogniser.warm_up()
 

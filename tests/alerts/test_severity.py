@@ -4,6 +4,7 @@ import msgspec
 import numpy as np
 import pytest
 
+from monitor.alerts.owners import Owners
 from monitor.engine import Engine
 from monitor.model.alerts import Alert
 from monitor.model.config import Config, MasterTap, NotifyConfig, Taps
@@ -70,7 +71,8 @@ def test_an_alert_stored_without_a_severity_has_its_kinds_highest(kind, severity
 
 
 def test_an_alert_keeps_the_owner_of_its_start_when_a_person_steps_in():
-    engine = Engine(Config(taps=Taps(master=MasterTap(channels=(1, 2)))), RATE)
+    config = Config(taps=Taps(master=MasterTap(channels=(1, 2))))
+    engine = Engine(config, RATE)
     facts = engine.apply(Start()) + engine.apply(OwnerDeclared(owner=Owner.AI, t=0))
     facts += engine.feed(music(1, 0, 2)) + engine.feed(music(0, 2, 3))
     facts += engine.apply(OwnerDeclared(owner=Owner.HUMAN, t=3)) + engine.feed(music(0, 3, 6))
@@ -78,3 +80,9 @@ def test_an_alert_keeps_the_owner_of_its_start_when_a_person_steps_in():
     facts += engine.feed(music(1, 6, 8)) + engine.feed(music(0, 8, 12))
     stated = [(fact.active, fact.owner) for fact in facts if isinstance(fact, Alert)]
     assert stated == [(True, "ai"), (False, "ai"), (True, "human")]
+
+    engine.apply(OwnerDeclared(owner=Owner.AI, t=12))
+    engine.finish()
+    facts = Engine(config, RATE).apply(Start(carry=engine.carry))
+    (carried,) = (fact for fact in facts if isinstance(fact, Alert))
+    assert carried.owner == Owners(facts).name(carried).owner == "human"
