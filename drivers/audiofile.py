@@ -36,6 +36,11 @@ class AudioFile:
         with self._named():
             return self._reader.read(frames)
 
+    def skip(self, frames: int) -> int:
+        """Returns how many of them lay beyond the end."""
+        with self._named():
+            return self._reader.skip(frames)
+
     def hash(self) -> str:
         """Of the whole file, if it was opened `hashed`. Nothing can be read afterwards."""
         with self._named():
@@ -85,6 +90,10 @@ class Parts:
         while not len(piece := self._file.read(frames)) and self._waiting:
             self._open_next()
         return piece
+
+    def skip(self, frames: int) -> None:
+        while (frames := self._file.skip(frames)) and self._waiting:
+            self._open_next()
 
     def hashes(self) -> list[str]:
         while self._waiting:
@@ -157,6 +166,12 @@ class AudioFiles:
         for column, samples in enumerate(channel for part in blocks for channel in part.T):
             block[:, column] = samples[:length]
         return block
+
+    def skip(self, frames: int) -> None:
+        for file, rest in zip(self._files, self._rests, strict=True):
+            file.skip(max(0, frames - len(rest)))
+        self._rests = [rest[frames:] for rest in self._rests]
+        self._given += frames
 
     def hashes(self) -> list[str]:
         """Of each whole file, if they were opened `hashed`. Nothing can be read afterwards."""

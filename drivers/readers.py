@@ -44,6 +44,9 @@ class Reader(Protocol):
     def read(self, frames: int) -> Piece:
         """Up to so many frames, or damage of any length. Empty only at the end."""
 
+    def skip(self, frames: int) -> int:
+        """Passes over so many frames, and returns how many of them lay beyond the end."""
+
     def close(self) -> None: ...
 
 
@@ -101,6 +104,12 @@ class PlainReader:
         unpack(data, block.ravel())
         return block
 
+    def skip(self, frames: int) -> int:
+        skipped = min(frames, self._left)
+        os.lseek(self._file.descriptor, skipped * self._frame_bytes, os.SEEK_CUR)
+        self._left -= skipped
+        return frames - skipped
+
     def close(self) -> None:
         pass
 
@@ -147,9 +156,20 @@ class FlacReader:
                 self._given += len(block)
                 if len(block) or (self._given == self.frames and self._file.at_end):
                     return block
+        return self._hand_over().read(frames)
+
+    def skip(self, frames: int) -> int:
+        if self._rest is None and self._given + frames < self.frames:
+            with suppress(soundfile.LibsndfileError):
+                self._given = self._decoder.seek(self._given + frames)
+                return 0
+        return self._hand_over().skip(frames)
+
+    def _hand_over(self) -> "FfmpegReader":
+        if self._rest is None:
             self._rest = FfmpegReader(self._file)
             self._rest.skip(self._given)
-        return self._rest.read(frames)
+        return self._rest
 
     def close(self) -> None:
         self._decoder.close()
@@ -185,11 +205,14 @@ class FfmpegReader:
         self._piece = piece[end:]
         return piece[:end]
 
-    def skip(self, frames: int) -> None:
-        while frames >= len(self._piece) > 0:
+    def skip(self, frames: int) -> int:
+        while frames > len(self._piece):
             frames -= len(self._piece)
             self._piece = self._next()
+            if not len(self._piece):
+                return frames
         self._piece = self._piece[frames:]
+        return 0
 
     def close(self) -> None:
         self._thread.shutdown()

@@ -20,9 +20,12 @@ from monitor.model.errors import InputError
 
 
 def replay(
-    source: Annotated[
-        str | None,
-        typer.Argument(metavar="SOURCE", help="An audio file, or a run: folder, id or `latest`."),
+    sources: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="SOURCE...",
+            help="A recording, its parts, or - for a pipe. Or a run: folder, id or `latest`.",
+        ),
     ] = None,
     config_file: ConfigFile = None,
     tracks: Tracks = None,
@@ -57,18 +60,22 @@ def replay(
     changes = load_changes(config_file)
     config = changes.config
     labels = _pairs("--label", label)
-    files = {name: Path(path) for name, path in _pairs("--tap", tap).items()}
+    sources = sources or []
+    parts = [Path(source) for source in sources]
+    files: dict[str, Path | list[Path]] = {
+        name: Path(path) for name, path in _pairs("--tap", tap).items()
+    }
     configure_log()
     tell_of_compiling()
     with progress_bar() as step:
         on_analysis, on_progress = step(ANALYSING), step("Replaying")
-        if source and not files and _is_run(source):
+        if len(sources) == 1 and not files and _is_run(sources[0]):
             if events:
                 raise InputError("a stored run has its own events; leave out --events")
             from monitor.runtime.rescore import replay_run
 
             result = replay_run(
-                find_run(source, runs_folder(config)),
+                find_run(sources[0], runs_folder(config)),
                 changes,
                 labels,
                 tracks=tracks or (),
@@ -76,14 +83,16 @@ def replay(
                 on_progress=on_progress,
                 on_analysis=on_analysis,
             )
-        elif source or files:
+        elif parts or files:
             from monitor.runtime.replay import replay_files
 
             check_runs_folder(runs_folder(config))
-            if source and files:
-                files = {"master": Path(source)} | files
+            if parts and files:
+                if "master" in files:
+                    raise InputError("the master is given twice; leave out SOURCE or --tap master")
+                files["master"] = parts
             result = replay_files(
-                files or Path(source or ""),
+                files or parts,
                 with_tracks(with_labels(config, labels), tracks or ()),
                 events,
                 fader=fader,
@@ -104,7 +113,7 @@ def replay(
 def _is_run(source: str) -> bool:
     """Whatever is not a file and does not look like one is taken for a run."""
     path = Path(source)
-    return path.is_dir() or not (path.exists() or path.suffix)
+    return source != "-" and (path.is_dir() or not (path.exists() or path.suffix))
 
 
 def _pairs(option: str, texts: list[str] | None) -> dict[str, str]:

@@ -25,9 +25,9 @@ from monitor.model.facts import ANALYSIS
 from monitor.model.schema import Choice, Record
 from monitor.report.result import load_result
 from monitor.runtime.lookups import open_catalogue
-from monitor.sources.files import hash_of, stamp_of
 from monitor.store.folders import check_runs_folder, list_runs
 from monitor.store.format import Mode, Origin, PinnedFile, Stamp
+from monitor.store.source_files import hash_of, stamp_of
 from monitor.store.writer import RunWriter
 from monitor.tracks.catalogue import Catalogue
 from monitor.tracks.pool import OnProgress, pool_builder

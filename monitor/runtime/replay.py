@@ -18,10 +18,14 @@ from monitor.runtime.lookups import Lookups
 from monitor.runtime.loop import Loop
 from monitor.runtime.pool import load_pool, replay_observers
 from monitor.sources.events_file import events_in_order
-from monitor.sources.files import FileSource, pin, pin_unread
+from monitor.sources.files import FileSource, GivenFiles
 from monitor.sources.playback import AudioReader, OnProgress, Playback
 from monitor.store.format import Mode, Origin, PinnedFile
+from monitor.store.source_files import EVENTS, Copy, pin
 from monitor.store.writer import RunWriter
+
+Parts = Path | Sequence[Path]
+"""A recording: one file, or several that play in turn. `-` is standard input."""
 
 
 def replay(
@@ -31,19 +35,23 @@ def replay(
     *,
     base: Path = Path(),
     files: Sequence[PinnedFile] = (),
+    copies: Sequence[Copy] = (),
     store: bool = True,
     block_frames: int | None = None,
     on_progress: OnProgress | None = None,
     on_analysis: OnProgress | None = None,
 ) -> Result:
     """`events` are in time order, and their paths follow `base`. `files` are what the run is made
-    from. Without `store` nothing is written, and the result has no clips."""
+    from, and `copies` those that it keeps. Without `store` nothing is written, and the result has
+    no clips."""
     pool = load_pool(config, [Path(file.path) for file in files], on_analysis)
     inputs = ((round(event.t * reader.rate), event) for event in events)
     with closing(Playback(reader, inputs, block_frames, on_progress)) as source:
         loop = Loop(Lookups(config, base), replay_observers(config, pool))
         origin = Origin(Mode.REPLAY, tuple(files))
-        writer = RunWriter(config, reader.rate, origin, record=config.records, store=store)
+        writer = RunWriter(
+            config, reader.rate, origin, record=config.records, copies=copies, store=store
+        )
         writer.pool_hash = pool.hash
         play_through(loop, source, writer)
     if store:
@@ -59,7 +67,7 @@ def play_through(loop: Loop, source: Playback, writer: RunWriter) -> None:
 
 
 def replay_files(
-    audio: Path | Mapping[str, Path],
+    audio: Parts | Mapping[str, Parts],
     config: Config,
     events_file: Path | None = None,
     *,
@@ -69,33 +77,36 @@ def replay_files(
     on_progress: OnProgress | None = None,
     on_analysis: OnProgress | None = None,
 ) -> Result:
-    """`audio` is one file with all the channels, or one file per tap."""
+    """`audio` is one recording with all the channels, or one for each tap."""
+    by_tap = isinstance(audio, Mapping)
     # In the taps' own order, which puts the master first.
-    files = {"audio": audio} if isinstance(audio, Path) else dict(sorted(audio.items(), key=_rank))
-    reader = FileSource(list(files.values()), roles=list(files))
-    if not isinstance(audio, Path):
-        config = replace(
-            config, taps=_taps_of_files(list(files), reader.widths, config.taps, fader)
-        )
-    elif not config.taps.wired:
-        config = replace(config, taps=_whole_file_as_master(reader))
-    reader.select(config.taps)
-
-    with events_in_order(events_file, config, reader.frames / reader.rate) as events:
-        pins = [pin_unread(role, path) for role, path in files.items()]
-        if events_file and events_file.is_file():  # a pipe cannot be read twice
-            pins.append(pin("events", events_file))
-        return replay(
-            reader,
-            config,
-            events,
-            base=events_file.parent if events_file else Path(),
-            files=pins,
-            store=store,
-            block_frames=block_frames,
-            on_progress=on_progress,
-            on_analysis=on_analysis,
-        )
+    named = sorted(audio.items(), key=_rank) if isinstance(audio, Mapping) else [("audio", audio)]
+    recordings = {role: [each] if isinstance(each, Path) else each for role, each in named}
+    with GivenFiles(recordings, config) as given:
+        reader, pins = given.reader, given.pins
+        if by_tap:
+            taps = _taps_of_files(list(recordings), reader.widths, config.taps, fader)
+            config = replace(config, taps=taps)
+        elif not config.taps.wired:
+            config = replace(config, taps=_whole_file_as_master(reader))
+        reader.select(config.taps)
+        with events_in_order(
+            events_file, config, lambda: reader.frames_read / reader.rate
+        ) as events:
+            if events_file and events_file.is_file():  # a pipe cannot be read twice
+                pins.append(pin(EVENTS, events_file))
+            return replay(
+                reader,
+                config,
+                events,
+                base=events_file.parent if events_file else Path(),
+                files=pins,
+                copies=given.copies,
+                store=store,
+                block_frames=block_frames,
+                on_progress=on_progress,
+                on_analysis=on_analysis,
+            )
 
 
 def _whole_file_as_master(reader: FileSource) -> Taps:
@@ -108,7 +119,7 @@ def _whole_file_as_master(reader: FileSource) -> Taps:
     return Taps(master=MasterTap(tuple(range(1, width + 1))))
 
 
-def _rank(entry: tuple[str, Path]) -> int:
+def _rank(entry: tuple[str, Parts]) -> int:
     if entry[0] not in list(Tap):
         raise InputError(f"`{entry[0]}` is not a tap; use {', '.join(Tap)}")
     return list(Tap).index(Tap(entry[0]))

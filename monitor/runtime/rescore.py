@@ -24,11 +24,13 @@ from monitor.runtime.lookups import read_mappings
 from monitor.runtime.loop import Loop
 from monitor.runtime.pool import load_pool, replay_observers
 from monitor.runtime.replay import play_through
-from monitor.sources.files import FileSource, unchanged
+from monitor.sources.files import FileSource
 from monitor.sources.playback import OnProgress, Playback
+from monitor.store.audio import open_recording
 from monitor.store.folders import check_runs_folder
-from monitor.store.format import RECORDING, Mode, Origin
+from monitor.store.format import FLOAT_RECORDING, RECORDING, Mode, Origin
 from monitor.store.run import Run, RunStatus, add_note, read_notes
+from monitor.store.source_files import copy_name, find_audio
 from monitor.store.writer import RunWriter
 from monitor.tracks.pool import Pool
 
@@ -160,31 +162,36 @@ def _inputs(
 
 
 def _audio_of(source: Run, config: Config) -> FileSource | None:
-    """The run's recording or, failing that, the files that it was made from, if unchanged."""
+    """The run's recording or, failing that, the files that it was made from, or its copies."""
     allowance = 0 if source.status is RunStatus.FINISHED else UNWRITTEN_S * source.layout.rate
-    files = [file for file in source.header.origin.files if file.role != "events"]
-    reader, channels = None, None
-    with suppress(InputError):
-        recording = FileSource([source.folder / RECORDING])
+    if recording := open_recording(source):
         if recording.frames >= source.heard_frames - allowance:
-            reader, channels = recording, source.config.taps.channels
-    if not reader and files and all(map(unchanged, files)):
-        unhashed = [file.role for file in files if not file.blake3]
-        reader = FileSource([Path(file.path) for file in files], unhashed)
-    if reader:
-        reader.select(config.taps, channels)
+            reader = FileSource(recording, f"the recording in {source.folder}")
+            reader.select(config.taps, source.config.taps.channels)
+            return reader
+        recording.close()
+    pins = source.header.origin.files
+    if not (files := find_audio(source.folder, pins)):
+        return None
+    reader = FileSource.open(files, hashed=not all(pin.blake3 for pin in pins))
+    reader.select(config.taps)
     return reader
 
 
 def _inherit(source: Run, writer: RunWriter) -> None:
-    """The new run shares the source's clock, recording and pool."""
+    """The new run shares the source's clock, audio and pool."""
     writer.pool_hash = source.ending.hashes.get("pool", "") if source.ending else ""
     for anchor in source.anchors:
         writer.backlog.add_anchor(anchor)
     writer.journal.commit()
+    names = [copy_name(file) for file in source.header.origin.files]
     if writer.config.taps.channels == source.config.taps.channels:
-        with suppress(OSError):  # there may be none, or it may be on another disk
-            (writer.folder / RECORDING).hardlink_to(source.folder / RECORDING)
+        names += [RECORDING, FLOAT_RECORDING]
+    for name in names:
+        with suppress(OSError):  # it may be on another disk
+            if (source.folder / name).exists():
+                (writer.folder / name).parent.mkdir(exist_ok=True)
+                (writer.folder / name).hardlink_to(source.folder / name)
 
 
 def _dated_notes(source: Run) -> list[Note]:

@@ -1,7 +1,7 @@
 """An events file, checked to its last line and then given out in time order."""
 
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
@@ -28,12 +28,13 @@ _decode = msgspec.json.Decoder(FileEvent).decode
 
 @contextmanager
 def events_in_order(
-    path: Path | None, config: Config, audio_s: float
+    path: Path | None, config: Config, played_s: Callable[[], float]
 ) -> Iterator[Iterator[FileEvent]]:
-    """Entering reads the whole file, once, as it may be a pipe. Ties keep the file's order."""
-    events = (
-        _warning_of_unused(read_events(path, config.taps.decks), config, audio_s) if path else ()
-    )
+    """Entering reads the whole file, once, as it may be a pipe. Ties keep the file's order.
+
+    `played_s` is asked on leaving, as only then is the audio's length certain.
+    """
+    events = _warning_of_unused(read_events(path, config.taps.decks), config) if path else ()
     with closing(sqlite3.connect("")) as database:
         try:
             database.executescript(SCHEMA)
@@ -46,21 +47,19 @@ def events_in_order(
             ) from error
         bodies = database.execute("SELECT body FROM events ORDER BY t, rowid")
         yield (_decode(body) for (body,) in bodies)
+        [(late,)] = database.execute("SELECT count(*) FROM events WHERE t > ?", [played_s()])
+        if late:
+            log.warning("events after the end of the audio are not used", events=late)
 
 
-def _warning_of_unused(
-    events: Iterable[FileEvent], config: Config, audio_s: float
-) -> Iterator[FileEvent]:
-    count, late, ports = 0, 0, set()
+def _warning_of_unused(events: Iterable[FileEvent], config: Config) -> Iterator[FileEvent]:
+    count, ports = 0, set()
     for event in events:
         count += 1
-        late += event.t > audio_s
         if isinstance(event, Midi | Osc | Port):
             ports.add(event.port)
         yield event
     if not count:
         log.warning("the events file is empty")
-    if late:
-        log.warning("events after the end of the audio are not used", events=late)
     if unknown := sorted(port for port in ports if match_port(config, port) is None):
         log.warning("the config gives these ports no role, so they are not used", ports=unknown)

@@ -5,8 +5,9 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from itertools import takewhile
 from typing import Protocol, cast
 
+from drivers.decoded import Damage, Piece
 from monitor.model.inputs import Gap, Input
-from monitor.model.taps import READINGS_PER_S, Block
+from monitor.model.taps import READINGS_PER_S
 from monitor.sources.source import Delivery
 
 OnProgress = Callable[[float, float], None]
@@ -15,6 +16,7 @@ OnProgress = Callable[[float, float], None]
 READINGS_PER_BLOCK = 5  # six channels of this still fit a core's cache
 INPUTS_PER_POLL = 1000
 PROGRESS_EVERY_S = 60
+DAMAGED = "the file is damaged here"
 
 
 class AudioReader(Protocol):
@@ -22,9 +24,10 @@ class AudioReader(Protocol):
     def rate(self) -> int: ...
 
     @property
-    def frames(self) -> int: ...
+    def frames(self) -> int:
+        """What to expect, which may be wrong."""
 
-    def read(self, frames: int) -> Block:
+    def read(self, frames: int) -> Piece:
         """The columns of `Taps.channels`, in an array that is not reused. Empty at the end."""
 
     def hashes(self) -> dict[str, str]:
@@ -52,7 +55,7 @@ class Playback:
         self._on_progress = on_progress
         self._stored_frames = stored_frames
         self._frame = self._progress_at = 0
-        self._rest: Block | None = None
+        self._rest: Piece | None = None
         self._playing = self._play(inputs)
 
     def poll(self) -> Iterator[Delivery]:
@@ -60,7 +63,7 @@ class Playback:
         if self._on_progress and self._frame >= self._progress_at:
             self._progress_at += PROGRESS_EVERY_S * self.rate
             frames = self._stored_frames or self.reader.frames
-            self._on_progress(self._frame / self.rate, frames / self.rate)
+            self._on_progress(self._frame / self.rate, max(frames, self._frame) / self.rate)
         return cast(Iterator[Delivery], takewhile(lambda each: each is not None, self._playing))
 
     def close(self) -> None:
@@ -81,7 +84,7 @@ class Playback:
         )
         self.ended = True
 
-    def _play_to(self, frame: int) -> Generator[Block | None, None, bool]:
+    def _play_to(self, frame: int) -> Generator[Delivery | None, None, bool]:
         """Returns False if the run ended first."""
         # Clips are cut between blocks, so a long block is given a second at a time.
         while (wanted := min(frame - self._frame, self.rate)) > 0:
@@ -89,9 +92,12 @@ class Playback:
             if not len(block):
                 # A killed run's recording can end a moment before its inputs, which still count.
                 return self._stored_frames is not None
+            if isinstance(block, Damage) and self._stored_frames is not None:
+                continue  # the run's inputs hold its gap
             self._rest = block[wanted:] if len(block) > wanted else None
-            self._frame += min(wanted, len(block))
-            yield block[:wanted]
+            block, t = block[:wanted], self._frame / self.rate
+            self._frame += len(block)
+            yield Gap(len(block), DAMAGED, t=t) if isinstance(block, Damage) else block
             if self._rest is None:
                 yield None
         return True

@@ -1,11 +1,14 @@
 """Cuts the audio around each alert and takeover out of a rolling history."""
 
+import io
 import math
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
+import soundfile
+from numpy.typing import NDArray
 
 from monitor.model.alerts import Alert, AlertKind
 from monitor.model.config import Config
@@ -19,6 +22,21 @@ BEFORE_S = AFTER_S = 10
 MIN_DELAY_S, MAX_DELAY_S = 12, 60
 # Incidents of one kind this close together share a clip, which bounds how many can be waiting.
 SAME_CLIP_S = 1.0
+DEAD_AIR_WEIGHT = 10  # a second of it is as bad as this many of any other fault
+MAX_ODD_FLAC_RATE = 65_535  # above this, FLAC holds only multiples of ten
+
+
+@dataclass
+class Harm:
+    """How bad a clip's incident is, as far as is known."""
+
+    level: int
+    """0 for a minor alert, 1 for a takeover, 2 for a severe alert."""
+    seconds: float = 0.0
+
+    @property
+    def rank(self) -> tuple[int, float]:
+        return self.level, self.seconds
 
 
 @dataclass(frozen=True)
@@ -26,14 +44,23 @@ class PendingClip:
     """A clip whose audio is in hand. Assembling it is left to whoever writes it."""
 
     clip: Clip
+    """Its file's name has no ending yet."""
+    harm: Harm
     layout: Layout
     first: int
     frames: int
     blocks: list[tuple[int, Block]]
 
-    @property
-    def size(self) -> int:
-        return self.frames * len(self.layout.columns[self.clip.tap]) * np.float32().itemsize
+    def encode(self) -> tuple[bytes, str]:
+        """A file that any player opens, and its ending: FLAC if that loses nothing, else WAV."""
+        audio, rate, file = self.audio(), self.layout.rate, io.BytesIO()
+        fits = rate <= MAX_ODD_FLAC_RATE or rate % 10 == 0
+        if fits and (words := _as_24_bits(audio)) is not None:
+            subtype = "PCM_24" if (words & 0xFF00).any() else "PCM_16"
+            soundfile.write(file, words, rate, subtype, format="FLAC", compression_level=0.125)
+            return file.getvalue(), ".flac"
+        soundfile.write(file, audio, rate, "FLOAT", format="WAV")
+        return file.getvalue(), ".wav"
 
     def audio(self) -> Block:
         columns = self.layout.columns[self.clip.tap]
@@ -48,6 +75,14 @@ class PendingClip:
         return audio
 
 
+def _as_24_bits(audio: Block) -> NDArray[np.int32] | None:
+    """In the top of each word, if that gives back every bit."""
+    with np.errstate(all="ignore"):
+        words = (audio * np.float32(2**23)).astype(np.int32) << 8
+    again = words.astype(np.float32) * np.float32(2**-31)
+    return words if np.array_equal(again.view(np.int32), audio.view(np.int32)) else None
+
+
 def held_bytes(cuts: Iterable[PendingClip]) -> int:
     """The memory behind these cuts. Those that overlap share their blocks."""
     return sum({frame: block.nbytes for cut in cuts for frame, block in cut.blocks}.values())
@@ -57,8 +92,8 @@ class ClipBuffer:
     def __init__(self, config: Config, layout: Layout) -> None:
         self._layout = layout
         self._history: deque[tuple[int, Block]] = deque()
-        self._incidents: list[tuple[float, str, Tap]] = []
-        self._latest_s: dict[tuple[str, Tap], float] = {}
+        self._incidents: list[tuple[float, str, Tap, Harm]] = []
+        self._latest: dict[tuple[str, Tap], tuple[float, Harm]] = {}
         self._count = 0
         self.configure(config)
 
@@ -74,17 +109,17 @@ class ClipBuffer:
     def mark(self, facts: Iterable[Fact]) -> None:
         for fact in facts:
             match fact:
-                case Alert(active=True) if fact.kind != AlertKind.STORAGE:
-                    self._note(fact.start_s, fact.kind.value, fact.tap or Tap.MASTER)
+                case Alert() if fact.kind != AlertKind.STORAGE:
+                    self._follow(fact)
                 case OwnerChange(cause=Cause.TAKEOVER):
-                    self._note(fact.t, fact.cause.value, Tap.MASTER)
+                    self._note(fact.t, fact.cause.value, Tap.MASTER, Harm(1))
 
     def cuts(self, frame: int, *, last: bool = False) -> Iterator[PendingClip]:
         """The clips that are complete at `frame`, or all that are left at the run's end."""
         rate = self._layout.rate
         for incident in [i for i in self._incidents if last or (i[0] + AFTER_S) * rate <= frame]:
             self._incidents.remove(incident)
-            at_s, name, tap = incident
+            at_s, name, tap, harm = incident
             first = max(0, round((at_s - BEFORE_S) * rate))
             end = min(frame, round((at_s + AFTER_S) * rate))
             # Known too late, or begun in the run before: keep the latest instead.
@@ -93,11 +128,22 @@ class ClipBuffer:
             blocks = [(f, b) for f, b in self._history if f < end and f + len(b) > first]
             if blocks:
                 self._count += 1
-                file = f"{CLIPS}/{self._count:04d}-{name}-{tap}.wav"
+                file = f"{CLIPS}/{self._count:04d}-{name}-{tap}"
                 clip = Clip(file, name, at_s, tap, first / rate, end / rate)
-                yield PendingClip(clip, self._layout, first, end - first, blocks)
+                yield PendingClip(clip, harm, self._layout, first, end - first, blocks)
 
-    def _note(self, at_s: float, name: str, tap: Tap) -> None:
-        if abs(at_s - self._latest_s.get((name, tap), -math.inf)) >= SAME_CLIP_S:
-            self._latest_s[name, tap] = at_s
-            self._incidents.append((at_s, name, tap))
+    def _follow(self, alert: Alert) -> None:
+        """One that has not ended may yet be the worst of the night."""
+        name, tap = alert.kind.value, alert.tap or Tap.MASTER
+        if alert.active:
+            self._note(alert.start_s, name, tap, Harm(0))
+        start_s, harm = self._latest.get((name, tap), (math.inf, Harm(0)))
+        if abs(alert.start_s - start_s) < SAME_CLIP_S:
+            weight = DEAD_AIR_WEIGHT if alert.kind is AlertKind.SILENCE else 1
+            harm.level = max(harm.level, 2 * alert.severe)
+            harm.seconds = math.inf if alert.end_s is None else weight * (alert.end_s - start_s)
+
+    def _note(self, at_s: float, name: str, tap: Tap, harm: Harm) -> None:
+        if abs(at_s - self._latest.get((name, tap), [-math.inf])[0]) >= SAME_CLIP_S:
+            self._latest[name, tap] = at_s, harm
+            self._incidents.append((at_s, name, tap, harm))

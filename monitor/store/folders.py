@@ -15,6 +15,7 @@ from monitor.store.format import JOURNAL, LOCK
 
 ID_TIME = "%Y%m%d-%H%M%S"
 DRAFTS = f".{'[0-9]' * 8}-{'[0-9]' * 6}-{'[0-9a-f]' * 4}"
+PIPE_PREFIX = ".pipe-"
 
 # Counted from a random start, so that the runs of one busy second cannot share an id.
 _suffixes = itertools.count(secrets.randbits(16))
@@ -31,6 +32,10 @@ def draft_of(folder: Path) -> Path:
 
 def sweep_drafts(runs: Path) -> None:
     """Remove what was killed before it became a run. Nothing in it was announced as durable."""
+    for pipe in runs.glob(f"{PIPE_PREFIX}*"):
+        with suppress(OSError):  # it is locked before its first byte is written
+            if pipe.stat().st_size and not is_locked(pipe):
+                pipe.unlink()
     for draft in runs.glob(DRAFTS):
         # In this order, as whoever builds a draft locks it before making its journal.
         if (draft / JOURNAL).exists() and not is_locked(draft / LOCK):

@@ -9,7 +9,7 @@ from monitor.model.config import Config
 from monitor.model.schema import Choice, Record
 from monitor.model.taps import Tap
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 APPLICATION_ID = int.from_bytes(b"SETW")
 
 INTERRUPTED = "interrupted"
@@ -19,11 +19,14 @@ JOURNAL = "journal.sqlite"
 LOCK = "lock"
 NOTES = "notes.jsonl"
 RESULT = "result.json"
-RECORDING = "recording.wav"
+RECORDING = "recording.wv"
+FLOAT_RECORDING = "recording.wav"
+"""The recording of format 1, which a replay of such a run shares."""
+SOURCES = "sources"
 CLIPS = "clips"
 PRUNED = "pruned"
 """Its presence says that retention has deleted the run's audio."""
-AUDIO = (RECORDING, CLIPS)
+AUDIO = (RECORDING, FLOAT_RECORDING, SOURCES, CLIPS)
 
 SCHEMA = f"""
 PRAGMA application_id = {APPLICATION_ID};

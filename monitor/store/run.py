@@ -27,6 +27,7 @@ from monitor.store.format import (
     JOURNAL,
     LOCK,
     NOTES,
+    PRUNED,
     Anchor,
     Clip,
     Ending,
@@ -58,7 +59,7 @@ class Run:
         running = is_locked(folder / LOCK)
         self._database = database or _connect(folder, running)
         self._database.execute("BEGIN")
-        self._check_format()
+        self.format = self._check_format()
         meta = dict(self._rows("SELECT key, value FROM meta"))
         header = self._decode(meta.get("header", "null"), Header)
         self.progress: Progress = self._decode(meta.get("progress", "{}"), Progress)
@@ -102,8 +103,12 @@ class Run:
         yield np.frombuffer(packed, READING).reshape(-1, len(unknown))
 
     def clips(self) -> list[Clip]:
+        """Less those that retention took, or that made way for worse incidents."""
         rows = self._rows("SELECT DISTINCT body FROM clips")
-        return sorted((self._decode(body, Clip) for (body,) in rows), key=lambda clip: clip.at_s)
+        clips = sorted((self._decode(body, Clip) for (body,) in rows), key=lambda clip: clip.at_s)
+        if self.format == 1 and not (self.folder / PRUNED).exists():
+            return clips
+        return [clip for clip in clips if (self.folder / clip.file).exists()]
 
     def reloads(self) -> list[Reload]:
         return [self._decode(body, Reload) for _, body in self._rare("reload")]
@@ -143,7 +148,7 @@ class Run:
         query = "SELECT frame, body FROM inputs WHERE type IN ('gap', 'reload') AND type = ?"
         return self._rows(f"{query} ORDER BY seq", kind)
 
-    def _check_format(self) -> None:
+    def _check_format(self) -> int:
         [(application,)] = self._rows("PRAGMA application_id")
         [(version,)] = self._rows("PRAGMA user_version")
         if application != APPLICATION_ID:
@@ -153,6 +158,7 @@ class Run:
                 f"{self.folder} is in format {version}, and this setwatch reads up to "
                 f"{FORMAT_VERSION}; upgrade setwatch"
             )
+        return int(version)
 
     def _rows(self, query: str, *values: object) -> Iterator[Any]:
         try:

@@ -17,12 +17,13 @@ from monitor.model.config_file import runs_folder
 from monitor.model.facts import ANALYSIS, Fact
 from monitor.model.inputs import Input, Reload
 from monitor.model.taps import READING, Block, Readings
-from monitor.store.audio import AudioWriter
+from monitor.store.audio_writer import AudioWriter
 from monitor.store.clips import ClipBuffer
 from monitor.store.folders import new_run_id
 from monitor.store.format import Ending, Header, Origin
 from monitor.store.journal import Backlog, Journal, MemoryJournal, StorageError
 from monitor.store.run import Run
+from monitor.store.source_files import Copy
 
 log = structlog.get_logger()
 
@@ -47,6 +48,7 @@ class RunWriter:
         origin: Origin,
         *,
         record: bool = False,
+        copies: Sequence[Copy] = (),
         store: bool = True,
         analysis: dict[str, int] = ANALYSIS,
     ) -> None:
@@ -69,7 +71,8 @@ class RunWriter:
             reading_fields=[(name, READING[name].str) for name in READING.names or ()],
         )
         self.journal = (Journal if store else MemoryJournal)(self.folder, header, self.backlog)
-        self.audio = AudioWriter(self.folder, config.storage, rate, record and store, self.backlog)
+        record, copies = (record, copies) if store else (False, ())
+        self.audio = AudioWriter(self.folder, config.storage, rate, record, self.backlog, copies)
         self._clips = ClipBuffer(config, config.taps.layout(rate))
         self._wants_clips = store and config.storage.max_clips_gb > 0
         self._commit_at_s = 0.0
@@ -113,7 +116,7 @@ class RunWriter:
         if last or backlog.duration_s >= self._commit_at_s or backlog.waiting >= COMMIT_EVERY_ROWS:
             self._commit_at_s = backlog.duration_s + COMMIT_EVERY_S
             self.journal.commit()
-        if last or audio.waiting_frames >= self.rate or audio.has_cuts or audio.trouble:
+        if last or audio.waiting_frames >= self.rate or audio.has_files or audio.trouble:
             audio.write()
 
     def end(self, failure: str | None = None) -> None:
@@ -127,8 +130,8 @@ class RunWriter:
         """Raises StorageError, after which it can be called again."""
         self.journal.commit()
         hashes = {"inputs": self.backlog.input_hash.hexdigest()}
-        if (recording := self.audio.recording) and recording.size:
-            hashes["recording"] = recording.hash.hexdigest()
+        if self.audio.hash:
+            hashes["recording"] = self.audio.hash
         if self.pool_hash:
             hashes["pool"] = self.pool_hash
         self.journal.commit(Ending(hashes, failure, self.file_hashes))
@@ -257,7 +260,7 @@ class BackgroundWriter(RunWriter):
     def _keep_last_audio(self) -> None:
         audio = self.audio
         audio.write()
-        while (audio.waiting_frames or audio.has_cuts) and time.monotonic() < self._audio_due:
+        while (audio.waiting_frames or audio.has_files) and time.monotonic() < self._audio_due:
             time.sleep(RETRY_EVERY_S)
             audio.write()
         if audio.trouble or audio.dropped_clips:

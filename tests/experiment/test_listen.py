@@ -3,6 +3,7 @@
 import io
 import json
 import re
+import shutil
 import socket
 import subprocess
 import time
@@ -96,8 +97,8 @@ def test_excerpts_share_size_length_and_loudness_and_never_clip(lab):
 
 
 def test_runs_with_no_recording_are_refused_with_the_remedy(lab):
-    for recording in lab.runs.glob("*/recording.wav"):
-        recording.unlink()
+    for copies in lab.runs.glob("*/sources"):
+        shutil.rmtree(copies)
     assert "storage.record" in setwatch("listen", *SYSTEMS, "--runs", lab.runs, status=2).stderr
 
 

@@ -72,7 +72,7 @@ class ThirdSecond:
 def observed(audio, config, observe, block_frames=None):
     writer = RunWriter(config, RATE, Origin(Mode.REPLAY), record=True)
     loop = Loop(Lookups(config, Path()), [ThirdSecond(observe)])
-    source = Playback(FileSource([audio]), (), block_frames)
+    source = Playback(FileSource.open({"audio": audio}), (), block_frames)
     play_through(loop, source, writer)
     source.close()
     return store_result(writer.folder), replay_run(writer.folder)

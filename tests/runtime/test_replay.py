@@ -54,9 +54,9 @@ def test_the_demo_gives_all_ten_metrics_and_its_incidents(night):
     assert len(result.transitions) == len(truth.transitions) >= 2
 
 
-def test_an_experiment_records_every_sample_even_over_full_scale(night):
+def test_an_experiment_keeps_every_sample_even_over_full_scale(night):
     folder, _, _, original = night
-    recorded, _ = soundfile.read(folder / "recording.wav", dtype="float32")
+    recorded, _ = soundfile.read(folder / "sources/audio.wav", dtype="float32")
     assert np.abs(original).max() > 1
     assert np.array_equal(recorded, original)
 
@@ -186,7 +186,7 @@ def test_a_run_with_no_recording_takes_new_ownership_thresholds_only(night, unre
 def test_an_unrecorded_run_replays_from_its_file_only_while_that_is_unchanged(tmp_path):
     audio, events, config, _ = write_set(tmp_path, 3)
     folder = tmp_path / "runs" / replay_files(audio, config, events).run_id
-    assert not (folder / "recording.wav").exists()
+    assert not (folder / "sources").exists()
     assert replay_run(folder).run.origin.mode == "replay"
     write_set(tmp_path, 3, seed=1)
     assert replay_run(folder).run.origin.mode == "ownership"
@@ -202,9 +202,9 @@ def test_a_reached_budget_stops_the_audio_and_nothing_else(tmp_path, budget):
     [alert] = [alert for alert in result.alerts if alert.kind == "storage"]
     assert "is reached" in alert.detail
     assert result.metrics == whole.metrics
-    kept = "recording.wav" if "record" in budget else "clips/*"
+    kept = "sources/*" if "record" in budget else "clips/*"
     sizes = [path.stat().st_size for path in (tmp_path / "runs" / result.run_id).glob(kept)]
-    assert 0 < sum(sizes) < 3.01e6
+    assert sizes == [] if "record" in budget else 0 < sum(sizes) <= 3e6
 
 
 def test_one_file_per_tap_scores_as_one_multichannel_file(tmp_path):

@@ -19,8 +19,7 @@ from monitor.model.errors import RunError
 from monitor.model.levels import from_db
 from monitor.model.mix import Transition
 from monitor.model.taps import Block, Layout, Tap
-from monitor.store.audio import recorded_master
-from monitor.store.format import RECORDING
+from monitor.store.audio import heard_frames_kept, recorded_master
 from monitor.store.run import Run
 
 
@@ -138,12 +137,8 @@ def window(trial: Trial) -> ExcerptWindow | None:
 def _recorded_s(take: Take, lead_in_s: float) -> float:
     """How long the recording goes on without a break, from the transition's start."""
     start_s = take.transition.start_s
-    try:
-        recorded = soundfile.info(take.run.folder / RECORDING).frames
-    except soundfile.LibsndfileError:
-        return 0
     with Run(take.run.folder) as run:
-        rate, gaps = run.layout.rate, run.gaps
+        rate, gaps, recorded = run.layout.rate, run.gaps, heard_frames_kept(run)
     ahead = [at for at, frames in gaps if at + frames > (start_s - lead_in_s - MARGIN_S) * rate]
     passed = sum(frames for at, frames in gaps if at not in ahead)
     return float(min([recorded + passed, *ahead]) / rate - start_s)
