@@ -43,7 +43,8 @@ from monitor.model.mix import MetricFailed, MixState
 from monitor.model.ownership import ControlState
 from monitor.model.recognition import Recognised
 from monitor.model.taps import Block, Readings, Tap, with_master
-from monitor.ownership.control import Control, match_port
+from monitor.ownership.ports import match_port
+from monitor.ownership.watcher import OwnershipWatcher
 from monitor.transitions.mix import Mix
 
 STEPS_PER_S = 100
@@ -68,7 +69,7 @@ class Engine:
         self._config = config
         self._meter = Meter(layout, config)
         self._alerts = AudioAlerts(layout, config)
-        self._control = Control(config)
+        self._control = OwnershipWatcher(config)
         self._telemetry = {p.port: Telemetry() for p in config.midi if p.role is Role.TELEMETRY}
         self._mix = Mix(layout, config)
         self._guard = Guard(self._failed)
@@ -288,8 +289,8 @@ class Engine:
         self._failure = _raised(self._failure, AlertKind.ANALYSIS_FAILED, t, f"{name}: {error}")
         self._unstated += [MetricFailed(t=t, metric=name, error=error), self._failure]
 
-    def _fresh_control(self) -> Control:
-        control = Control(self._config)
+    def _fresh_control(self) -> OwnershipWatcher:
+        control = OwnershipWatcher(self._config)
         control.start()
         return control
 

@@ -8,13 +8,13 @@ from dataclasses import dataclass
 from math import inf
 
 from monitor.decks.telemetry import DECKS, Change, ChangeReport, MixxxControl
-from monitor.ownership.commands import LOAD_LAG_S
 
 LONGEST_FADE_S = 100.0
 """Mixxx's limit on the length of a transition."""
 END_S = 0.5
 SETTLE_S = 2.0
 """Auto DJ goes on setting things this long after it is switched on, or a track ends."""
+LONGEST_LOAD_S = 60.0
 FADE_START_S = 1.0
 """A deck that Auto DJ starts is faded to within this time."""
 PACE_S = (1.0, 3.0)
@@ -54,34 +54,42 @@ class AutoDj:
         self.unconfirmed: tuple[float, Change] | None = None
         """A deck has started as if for a fade, but the crossfader has not moved yet."""
         self._fade: Fade | None = None
-        self._settling_s = -inf
-        self._loads: dict[int, float] = {}  # per deck, since when a load has been due
+        self._settling_s = self._asked_s = -inf
+        self._loads: dict[int, float] = {}  # per deck, until when a load is due
 
     def explains(self, t: float, change: Change, report: ChangeReport) -> bool:
         control, deck = change.control, change.number
         if control is MixxxControl.AUTO_DJ and change.after:
             self.on, self._settling_s = True, t
-            self._loads = dict.fromkeys(DECKS, t)
+            self._loads = dict.fromkeys(DECKS, t + LONGEST_LOAD_S)
             return True
         if not self.on:
             return False
         settling = t - self._settling_s <= SETTLE_S
         if control is MixxxControl.LOAD:
-            return t - self._loads.get(deck, -inf) <= LOAD_LAG_S
+            due = t <= self._loads.get(deck, -inf)
+            if due and change.after:
+                self._loads[deck] = t + SETTLE_S
+            return due or t - self._asked_s <= SETTLE_S
         if control is MixxxControl.SEEK:
             return not report.deck(deck).playing
         if control is MixxxControl.PLAY:
             return self._start(t, change, report) if change.after else self._stop(t, deck, report)
-        if control is MixxxControl.CROSSFADER:
-            return self._fades(change, report) or settling
-        return (
-            control is MixxxControl.AUTO_DJ and settling
-        )  # it switches itself off when its queue is empty
+        if control is MixxxControl.CROSSFADER and (self._fades(change, report) or settling):
+            return True
+        crossed = control is MixxxControl.CROSSFADER and change.after in (0, 1)
+        if crossed or control is MixxxControl.AUTO_DJ_SKIP:
+            self._asked_s = t  # whoever did that has asked it to move on, which it now does
+        # It switches itself off when its queue is empty.
+        return control is MixxxControl.AUTO_DJ and settling
 
     def _start(self, t: float, change: Change, report: ChangeReport) -> bool:
         if t - self._settling_s <= SETTLE_S:
             return True
-        self._fade = self._begin(report, incoming=change.number)
+        if t - self._asked_s <= SETTLE_S:
+            self._fade = self._begin(report, change.number, within_s=inf)
+            return True
+        self._fade = self._begin(report, change.number)
         if self._fade and report.deck(self._fade.outgoing).playing:
             self.unconfirmed = t, change
         return self._fade is not None
@@ -89,9 +97,9 @@ class AutoDj:
     def _stop(self, t: float, deck: int, report: ChangeReport) -> bool:
         fade = self._fade
         faded = fade and fade.outgoing == deck and (fade.done or not fade.direction)
-        if not (faded or has_ended(deck, report)):
+        if not (faded or has_ended(deck, report) or t - self._asked_s <= SETTLE_S):
             return False
-        self._settling_s = self._loads[deck] = t
+        self._settling_s, self._loads[deck] = t, t + LONGEST_LOAD_S
         self._fade = self.unconfirmed = None
         return True
 
@@ -104,11 +112,13 @@ class AutoDj:
             self._fade, self.unconfirmed = fade, None
         return self._fade is not None
 
-    def _begin(self, report: ChangeReport, incoming: int | None = None) -> Fade | None:
+    def _begin(
+        self, report: ChangeReport, incoming: int | None = None, within_s: float = LONGEST_FADE_S
+    ) -> Fade | None:
         ending = [
             (deck.until_outro_s, number)
             for number, deck in report.decks.items()
-            if number != incoming and deck.playing and deck.until_outro_s <= LONGEST_FADE_S
+            if number != incoming and deck.playing and deck.until_outro_s <= within_s
         ]
         if not ending:
             return None

@@ -11,8 +11,8 @@ from monitor.model.config import Config, ControlRole, MidiPort, Role
 from monitor.model.events import Midi, Owner, Port
 from monitor.model.midi import BEND, CC, FINE_OFFSET, Address, decode, kind_of
 from monitor.model.ownership import ControlMap, Touch
-from monitor.ownership.control import Control
 from monitor.ownership.detectors import JITTER_STEPS
+from monitor.ownership.watcher import OwnershipWatcher
 from monitor.setup.findings import CheckStatus, Finding, Topic, can_speak_for
 from monitor.setup.learn import MAX_JITTER, measure_chatter
 
@@ -151,7 +151,9 @@ def _touches(
     mappings: Mapping[str, ControlMap],
 ) -> list[Touch]:
     """What the daemon would have taken for a hand, had the AI been playing."""
-    control = Control(replace(config, ownership=replace(config.ownership, initial=Owner.AI)))
+    control = OwnershipWatcher(
+        replace(config, ownership=replace(config.ownership, initial=Owner.AI))
+    )
     facts = control.start()
     for port, controls in mappings.items():
         control.use_mapping(port, controls)

@@ -1,4 +1,4 @@
-"""Plays events through Control as the engine does, and writes what controllers send."""
+"""Plays events through the watcher as the engine does, and writes what controllers send."""
 
 from dataclasses import dataclass
 
@@ -6,8 +6,8 @@ from monitor.model.alerts import Alert
 from monitor.model.config import Config
 from monitor.model.documents import convert
 from monitor.model.events import Midi, Port
-from monitor.ownership.control import Control
 from monitor.ownership.summary import ownership_spans, takeover_metric, takeovers
+from monitor.ownership.watcher import OwnershipWatcher
 
 AI, DJ = "ai-dj", "DDJ-400"
 PORTS = [{"port": AI, "role": "ai"}, {"port": DJ, "role": "human"}]
@@ -38,7 +38,7 @@ OPENING = [Port(t=0, port=DJ, connected=True), act(0)]
 
 @dataclass
 class Night:
-    control: Control
+    control: OwnershipWatcher
     config: Config
     facts: list
     duration: float
@@ -68,7 +68,7 @@ class Night:
 
 def play(events, config=None, duration=120, opening=OPENING, mappings=None, carry=None):
     config = config or configured()
-    control = Control(config)
+    control = OwnershipWatcher(config)
     for port, controls in (mappings or {}).items():
         control.use_mapping(port, controls)
     facts = control.resume(carry) if carry else control.start()

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from monitor.model.events import Autopilot, Heartbeat, Midi, Osc, Owner, OwnerDeclared, Port
 from monitor.model.midi import decode, describe
 from monitor.model.ownership import ControlFact, OwnerChange
-from monitor.ownership.control import Control
 from monitor.ownership.summary import ownership_spans
+from monitor.ownership.watcher import OwnershipWatcher
 from tests.ownership.booth import AI, DJ, act, configured, midi, play, tap
 
 CONFIG = configured(osc=[{"role": "human"}], ownership={"self_reported": False})
@@ -44,7 +44,7 @@ def stamped(script):
 def test_the_facts_do_not_depend_on_when_advance_is_called(script):
     events = stamped(script)
     end = events[-1].t + 1
-    control = Control(CONFIG)
+    control = OwnershipWatcher(CONFIG)
     facts, seconds = control.start(), []
     for event in events:
         while control.due <= event.t:
@@ -65,7 +65,7 @@ def test_spans_tile_the_run_even_if_stamps_come_out_of_order(script, rng):
     events = stamped(script)
     end = events[-1].t + 1
     rng.shuffle(events)
-    control = Control(CONFIG)
+    control = OwnershipWatcher(CONFIG)
     facts = control.start() + [fact for event in events for fact in control.apply(event)]
     facts += control.finish(end)
     changes = [fact for fact in facts if isinstance(fact, OwnerChange)]
@@ -92,7 +92,7 @@ def test_a_flood_gives_few_facts_and_hides_no_takeover():
 
 
 def test_memory_stops_growing_when_every_message_is_a_new_control():
-    control = Control(CONFIG)
+    control = OwnershipWatcher(CONFIG)
     control.start()
     sizes = []
     tracemalloc.start()

@@ -182,6 +182,17 @@ def test_a_hand_in_auto_djs_transition_is_found(events, start_s):
     assert under_auto_dj(*events).starts == [pytest.approx(start_s)]
 
 
+def test_a_slow_load_is_still_auto_djs_but_the_next_one_is_not():
+    loads = [report(t, "1 load 0 0", "1 load 0 1") for t in (42, 50)]
+    assert under_auto_dj(*fade(20)[:-1], *loads).starts == [50]
+
+
+def test_an_ai_may_tell_auto_dj_to_fade_now():
+    press = midi(19.9, 0x90, 1, 127, port=AI), report(19.92, "0 auto_dj_skip 0 1")
+    night = under_ai(*press, *fade(20, left_s=150), reports=snapshots(auto_dj=True))
+    assert not night.takeovers
+
+
 def test_switching_auto_dj_off_is_a_takeover_but_an_empty_queue_is_not():
     reports = [*snapshots(0, 30.1, auto_dj=True), *snapshots(30.1, DURATION)]
     off = report(30.05, "0 auto_dj 1 0", "0 crossfader 1 0.5")

@@ -7,7 +7,7 @@ from monitor.model.alerts import Alert, AlertKind
 from monitor.model.events import Autopilot, Heartbeat, Owner, OwnerDeclared, Port
 from monitor.model.ownership import ControlCarry
 from monitor.model.taps import Tap
-from monitor.ownership.control import Control
+from monitor.ownership.watcher import OwnershipWatcher
 from tests.ownership.booth import AI, DJ, OPENING, PORTS, act, configured, midi, play, stream, tap
 
 WATCHING = OPENING[:1]
@@ -189,7 +189,7 @@ def test_with_nothing_watching_the_count_is_unknown():
     assert night.control.snapshot(120).takeovers is None
     assert (night.metric.value, night.metric.evidence) == (None, "unavailable")
     assert DJ in play([act(0)], opening=[]).metric.reason
-    assert Control(configured()).snapshot(0).takeovers == 0
+    assert OwnershipWatcher(configured()).snapshot(0).takeovers == 0
 
 
 def roll_over(before, after, **options):

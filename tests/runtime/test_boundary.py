@@ -23,7 +23,7 @@ from monitor.model.events import PlannedSilence, Track, Transport
 from monitor.model.inputs import Gap, LookupMissed, Start
 from monitor.model.taps import Tap
 from monitor.outputs.notify import notifier
-from monitor.ownership.control import Control
+from monitor.ownership.watcher import OwnershipWatcher
 from monitor.report.result import compute_result
 from monitor.runtime import daemon
 from monitor.runtime.replay import replay_files
@@ -153,7 +153,7 @@ def replay(tmp_path):
     [
         (Meter, "feed", "clipping", "human_takeover"),
         (AudioAlerts, "hear", "silence", "clipping"),
-        (Control, "advance", "human_takeover", "silence"),
+        (OwnershipWatcher, "advance", "human_takeover", "silence"),
         (Mix, "feed", "beat_error", "silence"),
     ],
 )

@@ -1,4 +1,4 @@
-"""The engine's view of control: port messages and declarations in, ownership facts out."""
+"""Where the engine enters this part: port messages and declarations in, ownership facts out."""
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
@@ -106,8 +106,6 @@ class PendingGestures:
         self._confirm(pending.touch, pending.received_s, tracker)
 
 
-__all__ = ["Control", "match_port"]
-
 PortEvent = Midi | Osc | Port
 ControlEvent = OwnerDeclared | Autopilot | Heartbeat | PortEvent
 
@@ -116,7 +114,7 @@ REOPEN_S = 2.0
 """An AI that restarts can send for this long before its port has been opened again."""
 
 
-class Control:
+class OwnershipWatcher:
     def __init__(self, config: Config) -> None:
         self._config = config
         self._out: Statements = []
