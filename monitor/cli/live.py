@@ -154,26 +154,14 @@ def tail(
 # `setwatch keys` and `setwatch link`: secrets for listening beyond loopback.
 
 
-def keys() -> None:
-    """Make a token and CURVE keys, for listening beyond loopback. Nothing is stored."""
-    import secrets
+def keys(config_file: ConfigFile = None) -> None:
+    """Make a token and CURVE keys, for listening beyond loopback.
 
-    import zmq
+    With a config, those that it lacks are added to it. With none, they are only printed.
+    """
+    from monitor.setup.keys import add_secrets, show_secrets
 
-    daemon_public, daemon_secret = (key.decode() for key in zmq.curve_keypair())
-    client_public, client_secret = (key.decode() for key in zmq.curve_keypair())
-    print(
-        "# For the daemon's config. Take what you need, and keep the file private.\n"
-        "[http]\n"
-        f'token = "{secrets.token_urlsafe(24)}"\n\n'
-        "[zmq]\n"
-        f'secret_key = "{daemon_secret}"\n'
-        f'clients = ["{client_public}"]\n\n'
-        "# For that client, such as `setwatch tail` on another machine:\n"
-        "# [zmq]\n"
-        f'# secret_key = "{client_secret}"\n'
-        f'# server_key = "{daemon_public}"'
-    )
+    print(add_secrets(config_file) if config_file else show_secrets())
 
 
 def link(config_file: ConfigFile = None) -> None:
@@ -181,4 +169,7 @@ def link(config_file: ConfigFile = None) -> None:
     from monitor.model.config_file import load_config
     from monitor.outputs.web.server import page_links
 
-    print(*page_links(load_config(config_file).http), sep="\n")
+    links, obstacle = page_links(load_config(config_file).http)
+    if obstacle:
+        print(f"This link works on this machine only. For a phone, {obstacle}.", file=sys.stderr)
+    print(*links, sep="\n")

@@ -128,7 +128,8 @@ class Outputs:
         if config.http.token:
             log.info("the page needs its token; `setwatch link` prints a link for the phone")
             if sys.stderr.isatty():  # anywhere else, it would be kept
-                lines.msg(f"For the phone: {page_links(config.http)[0]}")
+                links, obstacle = page_links(config.http)
+                lines.msg(f"For {'this machine' if obstacle else 'the phone'}: {links[0]}")
 
     def configure(self, config: Config) -> None:
         """Take up a reloaded config."""

@@ -155,8 +155,9 @@ def test_beyond_loopback_the_token_opens_everything_and_is_kept_nowhere(tmp_path
         assert statuses(port, {"Authorization": f"Bearer {TOKEN}", "Host": "pi"}) == {200, 101}
         assert ask(port, "/?token=wrong").status == 401
 
-        link = setwatch("link", "-c", daemon.config_file).stdout.splitlines()[-1]
-        traded = ask(port, link.removeprefix(f"http://127.0.0.1:{port}"))
+        links = setwatch("link", "-c", daemon.config_file).stdout
+        assert "127.0.0.1" not in links
+        traded = ask(port, links.splitlines()[0].partition(f":{port}")[2])
         assert (traded.status, traded.headers["Location"]) == (303, "./")
         assert "HttpOnly" in traded.headers["Set-Cookie"]
         cookie = {"Cookie": traded.headers["Set-Cookie"].partition(";")[0]}

@@ -132,7 +132,6 @@ HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "same-origin",
     "Cache-Control": "no-store",
-    "Server": "setwatch",
 }
 
 
@@ -149,7 +148,9 @@ def make_app(
     gate: AccessControl, connections: Connections, routes: list[web.RouteDef]
 ) -> web.Application:
     async def add_headers(_: web.Request, response: web.StreamResponse) -> None:
-        response.headers.update(HEADERS)
+        for name, value in HEADERS.items():
+            response.headers.setdefault(name, value)
+        response.headers["Server"] = "setwatch"
 
     app = web.Application(client_max_size=MAX_EVENT_BYTES, middlewares=[_guard(gate, connections)])
     app.on_response_prepare.append(add_headers)

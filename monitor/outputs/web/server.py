@@ -7,6 +7,7 @@ import socket
 import time
 from collections import Counter
 from dataclasses import dataclass
+from importlib.resources import files
 from urllib.parse import quote, urlsplit
 
 from aiohttp import web
@@ -20,6 +21,10 @@ COOKIE_S = 365 * 86_400
 NEEDS_TOKEN = (
     "This monitor needs its token. Open the link that `setwatch link -c CONFIG` prints, "
     "or send the header `Authorization: Bearer TOKEN`.\n"
+)
+LOCKED_POLICY = (
+    "default-src 'none'; style-src 'unsafe-inline'; img-src data:; base-uri 'none'; "
+    "form-action 'self'; frame-ancestors 'none'"
 )
 
 
@@ -40,14 +45,14 @@ class AccessControl:
                 raise web.HTTPForbidden(
                     text="Use localhost or 127.0.0.1. Any other Host needs `token` under [http].\n"
                 )
-        elif request.path == "/" and _same(request.query.get("token", ""), self._token):
+        elif request.path == "/" and _same(request.query.get("token", "").strip(), self._token):
             onward = web.HTTPSeeOther("./")  # takes the token out of the address bar
             onward.set_cookie(
                 self._cookie_name, self._cookie, max_age=COOKIE_S, httponly=True, samesite="Lax"
             )
             raise onward
         elif not self._is_trusted(request, self._token):
-            raise web.HTTPUnauthorized(text=NEEDS_TOKEN, headers={"WWW-Authenticate": "Bearer"})
+            raise _needs_token(request)
 
     def _is_trusted(self, request: web.Request, token: str) -> bool:
         scheme, _, given = request.headers.get("Authorization", "").partition(" ")
@@ -56,20 +61,39 @@ class AccessControl:
         return _same(request.cookies.get(self._cookie_name, ""), self._cookie)
 
 
-def page_links(settings: HttpConfig) -> list[str]:
-    """The addresses for a browser or a phone. They hold the token, so must not be logged."""
+def page_links(settings: HttpConfig) -> tuple[list[str], str | None]:
+    """The addresses, and why no phone can use them if so. They hold the token: never log them."""
     host, port = split_address("http.listen", settings.listen)
-    hosts = _own_addresses() if host in ("*", "0.0.0.0", "::") else [host]
+    hosts, obstacle = [host], None
+    if is_loopback(host):
+        token = "" if settings.token else ", run `setwatch keys -c CONFIG`,"
+        obstacle = f'set listen = "0.0.0.0:{port}" under [http]{token} and restart the daemon'
+    elif host in ("*", "0.0.0.0", "::") and not (hosts := _own_addresses()):
+        hosts, obstacle = ["localhost"], "connect this machine to a network"
     query = f"?token={quote(settings.token, safe='')}" if settings.token else ""
-    return [f"http://{f'[{each}]' if ':' in each else each}:{port}/{query}" for each in hosts]
+    links = [f"http://{f'[{each}]' if ':' in each else each}:{port}/{query}" for each in hosts]
+    return links, obstacle
 
 
 def _own_addresses() -> list[str]:
     import psutil
 
-    addresses = [each for interface in psutil.net_if_addrs().values() for each in interface]
-    found = [each.address for each in addresses if each.family is socket.AF_INET]
-    return sorted(found, key=is_loopback)
+    up = {name for name, status in psutil.net_if_stats().items() if status.isup}
+    return [
+        each.address
+        for name, addresses in psutil.net_if_addrs().items()
+        for each in addresses
+        if name in up and each.family is socket.AF_INET and not is_loopback(each.address)
+    ]
+
+
+def _needs_token(request: web.Request) -> web.HTTPUnauthorized:
+    headers = {"WWW-Authenticate": "Bearer"}
+    if "text/html" not in request.headers.get("Accept", ""):
+        return web.HTTPUnauthorized(text=NEEDS_TOKEN, headers=headers)
+    page = (files("monitor.outputs.web") / "locked.html").read_text(encoding="utf-8")
+    headers["Content-Security-Policy"] = LOCKED_POLICY
+    return web.HTTPUnauthorized(text=page, content_type="text/html", headers=headers)
 
 
 def _is_from_another_page(request: web.Request) -> bool:
