@@ -33,9 +33,11 @@ PACKAGES = {
     "held": "amoebax-data ardentryst btanks-data colobot-common-sounds extremetuxracer-data "
     "fillets-ng-data flare-game freedink-data frozen-bubble-data hedgewars-data marsshooter-data "
     "nexuiz-music openclonk-data planetblupi-music-ogg ufoai-music warmux-data "
-    "wesnoth-1.16-music xmoto-data",
+    "wesnoth-1.16-music xmoto-data asc-music berusky2-data davegnukem-data "
+    "freedroidrpg-data lincity-ng-data naev-data",
 }
 """Split by package, as a game's tracks share their composers, before any was listened to."""
+SOUND_EFFECTS = {"ambient", "soundfx", "Sounds", "sounds"}  # folders of rain, wind and engines
 SHORTEST_S = 45
 SET_RATE = 44_100
 LOUD = gain(-30)  # of a track's peak: its first and last loud notes
@@ -64,9 +66,9 @@ def read(path: Path, seconds: float | None = None) -> tuple[np.ndarray, int]:
     frames = int(seconds * soundfile.info(path).samplerate) if seconds else -1
     audio, rate = soundfile.read(path, frames, dtype="float32", always_2d=True)
     audio = audio.repeat(2, axis=1) if audio.shape[1] == 1 else audio[:, :2]
-    level = np.abs(audio[:, 0] + audio[:, 1] / 2)
-    loud = level >= LOUD * level.max()
-    return audio[loud.argmax() : len(loud) - loud[::-1].argmax()].clip(-1, 32767 / 32768), rate
+    level = np.abs(audio.clip(-1, 32767 / 32768, out=audio)[::16, 0])
+    first, last = 16 * np.flatnonzero(level >= LOUD * level.max())[[0, -1]]
+    return audio[first:last], rate
 
 
 def in_words(alert: Alert) -> str:
@@ -138,7 +140,8 @@ def tracks_of(package: str, folder: Path) -> Iterator[Path]:
         if not archive.with_suffix("").exists():
             zipfile.ZipFile(archive).extractall(archive.with_suffix(""))
     for path in sorted(root.rglob("*")):
-        if path.suffix in (".ogg", ".opus", ".mp3") and not path.is_symlink():
+        is_audio = path.suffix in (".ogg", ".opus", ".mp3") and not path.is_symlink()
+        if is_audio and not SOUND_EFFECTS & set(path.parts):
             size = path.stat().st_size
             if size not in seen and size > 200_000 and soundfile.info(path).duration >= SHORTEST_S:
                 seen.add(size)
@@ -155,7 +158,7 @@ class Set:
 
     def play(self, audio: np.ndarray, rate: int) -> None:
         audio = audio if rate == SET_RATE else soxr.resample(audio, rate, SET_RATE, "LQ")
-        audio = audio * min(gain(-20) / audio[::97].std(), gain(-3) / np.abs(audio).max())
+        audio *= min(gain(-20) / audio[::97].std(), gain(-3) / max(audio.max(), -audio.min()))
         overlap = min(len(self._tail), len(audio) // 2)
         fade = np.linspace(0, 1, overlap, dtype=np.float32)[:, None]
         audio[:overlap] = audio[:overlap] * fade**0.5 + self._tail[:overlap] * (1 - fade) ** 0.5

@@ -25,22 +25,33 @@ class Loudness:
     """The set's own recent loudness, in dB of K-weighted power."""
 
     KEPT_S, LEAST_S, RENEW_S = 600, 20, 10
+    NEW_NORMAL_S = 180
 
     def __init__(self) -> None:
         self.usual_db = self.silent_db = math.nan
         self._levels: deque[float] = deque(maxlen=self.KEPT_S)
-        self._count = 0
+        self._count = self._withheld_s = 0
+
+    @property
+    def known_s(self) -> int:
+        return len(self._levels)
+
+    def withhold(self) -> bool:
+        """Leave out a second that is far from it. False once those are too many to be a fault."""
+        self._withheld_s += 1
+        return self._withheld_s < min(self.NEW_NORMAL_S + 2 * self.known_s, 1.5 * self.KEPT_S)
 
     def add(self, level_db: float) -> None:
         self._levels.append(level_db)
         self._count += 1
+        self._withheld_s = max(self._withheld_s - 1, 0)
         if self._count % self.RENEW_S == 0 and len(self._levels) >= self.LEAST_S:
             self.usual_db = quantiles(self._levels)[-1]  # so that breakdowns do not lower it
 
     def restart(self, level_db: float) -> None:
         self._levels.clear()
         self._levels.extend([level_db] * self.LEAST_S * 3)
-        self.usual_db = level_db
+        self.usual_db, self._withheld_s = level_db, 0
 
 
 class Rule:
@@ -236,20 +247,21 @@ class Level(Rule):
     kind, release_s, needs_sound = AlertKind.LEVEL, 5, False
     HOLD_S = 60
     FAR_DB, NEAR_DB = 12.0, 8.0
-    NEW_NORMAL_S = 900
+    INTRO_S = 50  # a run may begin with so long a quiet intro
 
     def judge(self, second: Second, now_s: int) -> None:
         """The score is the sum of the distances, and the memo has their sign."""
         level_db = _decibels(second.power)
         off_db = level_db - self.loudness.usual_db
-        if not self.score and abs(off_db) >= self.FAR_DB:
+        may_rise = off_db > 0 and self.loudness.known_s < self.INTRO_S
+        if not self.score and abs(off_db) >= self.FAR_DB and not may_rise:
             self.memo = (math.copysign(1, off_db),)
         if not (self.memo and off_db * self.memo[0] >= self.NEAR_DB):
             return self.loudness.add(level_db)
         self.note(now_s - 1, now_s, min(abs(off_db), 3 * self.FAR_DB))
         lasted_s = now_s - self.first_s
         mean_db = self.score / lasted_s
-        if lasted_s >= self.NEW_NORMAL_S:
+        if not self.loudness.withhold():
             self.loudness.restart(self.loudness.usual_db + mean_db * self.memo[0])
             self.end(now_s)
         elif lasted_s >= self.HOLD_S and mean_db >= self.FAR_DB and not self.alert:

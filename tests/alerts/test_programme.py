@@ -135,6 +135,13 @@ def test_a_level_far_over_the_sets_is_minor():
     assert "dB over" in alert.detail
 
 
+def test_a_quiet_start_does_not_stay_the_sets_level():
+    music = tracks()[0]
+    assert booth().play(music[: 30 * RATE] * gain(-16), music[30 * RATE : 100 * RATE]).alerts == []
+    (alert,) = booth().play(music[: 60 * RATE] * gain(-16), music[60 * RATE :]).alerts
+    assert alert.end_s == 360
+
+
 @given(st.lists(st.integers(1, 4), max_size=30))
 def test_a_tail_keeps_the_latest_values_in_fixed_memory(counts):
     tail, total = Tail(1, kept=10, slack=4), 0
