@@ -37,6 +37,7 @@ from monitor.model.inputs import (
     Reload,
     Start,
     StorageStatus,
+    StreamTitle,
     Tick,
 )
 from monitor.model.mix import MetricFailed, MixState
@@ -251,6 +252,8 @@ class Engine:
                 facts += run(MIX, self._mix.apply, event) or ()
             case Recognised():
                 facts += run(MIX, self._mix.recognise, event) or ()
+            case StreamTitle():
+                facts += run(MIX, self._mix.name_stream, event.t, event.title) or ()
             case LookupMissed():
                 facts += run(MIX, self._mix.lookup_failed, event.deck, event.t, event.reason) or ()
             case PlannedSilence():

@@ -8,6 +8,8 @@ from contextlib import ExitStack
 from functools import partial
 from hashlib import md5
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 
@@ -66,9 +68,10 @@ def serve(stack, handler):
 class Radio(ExitStack):
     """Plays two tracks in turn. The second has SILENT_S of digital silence in its middle."""
 
-    def __init__(self, folder):
+    def __init__(self):
         super().__init__()
-        self.folder = folder
+        self.folder = folder = Path(self.enter_context(TemporaryDirectory()))
+        folder.chmod(0o755)  # started as root, Icecast becomes nobody
         with socket.create_server(("127.0.0.1", 0)) as spare:
             self.port = spare.getsockname()[1]
         (folder / "hls").mkdir()

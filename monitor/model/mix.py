@@ -186,6 +186,12 @@ class Rejected(_MixFact, frozen=True, kw_only=True, tag="rejected"):
     detail: str | None = None
 
 
+class Titled(_MixFact, frozen=True, kw_only=True, tag="titled"):
+    """From `t`, the stream gives its music this title."""
+
+    title: str
+
+
 class MetricFailed(_MixFact, frozen=True, kw_only=True, tag="metric_failed"):
     metric: str
     """A `MixMetric` or a `Part`."""
@@ -193,7 +199,15 @@ class MetricFailed(_MixFact, frozen=True, kw_only=True, tag="metric_failed"):
 
 
 MixFact = (
-    Transition | BlendTrace | Played | TempoChanged | DeckTime | SumPeak | Rejected | MetricFailed
+    Transition
+    | BlendTrace
+    | Played
+    | Titled
+    | TempoChanged
+    | DeckTime
+    | SumPeak
+    | Rejected
+    | MetricFailed
 )
 
 
@@ -228,3 +242,4 @@ class MixState(Record, frozen=True, kw_only=True):
     """The last that was measured."""
     decks: dict[Tap, DeckState] = field(default_factory=dict)
     totals: MixTotals = MixTotals()
+    stream_title: str | None = None

@@ -31,6 +31,7 @@ from monitor.report.measures import MEASURES
 from monitor.store.format import FORMAT_VERSION, RESULT, Anchor, Clip, Origin
 from monitor.store.run import Run, RunStatus, read_notes
 from monitor.transitions.summary import mix_metrics, plays, sum_peak_dbfs, transitions
+from monitor.transitions.titles import with_titles
 
 # From a run's own time to what the booth's clock showed.
 
@@ -168,7 +169,9 @@ def compute_result(run: Run) -> Result:
         ownership=ownership_spans(facts.control, duration_s),
         takeovers=takeovers(facts.control, duration_s, alerts, windows, notes),
         transitions=blends,
-        tracklist=msgspec.convert(plays(facts.mix), list[TracklistEntry], from_attributes=True),
+        tracklist=msgspec.convert(
+            with_titles(plays(facts.mix), facts.mix), list[TracklistEntry], from_attributes=True
+        ),
         metrics=metrics,
         clips=run.clips(),
         performance=_performance(run),

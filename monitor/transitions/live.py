@@ -19,6 +19,7 @@ from monitor.model.mix import (
     Part,
     Rejected,
     TempoChanged,
+    Titled,
     Transition,
     TransitionStatus,
 )
@@ -42,6 +43,7 @@ class LiveState:
         self._context = context
         self._totals = MixTotals()
         self._last: Transition | None = None
+        self._stream_title: str | None = None
         self._guard = Guard(self._failed)
         self._counted: set[int] = set()
         self._latest_state, self._latest_offset = Memo(), Memo()
@@ -78,6 +80,8 @@ class LiveState:
                 return replace(totals, abandoned=totals.abandoned + 1)
             case TempoChanged(audible=True):
                 return replace(totals, tempo_changes=totals.tempo_changes + 1)
+            case Titled():
+                self._stream_title = fact.title
             case Rejected():
                 return replace(totals, rejected=totals.rejected + 1)
             case MetricFailed(metric=name):
@@ -96,6 +100,7 @@ class LiveState:
             )
             offset = attempt(DISPLAY, self._offset, window.decks)
         return MixState(
+            stream_title=self._stream_title,
             beat_offset_ms=round(offset.value.offset_ms, 2) if offset else None,
             beat_offset_evidence=offset.evidence if offset else None,
             transition=transition,

@@ -13,7 +13,7 @@ from monitor.decks.headroom import Headroom
 from monitor.decks.levels import LISTENING, Row
 from monitor.model.config import Config
 from monitor.model.events import Track, TransitionDeclared, Transport
-from monitor.model.mix import MixFact, MixMetric, MixState, Part, Rejected, RejectionReason
+from monitor.model.mix import MixFact, MixMetric, MixState, Part, Rejected, RejectionReason, Titled
 from monitor.model.recognition import Recognised
 from monitor.model.schema import MAX_TEXT
 from monitor.model.taps import READINGS_PER_S, Block, Layout, Readings, Tap
@@ -83,6 +83,10 @@ class Mix:
         run = self._context.guard.run
         for blend in run(Part.RECOGNITION, self._plays.apply, event) or ():
             run(Part.WINDOWS, self._transitions.hear, blend)
+        return self._take_facts()
+
+    def name_stream(self, t: float, title: str) -> list[MixFact]:
+        self._context.facts.append(Titled(t=t, title=title))
         return self._take_facts()
 
     def lookup_failed(self, deck: Tap, t: float, reason: str) -> list[MixFact]:

@@ -29,6 +29,7 @@ def test_a_stream_is_heard_lost_and_heard_again_and_its_password_is_kept_nowhere
         config = {"storage": {"record": True}}
         daemon = stack.enter_context(Daemon(tmp_path / "booth", config, ("run", "--url", url)))
         daemon.wait_for("state", lambda state: state["taps"]["master"]["peak_dbfs"] is not None)
+        daemon.wait_for("state", lambda state: state["mix"]["stream_title"] == "First")
         watching.set()
         since = time.monotonic()
         daemon.wait_for("alert", lambda alert: alert["end_s"], after=since, kind="audio_lost")
@@ -36,7 +37,9 @@ def test_a_stream_is_heard_lost_and_heard_again_and_its_password_is_kept_nowhere
     result = daemon.report()
     assert {alert["kind"] for alert in result["alerts"]} == {"audio_lost"}
     assert result["alerts"][-1]["detail"].endswith("ended")
-    assert result_of("replay", daemon.runs()[-1])["alerts"] == result["alerts"]
+    assert [(play["title"], play["path"]) for play in result["tracklist"]] == [("First", None)]
+    again = result_of("replay", daemon.runs()[-1])
+    assert all(again[key] == result[key] for key in ("alerts", "taps", "tracklist"))
     for path in filter(lambda path: path.is_file(), daemon.folder.rglob("*")):
         assert PASSWORD.encode() not in path.read_bytes(), path
 
