@@ -97,6 +97,8 @@ class BeatOffset(NamedTuple):
     """How many whole beats apart the two tracks' bar lines are."""
     by_ear: bool = False
     """It rests on no grid, so it may have taken an off-beat for the beat."""
+    beat_parts: int = 1
+    """It is known only to within this part of a beat: 4 if notes start on the sixteenths."""
     foreign_grid: bool = False
     """Another program's decoder timed a grid, so it may be an MP3 frame out."""
 

@@ -48,6 +48,7 @@ MAX_DISAGREEMENT_MS = 50.0
 MP3_FRAME_MS = 26.0
 """Decoders disagree by one frame on where a file starts: 26 ms at 44.1 kHz, and 24 at 48."""
 FRAME_MATCH_MS = 4.0
+SAME_ONSET_MS = 10.0
 AROUND_MOVE_S = 8.0
 MOVE_MARGIN_S = 2.0
 """The edges of a move that was heard are this uncertain."""
@@ -293,15 +294,34 @@ def _best_offset(
     """Grids know which beat is which, and the ear knows just where it sounds."""
     answers = [reply for reply in replies if isinstance(reply, Answer)]
     ear = next((answer for answer in answers if answer.value.by_ear), None)
-    grids = [_with_frame_doubt(answer, ear) for answer in answers if not answer.value.by_ear]
+    grids = [answer for answer in answers if not answer.value.by_ear]
     if not grids:
         return _tightest(replies, MissingReason.NO_GRID)
+    ear = ear and _on_same_beat(ear, min(grids, key=lambda answer: answer.error), period_ms)
+    grids = [_with_frame_doubt(answer, ear) for answer in grids]
     best = min(grids, key=lambda answer: answer.error)
     if ear and ear.error < best.error and not _far_apart(best, ear.value, period_ms):
         best = ear
     bars = (answer.value.bar_beats for answer in [best, *grids])
     bar_beats = next((beats for beats in bars if beats is not None), None)
     return replace(best, value=best.value._replace(bar_beats=bar_beats))
+
+
+def _on_same_beat(
+    heard: Answer[BeatOffset], grid: Answer[BeatOffset], period_ms: float
+) -> Answer[BeatOffset]:
+    """The ear's answer, moved by whole off-beats if that brings it onto the grids'. On dance
+    music it often takes a sixteenth for the beat, and is sure of it."""
+    offset = heard.value
+    apart_ms = grid.value.offset_ms - offset.offset_ms
+    left_ms = math.remainder(apart_ms, period_ms / offset.beat_parts)
+    reach_ms = SAME_ONSET_MS + 2 * grid.error + MP3_FRAME_MS * grid.value.foreign_grid
+    if abs(left_ms) > reach_ms or left_ms == apart_ms:
+        return heard
+    moved_ms = apart_ms - left_ms
+    ms = math.remainder(offset.offset_ms + moved_ms, period_ms)
+    by_beat = tuple((t, math.remainder(each + moved_ms, period_ms)) for t, each in offset.by_beat)
+    return replace(heard, value=offset._replace(error_ms=abs(ms), offset_ms=ms, by_beat=by_beat))
 
 
 def _with_frame_doubt(
@@ -323,6 +343,7 @@ def _phases_differ(claimed: Reply[BeatOffset], heard: Reply[BeatOffset], period_
         return False
     offsets = claimed.value, heard.value
     steady = all(each.error_ms - abs(each.offset_ms) < MAX_DISAGREEMENT_MS / 2 for each in offsets)
+    heard = _on_same_beat(heard, claimed, period_ms)
     return steady and _far_apart(claimed, heard.value, period_ms / (1 + heard.value.by_ear))
 
 

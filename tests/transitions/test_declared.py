@@ -381,10 +381,10 @@ def test_a_library_grid_that_no_audio_confirms_states_its_doubt():
 
 def test_a_loose_playhead_still_settles_the_half_beat_and_gives_the_bars():
     tracks = track(A, first_downbeat=0), track(B, first_downbeat=2)
-    for late_s, evidence in ((0, Evidence.ESTIMATED), (0.24, Evidence.DECLARED)):
+    for late_s, error_ms in ((0.01, 0), (0.24, 250)):
         loose = runs(A, on_arrival=True), runs(B, -late_s, on_arrival=True)
         blend = play(drums(), [*tracks, *loose, *BLEND]).transition
-        assert (blend.evidence[BEAT], blend.bar_error_beats) == (evidence, 2)
+        assert (blend.beat_error_ms, blend.bar_error_beats) == (approx(error_ms, abs=2), 2)
 
 
 @pytest.mark.parametrize(("bpm", "scatter_s"), [(150, 0), (149.7, 0), (150, 0.006)])
@@ -448,3 +448,18 @@ def test_a_blend_is_traced_from_before_it_to_after(events):
     assert [db > -70 for db in trace.bass_to_db[::10]] == [False, True, True]
     assert trace.beat_offset_ms[::10] == (None, approx(20, abs=2), None)
     assert set(declared().all(BlendTrace)[0].level_to_db) == {None}
+
+
+@pytest.mark.parametrize(
+    ("incoming", "evidence"),
+    [
+        ({}, Evidence.DECLARED),
+        ({"first_beat_s": 0.026, "grid_model": "traktor"}, Evidence.ESTIMATED),
+    ],
+)
+def test_a_loud_sixteenth_does_not_contradict_a_grid(incoming, evidence):
+    audio = drums(late=0.125) + drums() * np.float32([0.5, 0, 0.5])
+    played = play(audio, [track(A), track(B, **incoming), runs(A), runs(B), *BLEND])
+    blend = played.transition
+    assert (blend.beat_error_audio_ms, blend.beat_error_ms) == approx((125, 0), abs=4)
+    assert (blend.evidence[BEAT], played.flaws) == (evidence, [])

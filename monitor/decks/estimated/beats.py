@@ -37,6 +37,8 @@ class Beats(NamedTuple):
     """How each twelfth sounds."""
     attack: float
     """How sharply the likeliest starts, from 0 to 1."""
+    sixteenth_attack: float
+    """The same of the sharper of the sixteenths beside it."""
 
 
 class Offsets(NamedTuple):
@@ -44,6 +46,7 @@ class Offsets(NamedTuple):
     """At each beat of the outgoing deck; positive when the incoming deck is late."""
     confidence: float
     anchors_ms: Times
+    sixteenth_attack: float
 
 
 def find_beats(history: History, start_ms: int, end_ms: int, guesses: list[Times]) -> Beats | None:
@@ -57,9 +60,10 @@ def find_beats(history: History, start_ms: int, end_ms: int, guesses: list[Times
     cues = beat_cues(history, start_ms, rises, amplitudes, inside)
     chances = beat_chances(cues)
     places, attacks = twelfth_onsets(profile, ticks)
-    attack = float(attacks[chances.argmax()])
+    beat, sixteenth = int(chances.argmax()), TWELFTHS // 4
+    beside = attacks.take([beat - sixteenth, beat + sixteenth], mode="wrap").max()
     groove = cues[:, SHAPE].reshape(len(inside) - 1, TWELFTHS, -1).mean(axis=0)
-    return Beats(start_ms + ticks, places, chances, groove, attack)
+    return Beats(start_ms + ticks, places, chances, groove, float(attacks[beat]), float(beside))
 
 
 def at_strongest_onset(rises: Floats, ticks: Times) -> tuple[Times, Floats]:
@@ -94,7 +98,8 @@ def beat_offsets(outgoing: Beats, incoming: Beats, start_ms: float, end_ms: floa
     readings = incoming.places[LATER] - outgoing.places[:, None]
     same = np.abs(_nearest(readings - readings[beat, late])) * lengths.mean() < _SAME_READING_MS
     confidence = float(odds[same].sum() / odds.sum())
-    return Offsets(behind * np.interp(anchors, theirs, lengths), confidence, anchors)
+    beside = max(outgoing.sixteenth_attack, incoming.sixteenth_attack)
+    return Offsets(behind * np.interp(anchors, theirs, lengths), confidence, anchors, beside)
 
 
 def _nearest(beats: Times) -> Times:

@@ -250,14 +250,19 @@ class Estimator:
         readings = [beat_offsets(*pair, span[0] * 1000, span[1] * 1000) for pair in pairs if pair]
         if not readings:
             return None
-        offsets, confidence, anchors_ms = max(readings, key=lambda reading: reading.confidence)
+        offsets, confidence, anchors_ms, beside = max(
+            readings, key=lambda reading: reading.confidence
+        )
         if len(offsets) < _MIN_ANCHORS or confidence < self._gates.min_beat_confidence:
             return None
         # Around half a beat the sign flips from beat to beat, so a plain median could be near 0.
         typical = offsets[np.argsort(np.abs(offsets), kind="stable")[len(offsets) // 2]]
         by_beat = tuple(zip((anchors_ms / 1000).tolist(), offsets.tolist(), strict=True))
         ms = float(typical)
-        return BeatOffset(abs(ms), ms, len(offsets), confidence, by_beat, by_ear=True)
+        parts = 4 if beside >= self._gates.min_attack else 2
+        return BeatOffset(
+            abs(ms), ms, len(offsets), confidence, by_beat, by_ear=True, beat_parts=parts
+        )
 
     def _tempos(self, sides: tuple[Side, ...]) -> list[list[float]]:
         """The pairs of tempos worth trying, each in one octave.
