@@ -53,7 +53,7 @@ class Observation(Record, frozen=True, kw_only=True, omit_defaults=True):
     play: int
     tap: Tap
     track: Track | None = None
-    """Given once. A play that never has one is music that is not in the pool."""
+    """Given when it is named or renamed. Music that is not in the pool never has one."""
     start: Edge | None = None
     end: Edge | None = None
     playhead: tuple[Stretch, ...] = ()

@@ -18,6 +18,8 @@ UNKNOWN_SURE_S = 40.0
 """Until then, unknown music may still turn out to be a track of the pool."""
 FADE_ERROR_S, CUT_ERROR_S, FADE_ERROR_SHARE = 0.3, 0.1, 0.03
 """The error of a fade's start grows with its length."""
+CUT_DOUBT_S = 0.6
+"""Two sudden edges this close are two measurements of one cut."""
 DECLARED_NEAR_S = 8.0
 SAME_POSITION_S = 1.0
 
@@ -78,7 +80,7 @@ class PlayWatch:
         )
         # While it plays, its playhead is refined all the time, which is not worth restating.
         if before and not play.end:
-            news = (fact.start_s, None, fact.deck) != (before.start_s, before.end_s, before.deck)
+            news = _outline(fact) != _outline(before)
         else:
             news = not before or replace(before, t=fact.t) != fact
         if news:
@@ -133,6 +135,8 @@ class PlayWatch:
             blend.start_s = max(min(start.t, end.full_s), outgoing.start_s)
         elif not outgoing.track:
             blend.end_s = max(end.t, start.full_s)
+        elif not fade_s and end.full_s == end.t and abs(end.t - start.t) <= CUT_DOUBT_S:
+            blend.start_s = blend.end_s = round((start.t + end.t) / 2, 2)
         if (overlap_s := blend.end_s - blend.start_s) <= cut_s:
             blend.end_s, blend.pause_s = blend.start_s, max(0.0, -overlap_s)
 
@@ -158,6 +162,10 @@ class PlayWatch:
             if play.start_s < window.start_s < play.end_s + DECLARED_NEAR_S:
                 return window.decks[0]
         return None
+
+
+def _outline(fact: Played) -> object:
+    return fact.path, fact.deck, fact.start_s, fact.end_s
 
 
 def _same_file(one: Track, other: Track) -> bool:

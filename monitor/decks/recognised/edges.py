@@ -6,9 +6,9 @@ the part that can be heard, and followed down to nothing.
 
 import numpy as np
 
-from monitor.decks.recognised.bands import COLUMNS_PER_S, Doubles
-from monitor.decks.recognised.follower import Follower, Step
-from monitor.decks.recognised.matching import STEP
+from monitor.decks.recognised.bands import COLUMNS_PER_S, Doubles, Floats
+from monitor.decks.recognised.follower import Step
+from monitor.decks.recognised.listener import Followed, Listener
 
 FIRST_GROUP = 2
 """The bass is left out, as DJs swap it."""
@@ -36,10 +36,10 @@ _CURVES = np.square(
 """Power against the fader's travel."""
 
 
-def edge(follower: Follower, direction: int) -> tuple[float, float]:
+def edge(listener: Listener, play: Followed, direction: int) -> tuple[float, float]:
     """The start (1) or the end (-1) of a play, and the time at which its fader was fully open."""
-    numbers = sorted(follower.steps)[::direction]
-    steps = [follower.steps[number] for number in numbers]
+    numbers = sorted(play.steps)[::direction]
+    steps = [play.steps[number] for number in numbers]
     heard = np.flatnonzero([step.heard for step in steps])
     if not len(heard):
         return numbers[0], numbers[0]
@@ -48,14 +48,21 @@ def edge(follower: Follower, direction: int) -> tuple[float, float]:
     # From here on, time runs into the play, and is 0 where the outermost step begins.
     start_s, length_s = _fit(gain, noise, _own_start(steps, direction))
     if not length_s:
-        start_s = max(_cut(follower, steps, direction, start_s), _own_start(steps, direction))
+        first = round(start_s) - 2
+        if 0 <= first <= len(numbers) - 4:
+            around = [listener.by_column(play, n)[::direction] for n in numbers[first:][:4]]
+            # A column is centred on its time, half a column before the middle of its span.
+            cut_s = first + _cut(np.concatenate(around)) - direction / 2 / COLUMNS_PER_S
+            start_s = max(cut_s, _own_start(steps, direction))
     origin_s = numbers[0] + (direction < 0)
     return origin_s + direction * start_s, origin_s + direction * (start_s + length_s)
 
 
 def fader(steps: list[Step]) -> tuple[Doubles, Doubles]:
     """Each step's gain, as a share of the gain with the fader open, and its error near zero."""
-    values, weights = np.array([step.gains for step in steps])[:, :, FIRST_GROUP:].swapaxes(0, 1)
+    values, weights = np.array([s.gains[:2] for s in steps if s.gains]).swapaxes(0, 1)[
+        ..., FIRST_GROUP:
+    ]
     matches = np.array([step.match for step in steps])
     clear = matches >= 0.8 * np.sort(matches)[-min(3, len(matches))]
     full = np.maximum(np.percentile(values[clear], 60, axis=0), 0)
@@ -109,12 +116,8 @@ def _first_above(gain: Doubles, share: float) -> int:
     return int(lasting[0] if len(lasting) else gain.argmax())
 
 
-def _cut(follower: Follower, steps: list[Step], direction: int, near_s: float) -> float:
-    """The column from which the track matches, around a sudden start."""
-    first = min(max(0, round(near_s) - 2), len(steps) - 1)
-    matches = np.zeros((len(steps[first : first + 4]), STEP))
-    for row, step in zip(matches, steps[first:], strict=False):
-        if step.target is not None:
-            row[:] = follower.template.by_column(step.target, step.path)[::direction]
-    surplus = matches.ravel() - max(matches.mean(axis=1).max(), 0.1) * 0.4
-    return first + (int(np.cumsum(np.append(0, surplus)).argmin()) - direction / 2) / COLUMNS_PER_S
+def _cut(matches: Floats) -> float:
+    """When the track starts to match, going by the columns of the steps around a sudden start."""
+    half = len(matches) // 2
+    surplus = matches - (np.median(matches[:half]) + np.percentile(matches[half:], 40)) / 2
+    return float(np.cumsum(np.append(0, surplus)).argmin()) / COLUMNS_PER_S

@@ -1,6 +1,6 @@
 """Follows one play of a track, a step at a time, forwards or back."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,6 +11,8 @@ from monitor.decks.recognised.matching import (
     STEP,
     Alignment,
     Template,
+    correlation,
+    detail,
     peak,
     unpitched,
 )
@@ -22,12 +24,17 @@ SLIPPED = 0.8
 """A match under this share of the usual may mean that the DJ has done something."""
 BETTER = 0.07
 """How much better another rate or a jump must match."""
+EXPLAINED_MATCH = 1.5
+CLOSED, KEPT_LEVEL = 3e-4, 0.1
+"""The shares of its level under which a fader is closed, and a jump has landed on other music."""
 REACH, LAG_COST = 4.0, 0.015
 RATE_CHANGES = np.exp(np.array([-12, -8, -5, -3, -1.5, 1.5, 3, 5, 8, 12]) / 100)
 JUMP_REACH = 40 * STEP
 """Longer jumps are left to the search."""
 MOVED = 0.6
 """Columns of surprise that mean a new rate."""
+FAR = 0.25
+"""Within this many columns, the fit of the gains gives the rest."""
 SAME_PITCH = 0.004
 RIVALS, SCANNED, COMPARED = 8, 5, 24
 RIVAL_REACH = 240 * STEP
@@ -51,6 +58,13 @@ class Step:
     power: Floats | None = None
     """The track along `path`, before its gains."""
     gains: Gains | None = None
+    rendered: float = 0.0
+    """What `travelled` was when `power` was made."""
+    unchanged: "Step | None" = None
+    """What to go back to, if a jump or a new rate turns out to explain too little."""
+
+    def render(self, template: Template) -> None:
+        self.power, self.rendered = template.power(self.path, self.pitch), self.travelled
 
     @property
     def path(self) -> Doubles:
@@ -59,6 +73,10 @@ class Step:
     @property
     def heard(self) -> bool:
         return self.match > HEARD
+
+    @property
+    def level(self) -> float:
+        return self.gains.level if self.gains else 0.0
 
     @property
     def sound(self) -> Floats:
@@ -72,6 +90,8 @@ class Follower:
         self.steps = {number: first}
         self._lock_lead = 0.1 if key_lock else -0.1
         """How much better key lock has matched of late."""
+        self._open = 0.0
+        """The level with the fader open."""
         self._steady = {1: 2, -1: 2}
         """By direction, the steps since the rate last changed."""
 
@@ -86,7 +106,7 @@ class Follower:
         jumped = np.full(STEP, last.jumped[-1 if direction > 0 else 0])
         step = Step(last.travelled + direction * STEP * last.rate, last.rate, jumped, 1.0)
         step.pitch = self._pitch(step.rate)
-        step.power = self.template.power(step.path, step.pitch)
+        step.render(self.template)
         self.steps[number] = step
         return step
 
@@ -98,11 +118,12 @@ class Follower:
         usual = max((each.match for each in recent if each), default=0.0)
         changed = False
         if unexplained and usual > 2 * HEARD and found.match < SLIPPED * usual:
+            before = replace(step, match=found.match)
             better = self._change(step, direction, target, found, usual)
             changed, found = better is not found, better
+            step.unchanged = before if changed else None
         step.match = found.match
         if step.heard:
-            step.measured = step.travelled + found.lag
             trust = min(1.0, (found.match / 0.35) ** 2)
             if changed or (abs(found.lag) > MOVED and trust == 1):
                 self._steady[direction] = min(self._steady[direction], 2 if changed else 1)
@@ -111,10 +132,28 @@ class Follower:
                 share = max(0.1, 2 / (self._steady[direction] + 1))
                 step.rate += direction * trust**2 * share * found.lag / STEP
                 self._steady[direction] += 1
-        far = changed or (step.heard and abs(found.lag) > 0.25)
+        far = changed or (step.heard and abs(found.lag) > FAR)
         if far:
-            step.power = self.template.power(step.path, step.pitch)
+            step.render(self.template)
         return far
+
+    def confirm(self, number: int, explained: float, late: float) -> bool:
+        """Detail can be alike by chance, so a match counts only as far as the track, at its fitted
+        gains, explains the sound. False if the step was put back as it had been expected."""
+        step = self.steps[number]
+        most = EXPLAINED_MATCH * max(explained, 0.0) ** 0.5
+        unchanged, step.unchanged = step.unchanged, None
+        level = step.level
+        near = (self.steps.get(number + apart) for apart in (-3, -2, -1, 1, 2, 3))
+        lately = max((each.level for each in near if each), default=0.0) if unchanged else 0.0
+        if unchanged and (most < step.match or level < max(lately, self._open / 30) * KEPT_LEVEL):
+            self.steps[number] = unchanged
+            return False
+        step.match = min(step.match, most if level > self._open * CLOSED else 0.0)
+        if step.match > 3 * HEARD:
+            self._open += (level - self._open) * (0.2 if level > self._open else 0.02)
+        step.measured = step.rendered + late * step.rate if step.heard else np.nan
+        return True
 
     def measure(self, number: int, target: Floats) -> None:
         """Measures a step again, now that more of what else was in it is known."""
@@ -125,27 +164,34 @@ class Follower:
     def _measure(self, step: Step) -> None:
         if step.target is not None:
             step.match, lag = self._locate(step.target, step.path, 1.5)
-            step.measured = step.travelled + lag if step.heard else np.nan
+            if step.heard and abs(lag) > FAR:
+                step.travelled += lag
+                step.render(self.template)
 
-    def take_over(self, later: "Follower") -> int:
-        """Continues with the steps of a later part of the same play. Returns the first."""
-        last = max(number for number, step in self.steps.items() if step.heard)
-        first = min(number for number, step in later.steps.items() if step.heard and number > last)
-        while first - 1 > last and first - 1 in later.steps:
-            first -= 1
-        for number in range(max(self.steps) + 1, first):
-            self.expect(number, 1)
-        before, after = self.steps[first - 1], later.steps[first]
-        shift = before.travelled + STEP * (before.rate + after.rate) / 2 - after.travelled
-        if abs(after.jumped[0] - shift - before.jumped[-1]) < STEP / 4:  # it was only lost
-            shift = after.jumped[0] - before.jumped[-1]
+    def take_over(self, later: "Follower", first: int) -> None:
+        """Continues from a step with those of another follower of the same play."""
+        self.steps = {number: step for number, step in self.steps.items() if number < first}
+        shift = 0.0
+        if (
+            any(step.heard for step in self.steps.values())
+            and later.template.columns == self.template.columns
+        ):
+            for number in range(max(self.steps) + 1, first):
+                self.expect(number, 1)
+            before, after = self.steps[first - 1], later.steps[first]
+            shift = before.travelled + STEP * (before.rate + after.rate) / 2 - after.travelled
+            if abs(after.jumped[0] - shift - before.jumped[-1]) < STEP / 4:  # it was only lost
+                shift = after.jumped[0] - before.jumped[-1]
+        else:
+            self.steps, first = {}, min(later.steps)
         for number, step in later.steps.items():
             if number >= first:
                 step.travelled, step.measured = step.travelled + shift, step.measured + shift
                 step.jumped = step.jumped - shift
+                step.rendered += shift
                 self.steps[number] = step
+        self.template, self._open = later.template, later._open
         self._lock_lead, self._steady = later._lock_lead, later._steady
-        return first
 
     def _pitch(self, rate: float) -> float:
         return 1.0 if self._lock_lead > 0 else round(rate, 4)
@@ -172,7 +218,7 @@ class Follower:
     ) -> Alignment:
         """Tries other rates, and jumps. The best is put in the step, if it is clearly better."""
         assert step.target is not None
-        best, bar = found, max(found.match + BETTER, usual / 2, 1.5 * HEARD)
+        best, bar = found, max(found.match + BETTER, 0.6 * usual, 1.5 * HEARD)
         rate, jumped = step.rate, step.jumped
         jumps = self.template.jumping(step.target, step.path, JUMP_REACH, direction > 0)
         if jumps.any():
@@ -181,8 +227,9 @@ class Follower:
                     path = step.path[part] + size
                     jumps[part] += self._locate(step.target[part], path, 1.5).lag
             match = self._match(step.target, step.path + jumps)
+            match -= BETTER / 2 * np.count_nonzero(np.diff(jumps))
             # A nudge is no jump: it is measured, so that the playhead is drawn through it.
-            if match > bar and np.abs(jumps).max() > REACH:
+            if match > bar and np.abs(jumps).max() > REACH and self._helps(step, target, jumps):
                 best, bar, jumped = Alignment(match, 0.0), match - BETTER / 2, jumped + jumps
         for other in step.rate * RATE_CHANGES if best.match < SLIPPED * usual + BETTER else ():
             ahead = direction * (other - step.rate) * STEP / 2
@@ -194,40 +241,54 @@ class Follower:
         step.target = unpitched(target, step.pitch)
         return best
 
+    def _helps(self, step: Step, target: Floats, jumps: Doubles) -> bool:
+        """Whether jumps are better by detail that is taken over just the target's second. That of
+        the template is not, which in sparse music can favour one exact repeat over another."""
+        without, with_jumps = (
+            correlation(target, detail(self.template.power(path, step.pitch)))
+            for path in (step.path, step.path + jumps)
+        )
+        return with_jumps > without + BETTER
+
     def _match(self, target: Floats, path: Doubles) -> float:
         return float(self.template.matches(target, path[None], 0)[0, 0])
 
-    def reconsider(self, number: int) -> int | None:
+    def reconsider(self, number: int) -> None:
         """Music repeats, so the stretch without a jump around a step may fit better elsewhere, or
-        well enough where no jump is needed. Returns its first step, if it was moved."""
-        tidied = self._tidy()
-        moved = self._move(number)
-        return min((each for each in (tidied, moved) if each is not None), default=None)
+        well enough where no jump is needed. Steps that move lose their gains."""
+        self._tidy()
+        self._move(number)
 
-    def _tidy(self) -> int | None:
+    def trim(self, direction: int) -> None:
+        """At an end of the play. A jump that nothing was heard after was a chance likeness."""
+        numbers = sorted(self.steps)[::direction]
+        outermost = max((i for i, n in enumerate(numbers) if self.steps[n].heard), default=0)
+        offset = self.steps[numbers[outermost]].jumped[::direction][0]
+        for number in numbers[outermost:]:
+            self._place(self.steps[number], np.full(STEP, offset))
+
+    def _tidy(self) -> None:
         """A jump that is undone at once was a chance likeness."""
-        numbers = sorted(self.steps)
-        jumped = np.concatenate([self.steps[number].jumped for number in numbers])
-        starts, first = np.flatnonzero(np.diff(jumped)) + 1, None
+        steps = [self.steps[number] for number in sorted(self.steps)]
+        jumped = np.concatenate([step.jumped for step in steps])
+        starts = np.flatnonzero(np.diff(jumped)) + 1
         for index, out in enumerate(starts):
             for back in starts[index + 1 : index + 4]:
                 if back - out <= 2 * STEP and abs(jumped[back] - jumped[out - 1]) < 1:
-                    jumped[out:back] = jumped[out - 1]
-                    jumped[back:] = np.where(
-                        jumped[back:] == jumped[back], jumped[out], jumped[back:]
-                    )
-                    first = first or numbers[out // STEP]
-        for number, row in zip(numbers, jumped.reshape(-1, STEP), strict=True) if first else ():
-            self._place(self.steps[number], row)
-        return first
+                    jumped[back:][jumped[back:] == jumped[back]] = jumped[out:back] = jumped[
+                        out - 1
+                    ]
+        for step, row in zip(steps, jumped.reshape(-1, STEP), strict=True) if len(starts) else ():
+            self._place(step, row)
 
     def _place(self, step: Step, jumped: Doubles) -> None:
         if (jumped != step.jumped).any():
             step.jumped = jumped
-            step.power = self.template.power(step.path, step.pitch)
+            step.render(self.template)
             self._measure(step)
+            step.gains = None
 
-    def _move(self, number: int) -> int | None:
+    def _move(self, number: int) -> None:
         offset = self.steps[number].jumped[STEP // 2]
         first = last = number
         while first - 1 in self.steps and self.steps[first].jumped[0] == offset:
@@ -241,7 +302,7 @@ class Follower:
             if step.target is not None and step.heard and (step.jumped == offset).all()
         ]
         if not whole:
-            return None
+            return
         joins = {stretch[0].jumped[0] - offset, stretch[-1].jumped[-1] - offset} - {0.0}
         compared = _spread(whole, COMPARED)
 
@@ -254,12 +315,11 @@ class Follower:
 
         shift = max(map(total, (0.0, *joins, *self._rivals(_spread(whole, SCANNED))))).lag
         if not shift:
-            return None
+            return
         ends = stretch[0].jumped[0], stretch[-1].jumped[-1]
         moved = next((end for end in ends if end - offset == shift), offset + shift)
         for step in stretch:
             self._place(step, np.where(step.jumped == offset, moved, step.jumped))
-        return first
 
     def _rivals(self, steps: list[tuple[Floats, Doubles]]) -> list[float]:
         """The shifts at which these steps, together, match best."""

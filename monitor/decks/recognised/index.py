@@ -28,7 +28,7 @@ NEAR_EDGE = 0.2
 COMMON = 1500
 """A key with more entries says too little to be worth reading."""
 MAX_VOTES = 400_000
-AGREE_COLUMNS = 5
+AGREE_COLUMNS, FEWEST_VOTES = 5, 5
 MARGIN = 1024
 """Columns between tracks in the index, so that no vote strays into a neighbour."""
 
@@ -90,7 +90,7 @@ class Index:
                 int(best[track, 0]),
             )
             for track in np.argsort(-best[:, 0], kind="stable")[:most]
-            if best[track, 0]
+            if best[track, 0] >= FEWEST_VOTES
         ]
 
 

@@ -2,14 +2,23 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
 from monitor.decks.recognised.bands import BANDS, Floats
-from monitor.decks.recognised.follower import Follower, Step
+from monitor.decks.recognised.follower import BETTER, HEARD, Follower, Step
 from monitor.decks.recognised.hashes import Attacks, attacks
 from monitor.decks.recognised.index import Candidate
-from monitor.decks.recognised.matching import FROM_CENTRE, STEP, Template, detail, peak, unpitched
+from monitor.decks.recognised.matching import (
+    FROM_CENTRE,
+    STEP,
+    Template,
+    detail,
+    lateness,
+    peak,
+    unpitched,
+)
 from monitor.decks.recognised.reference import Recording
 from monitor.decks.recognised.unmix import unmix
 
@@ -19,9 +28,10 @@ QUIET = 1e-7
 SEARCHED, CHECKED = 6, 4
 """The last steps in which candidates are sought, and in which they are checked."""
 ATTACKS_PER_S = 22
-FEWEST_VOTES = 5
 LIKELY = 0.2
 """The match at which a candidate is followed."""
+TWIN, TWIN_STEPS = 0.5, 8
+"""The match between two edits of a track, and in how many of a play's first steps it is sought."""
 MAX_FOLLOWED = 4
 MISSES, MAX_UNHEARD = 7, 30
 """A play is over after so many steps in which it would have been heard, or so many of any kind."""
@@ -32,7 +42,7 @@ CLEAR, PROOF = 0.33, 0.7
 """A play is named once its matches above the first add up to the second."""
 RECONSIDERED_AT = (10, 25, 60, 120)
 
-Search = Callable[[Attacks, float], Iterable[tuple[Recording, Callable[[], Template], Candidate]]]
+Search = Callable[[Attacks, float], Iterable[tuple[Recording, Candidate]]]
 
 
 @dataclass(slots=True)
@@ -91,9 +101,11 @@ class Listener:
             play.since_jump = 0 if jumped else play.since_jump + 1
             play.playing = not self._lost(play, number, 1)
             if play.since_jump == 2 and (at := number - 3) in play.steps:
-                play.touch(play.reconsider(at))
+                self._reconsider(play, at)
+            if not play.playing:
+                play.trim(1)
             if not play.playing or play.since_jump in RECONSIDERED_AT:
-                play.touch(play.reconsider(max(play.heard, default=number)))
+                self._reconsider(play, max(play.heard, default=number))
             if not play.playing:
                 play.template.release()
         if self._search_is_due(number):
@@ -121,10 +133,41 @@ class Listener:
             moved |= play.correct(number, direction, detail(sound.power, known), unexplained)
         if moved:
             self._unmix(number)
+        self._judge(number, [play for play in present if play not in plays])
+
+    def _judge(self, number: int, stale: list[Followed]) -> None:
+        """Settles each play's match in a step. The `stale` ones are first measured again."""
+        power, present = self.sounds[number].power, self.at(number)
+        known = _or_nothing(self.known(number))
+        left = detail(power, known)
+        stood = True
         for play in present:
             play.touch(number)
-            if play not in plays:
-                play.measure(number, detail(sound.power, self.known(number, play)))
+            target = detail(power, self.known(number, play))
+            if play in stale:
+                play.measure(number, target)
+            late = lateness(left, play.steps[number].sound, power, known)
+            stood &= play.confirm(number, 1 - _energy(left) / _energy(target), late)
+        if not stood:
+            self._unmix(number)
+            self._judge(number, present)
+
+    def _reconsider(self, play: Followed, number: int) -> None:
+        play.reconsider(number)
+        for moved in [number for number, step in play.steps.items() if step.gains is None]:
+            self._unmix(moved)
+            self._judge(moved, [])
+
+    def by_column(self, play: Followed, number: int) -> Floats:
+        """A play's match in each column of a step."""
+        own = play.steps[number].power
+        assert own is not None
+        ours, theirs = (
+            detail(*each, steady=True)
+            for each in ((own,), (self.sounds[number].power, self.known(number, play)))
+        )
+        sizes = np.linalg.norm(ours, axis=1) * np.linalg.norm(theirs, axis=1)
+        return np.asarray((ours * theirs).sum(axis=1) / (sizes + 1e-6))
 
     def _unmix(self, number: int) -> None:
         steps = [play.steps[number] for play in self.at(number)]
@@ -167,71 +210,122 @@ class Listener:
 
     def _look(self, number: int) -> None:
         numbers = [n for n in range(number - SEARCHED + 1, number + 1) if n in self.sounds]
-        known = {n: self.known(n) for n in numbers}
         power = np.concatenate([self.sounds[n].power for n in numbers])
-        nothing = np.zeros((STEP, BANDS), np.float32)
-        explained = np.concatenate([nothing if k is None else k for k in known.values()])
-        found = attacks(power, ATTACKS_PER_S, power > 2.5 * explained)
-        middle = len(power) // 2
-        checked = numbers[-CHECKED:]
-        targets: list[Floats] = []
-        best = None
-        for track, template, candidate in self._search(found, middle):
-            if candidate.votes < FEWEST_VOTES:
-                break
-            targets = targets or [detail(self.sounds[n].power, known[n]) for n in checked]
-            since = [(n - numbers[0] + 0.5) * STEP - 0.5 - middle for n in checked]
-            opened = template()
-            match, at, step = _check(opened, candidate, targets, since)
-            if match > (best[0] if best else LIKELY):
-                best = match, Followed(track, opened, checked[at], step, candidate.key_lock)
-        if best:
-            self._adopt(best[1], number)
+        known = np.concatenate([_or_nothing(self.known(n)) for n in numbers])
+        middle, checked = len(power) // 2, numbers[-CHECKED:]
+        since = [(n - numbers[0] + 0.5) * STEP - 0.5 - middle for n in checked]
 
-    def _adopt(self, play: Followed, now: int) -> None:
-        """Follows a new play up to the present, and back to where it began."""
-        [(found, step)] = play.steps.items()
-        step.power = play.template.power(step.path, step.pitch)
+        @cache
+        def targets(without: Followed | None) -> list[Floats]:
+            return [detail(self.sounds[n].power, self.known(n, without)) for n in checked]
+
+        recent = [play for play in self.plays if max(play.steps) > number - RESUMED_STEPS]
+        recent.sort(key=lambda play: -max(play.steps))
+        best, best_lead = None, 0.0
+        for track, candidate in self._search(
+            attacks(power, ATTACKS_PER_S, power > 2.5 * known), middle
+        ):
+            template = Template(track.features("bands"))
+            rival = next((play for play in recent if play.track.id == track.id), None)
+            match, at, step = _check(template, candidate, targets(rival), since)
+            if match <= LIKELY:
+                continue
+            play = Followed(track, template, checked[at], step, candidate.key_lock)
+            if not rival and (rival := self._twin(play, checked[at])):
+                match = _check(template, candidate, targets(rival), since)[0]
+            held = [rival.steps[n].match for n in checked if n in rival.steps] if rival else []
+            if (lead := match - max(LIKELY, sum(held) / len(checked) + BETTER)) > best_lead:
+                best, best_lead = (play, rival), lead
+        if best:
+            self._adopt(*best, number)
+
+    def _twin(self, play: Followed, number: int) -> Followed | None:
+        """The play that this one sounds like in a step, as another edit of its track would."""
+        step = play.steps[number]
+        for other in self.at(number):
+            theirs = other.steps[number]
+            if other is not play and theirs.heard and theirs.power is not None:
+                target = unpitched(detail(theirs.power), step.pitch)
+                if play.template.align(target, step.path, 2, 0).match > TWIN:
+                    return other
+        return None
+
+    def _adopt(self, play: Followed, rival: Followed | None, now: int) -> None:
+        """Follows a new play up to the present, and back to where it began. A rival is a play of
+        the same music: the two are followed apart, and then made one."""
+        [found] = play.steps
+        if rival:
+            self.plays.remove(rival)
         self.plays.append(play)
-        self._unmix(found)
-        for each in self.at(found):
-            each.measure(found, detail(self.sounds[found].power, self.known(found, each)))
+        self._refit([found])
+        if play.steps[found].match < LIKELY:
+            self.plays.remove(play)
+            self.plays += [rival] if rival else []
+            self._refit([found])
+            return
         for number in range(found + 1, now + 1):
             self._follow([play], number, 1)
-        play.reconsider(found)
-        number = found
+        self._follow_back(play, found)
+        twins = [] if rival else [self._twin(play, n) for n in sorted(play.steps)[:TWIN_STEPS]]
+        if rival_found := next((each for each in twins if each and twins.count(each) > 2), None):
+            self.plays.remove(rival := rival_found)
+            play.steps = {number: step for number, step in play.steps.items() if number >= found}
+            self._follow_back(play, found)
+        if rival:
+            self._settle(rival, play)
+
+    def _follow_back(self, play: Followed, start: int) -> None:
+        self._reconsider(play, start)
+        number = start
         while number - 1 in self.sounds and not self._lost(play, number, -1):
             number -= 1
             self._follow([play], number, -1)
             if play.steps[number].jumped[0] != play.steps[number + 1].jumped[0]:
-                play.reconsider(number + 1)
-        play.reconsider(found)
-        for earlier in self.plays[:-1]:
-            if earlier.track.id == play.track.id and self._resumes(earlier, play):
-                self._join(earlier, play)
-                break
+                self._reconsider(play, number + 1)
+        play.trim(-1)
+        self._reconsider(play, start)
 
-    def _resumes(self, earlier: Followed, later: Followed) -> bool:
-        """Whether two plays of one track are one, across a seek or a pause."""
-        before, after = earlier.heard, later.heard
-        if not (before and after) or len({*before} & {*after}) > 3 or after[-1] <= before[-1]:
+    def _settle(self, earlier: Followed, later: Followed) -> None:
+        """The later takes over from where it matches better, unless it is another play."""
+        numbers = range(min(*earlier.steps, *later.steps), max(later.steps) + 1)
+        theirs, ours = (
+            np.array(
+                [max(play.steps[n].match - HEARD, 0) if n in play.steps else 0 for n in numbers]
+            )
+            for play in (earlier, later)
+        )
+        lead = np.cumsum(np.append(0, theirs - ours - 0.02 * (ours > 0)))[:-1]
+        first = max(numbers[int(lead.argmax())], min(later.steps))
+        self.plays.append(earlier)
+        if self._is_one_play(earlier, later, first):
+            self.plays.remove(later)
+            earlier.take_over(later, first)
+            earlier.track, earlier.playing, earlier.since_jump = later.track, True, 0
+        self._refit(range(min(first - RESUMED_STEPS, *later.steps), numbers.stop))
+        if later not in self.plays and first - 1 in earlier.steps:
+            self._reconsider(earlier, first - 1)
+
+    def _is_one_play(self, earlier: Followed, later: Followed, first: int) -> bool:
+        """Across a seek, a pause or a wrong guess."""
+        before = [number for number in earlier.heard if number < first]
+        after = [number for number in later.heard if number >= first]
+        if not after:
             return False
-        first = min(number for number in after if number > before[-1])
-        between = range(before[-1] + 1, first)
-        replaced = any(p.steps[n].match > CLEAR and p.proven for n in between for p in self.at(n))
-        ended = earlier.steps[before[-1]].path[-1] > earlier.template.columns - 5 * STEP
-        again = ended and later.steps[first].path[0] < 5 * STEP
+        if earlier.track.id != later.track.id or not before:
+            return len(before) <= CHECKED and bool(earlier.heard)
+        between = range(before[-1] + 1, after[0])
+        replaced = any(
+            play.proven and play.steps[n].match > CLEAR for n in between for play in self.at(n)
+        )
+        ended = earlier.steps[earlier.heard[-1]].path[-1] > earlier.template.columns - 5 * STEP
+        again = ended and later.steps[later.heard[0]].path[0] < 5 * STEP
         return len(between) <= RESUMED_STEPS and not replaced and not again
 
-    def _join(self, earlier: Followed, later: Followed) -> None:
-        self.plays.remove(later)
-        first = earlier.take_over(later)
-        earlier.playing, earlier.since_jump = True, 0
-        earlier.touch(first)
-        for number in range(min(later.steps), max(later.steps) + 1):
-            if number in earlier.steps:
+    def _refit(self, numbers: Iterable[int]) -> None:
+        for number in numbers:
+            if present := self.at(number):
                 self._unmix(number)
-        earlier.touch(earlier.reconsider(first - 1))
+                self._judge(number, present)
 
     def _forget(self, before: int) -> None:
         self.sounds = {number: each for number, each in self.sounds.items() if number >= before}
@@ -240,6 +334,14 @@ class Listener:
             play.proof_dropped += _proof(dropped)
             play.whole &= not dropped
         self.plays = [play for play in self.plays if play.steps]
+
+
+def _or_nothing(known: Floats | None) -> Floats:
+    return np.zeros((STEP, BANDS), np.float32) if known is None else known
+
+
+def _energy(values: Floats) -> float:
+    return float(np.vdot(values, values)) + 1e-6
 
 
 def _unexplained(power: Floats, known: Floats) -> float:
@@ -267,4 +369,6 @@ def _check(
     best, rate = int(matches[:, which, lag].argmax()), float(rates[which])
     place = centre + peak(mean[which]).lag + rate * (since[best] - pivot)
     pitch = 1.0 if candidate.key_lock else round(rate, 4)
-    return float(mean.max()), best, Step(float(place), rate, np.zeros(STEP), pitch)
+    step = Step(float(place), rate, np.zeros(STEP), pitch)
+    step.render(template)
+    return float(mean.max()), best, step

@@ -39,15 +39,32 @@ _FINE = np.eye(BANDS, dtype=np.float32) - _AROUND
 _AMPLITUDE = np.sqrt(POWER)
 
 
-def detail(power: Floats, known: Floats | None = None) -> Floats:
-    """Of one step, or of a stack of them. With `known`, only of what that does not explain."""
+def detail(power: Floats, known: Floats | None = None, *, steady: bool = False) -> Floats:
+    """Of one step, or of a stack of them. With `known`, only of what that does not explain.
+    `steady` keeps the notes that last, so that each column stands alone."""
     floor = power.mean(axis=-2, keepdims=True) @ _AROUND * MASKED + SILENT
     level = power + floor
     if known is not None:
         level /= known + floor
     np.log(level, out=level)
-    level -= level.mean(axis=-2, keepdims=True)
+    if not steady:
+        level -= level.mean(axis=-2, keepdims=True)
     return np.asarray(level @ _FINE)
+
+
+def lateness(left: Floats, sound: Floats, power: Floats, known: Floats) -> float:
+    """By how many columns a track's fitted `sound` trails the real one, to first order. `left` is
+    the detail that all that is `known` leaves of `power`."""
+    floor = power.mean(axis=0) @ _AROUND * MASKED + SILENT
+    amplitude = np.sqrt(sound[1:-1])
+    change = amplitude * (np.sqrt(sound[2:]) - np.sqrt(sound[:-2])) / (known[1:-1] + floor)
+    change = (change - change.mean(axis=0)) @ _FINE
+    # Differences over two columns understate the slope, and so overstate the lateness.
+    return 0.8 * float(np.vdot(left[1:-1], change) / (np.vdot(change, change) + 1e-6))
+
+
+def correlation(one: Floats, other: Floats) -> float:
+    return float(np.vdot(one, other) / math.sqrt(np.vdot(one, one) * np.vdot(other, other) + 1e-6))
 
 
 class Alignment(NamedTuple):
@@ -94,12 +111,6 @@ class Template:
 
     def align(self, target: Floats, path: Doubles, reach: float, lag_cost: float) -> Alignment:
         return peak(self.matches(target, path[None], reach)[0], lag_cost)
-
-    def by_column(self, target: Floats, path: Doubles) -> Floats:
-        columns = np.rint(path).astype(int)
-        own = self.detail(columns.min(), columns.max() + 1)[columns - columns.min()]
-        sizes = np.linalg.norm(own, axis=1) * np.linalg.norm(target, axis=1)
-        return np.asarray((own * target).sum(axis=1) / (sizes + 1e-6))
 
     def scan(self, target: Floats, first: int, last: int) -> Floats:
         """The match of each column of the target with each of these columns of the track."""

@@ -41,7 +41,7 @@ class Play:
     def __init__(self, first: Observation, deck: Tap) -> None:
         assert first.start
         self.number, self.deck = first.play, deck
-        self.track = LoadedTrack(first.track) if first.track else None
+        self.track: LoadedTrack | None = None
         """None for music that is not in the pool."""
         self.start: Edge = first.start
         self.end: Edge | None = None
@@ -63,6 +63,7 @@ class Play:
         return max(self.end.t, self.start_s) if self.end else math.inf
 
     def update(self, news: Observation) -> None:
+        self.track = LoadedTrack(news.track) if news.track else self.track
         self.start = news.start or self.start
         self.end = news.end or (None if news.resumed else self.end)
         self.withdrawn = news.withdrawn
@@ -105,10 +106,8 @@ class Play:
             before = self._steady
             if not self.end and steady.start_s > heard_s - SETTLED_S:
                 return
-            if before and steady.end_s <= before.end_s:
-                continue
             self._steady = steady
-            if before is None or steady.start_s < before.end_s - STEADY_S:
+            if before is None or steady.start_s == before.start_s:
                 continue  # it is the same stretch, drawn again
             if abs(steady.rate - before.rate) > max(least, steady.doubt + before.doubt):
                 yield self._move(before, steady)
@@ -117,11 +116,14 @@ class Play:
         """A ramp that an edge of the play cuts short ends in a steady rate of no length."""
         since_s = self._steady.start_s if self._steady else self.start_s
         starts_s = [since_s, *(s.start_s for s in self.stretches if since_s < s.start_s < end_s)]
+        # Beside a ramp, a far gentler slope is a stretcher's wander.
+        steepest = max(abs(stretch_at(self.stretches, t).slope) for t in starts_s)
+        gentle = max(least / 4 / shortest_s, steepest / 6)
         found: list[_Steady] = []
         for first_s, last_s in pairwise([*starts_s, end_s]):
             on = stretch_at(self.stretches, first_s)
             rate = on.rate_at((first_s + last_s) / 2)
-            if abs(on.slope) * shortest_s > least / 4:
+            if abs(on.slope) > gentle:
                 cut_short = [self.start_s, self.end_s] if last_s - first_s >= STEADY_S else []
                 edges_s = (t for t in (first_s, last_s) if t in cut_short)
                 found += [_Steady(t, t, on.rate_at(t), 2 * on.error_s) for t in edges_s]

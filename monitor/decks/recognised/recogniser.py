@@ -1,7 +1,7 @@
 """Audio in, observations out. It is pure, but runs outside the engine, which it must not delay."""
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -13,7 +13,7 @@ from monitor.decks.recognised.bands import band_power, mono, reach
 from monitor.decks.recognised.hashes import Attacks
 from monitor.decks.recognised.index import Candidate, Index
 from monitor.decks.recognised.listener import Listener
-from monitor.decks.recognised.matching import STEP, Template
+from monitor.decks.recognised.matching import STEP
 from monitor.decks.recognised.reference import Recording, reference_features
 from monitor.decks.recognised.reporter import Reporter
 from monitor.model.events import Track
@@ -30,16 +30,9 @@ class Finder:
         self.tracks = tracks
         self._index = Index([partial(track.features, "hashes") for track in tracks])
 
-    def search(
-        self, found: Attacks, column: float
-    ) -> Iterator[tuple[Recording, Callable[[], Template], Candidate]]:
-        for candidate in self._index.search(found, column, CANDIDATES):
-            track = self.tracks[candidate.track]
-            yield track, partial(_template, track), candidate
-
-
-def _template(track: Recording) -> Template:
-    return Template(track.features("bands"))
+    def search(self, found: Attacks, column: float) -> list[tuple[Recording, Candidate]]:
+        candidates = self._index.search(found, column, CANDIDATES)
+        return [(self.tracks[each.track], each) for each in candidates]
 
 
 class Recogniser:
@@ -55,7 +48,7 @@ class Recogniser:
             Listener(lambda *asked: self.finder.search(*asked)) for _ in self._columns
         ]
         self._reporters = [
-            Reporter(tap, listener, numbers)
+            Reporter(tap, len(layout.columns[tap]), listener, numbers)
             for tap, listener in zip(layout.decks or [Tap.MASTER], self._listeners, strict=True)
         ]
         # A step's last column is centred short of the second, which its window just passes.

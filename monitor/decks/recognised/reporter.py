@@ -23,14 +23,15 @@ MUSIC = 1e-5
 UNKNOWN_STEPS, UNKNOWN_PAUSE = 10, 8
 """So much unexplained sound is unknown music, and so long a silence ends it."""
 
-_K_WEIGHTS = 2 * (1 + 1.5 / (1 + (1500 / CENTRES_HZ) ** 2)) / (1 + (38 / CENTRES_HZ) ** 2) ** 2
+_K_WEIGHTS = (1 + 1.5 / (1 + (1500 / CENTRES_HZ) ** 2)) / (1 + (38 / CENTRES_HZ) ** 2) ** 2
 _WEIGHTS = np.array([_K_WEIGHTS, 1 / (1 + (CENTRES_HZ / 150) ** 8)], np.float32).T
-"""The meter's loudness power, of two channels, and its low band."""
+"""The meter's loudness power of one channel, and its low band."""
 
 
 @dataclass
 class _Told:
     number: int
+    track: str | None = None
     ended: bool = False
     playhead: list[Stretch] = field(default_factory=list)
     drawn: int = 0
@@ -43,9 +44,9 @@ class _Unknown:
 
 
 class Reporter:
-    def __init__(self, tap: Tap, listener: Listener, numbers: Iterator[int]) -> None:
+    def __init__(self, tap: Tap, channels: int, listener: Listener, numbers: Iterator[int]) -> None:
         self._tap, self._listener = tap, listener
-        self._numbers = numbers
+        self._numbers, self._weights = numbers, _WEIGHTS * np.array([channels, 1], np.float32)
         self._told: dict[Followed, _Told] = {}
         self._unknown: _Unknown | None = None
 
@@ -70,6 +71,8 @@ class Reporter:
         changed_from = now if play.changed_from is None else max(play.changed_from, min(play.steps))
         if not (told := self._told.get(play)):
             told = self._told[play] = _Told(next(self._numbers))
+        if told.track != play.track.id:
+            told.track, told.playhead = play.track.id, []
             fields["track"], changed_from = play.track.track, min(play.steps)
         revised = changed_from < now or turn or end_s is not None
         if revised and play.whole:
@@ -88,7 +91,7 @@ class Reporter:
         return Observation(play=told.number, tap=self._tap, **fields)
 
     def _edge(self, play: Followed, direction: int, end_s: float | None = None) -> Edge:
-        t, full_s = edge(play, direction)
+        t, full_s = edge(self._listener, play, direction)
         if end_s is not None and t > end_s - 1.5:
             return Edge(end_s, end_s, False)
         return self._checked(max(t, 0.0), full_s)
@@ -126,7 +129,9 @@ class Reporter:
             power, known = self._listener.sounds[number].power, self._listener.known(number)
             assert known is not None
             share = play.steps[number].sound / (np.maximum(known, power / 2) + SILENT)
-            parts.append(((share * power) @ _WEIGHTS).reshape(READINGS_PER_S, -1, 2).mean(axis=1))
+            parts.append(
+                ((share * power) @ self._weights).reshape(READINGS_PER_S, -1, 2).mean(axis=1)
+            )
         if not parts:
             return None
         power_db, low_db = np.rint(10 * np.log10(np.concatenate(parts) + 1e-12)).astype(int).T

@@ -11,6 +11,8 @@ from monitor.meter.jit import compiled
 GROUPS = 16
 WIDTH = BANDS // GROUPS
 ROUNDS = 4
+DEEPEST = 0.02
+"""Errors further under the sound around them than this are no longer counted by their ratio."""
 
 _OVER_TIME, _OVER_BANDS = smoothing(STEP, 6).T.copy(), smoothing(BANDS, 6)
 
@@ -22,6 +24,8 @@ class Gains(NamedTuple):
     """Noise can make it negative, so that the mean of a closed fader is zero."""
     weight: Doubles
     """In proportion to one over its variance, were the track too quiet to matter."""
+    level: float
+    """The median of the groups in which the track has sound."""
 
     def applied(self, power: Floats) -> Floats:
         return power * np.maximum(self.value, 0).astype(np.float32).repeat(WIDTH)
@@ -33,7 +37,12 @@ def unmix(power: Floats, tracks: list[Floats]) -> list[Gains]:
     blur = np.square(_OVER_TIME @ np.sqrt(power) @ _OVER_BANDS)
     scale = np.float32(1 / (blur.mean() + SILENT))
     values, weights = _fit(power * scale, np.array([*tracks, blur]) * scale)
-    return [Gains(values[i], weights[i]) for i in range(len(tracks))]
+    found = []
+    for value, weight, track in zip(values, weights, tracks, strict=False):
+        own = track.sum(axis=0).reshape(GROUPS, WIDTH).sum(axis=1)
+        sounding = np.sort(value[own >= own.max() * 1e-3])
+        found.append(Gains(value, weight, float(sounding[len(sounding) // 2])))
+    return found
 
 
 @compiled(fastmath=True, error_model="numpy")
@@ -47,7 +56,8 @@ def _fit(power: Floats, parts: Floats) -> tuple[Doubles, Doubles]:
     for turn in range(ROUNDS):
         for t in range(STEP):
             for b in range(BANDS):
-                row[b] = np.float32(1e-6) + (0 if turn else (power[t, b] + parts[-1, t, b]) / 2)
+                row[b] = np.float32(1e-6) + np.float32(DEEPEST) * parts[-1, t, b]
+                row[b] += 0 if turn else (power[t, b] + parts[-1, t, b]) / 2
             for i in range(count):
                 for b in range(BANDS):
                     row[b] += spread[i, b] * parts[i, t, b]

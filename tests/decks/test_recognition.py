@@ -1,0 +1,225 @@
+"""Recognition, from a master and a pool to plays, transitions and metrics."""
+
+import threading
+import time
+from functools import cache
+
+import msgspec
+import numpy as np
+import pytest
+from numba.core import event
+
+from monitor.decks.recognised.recogniser import warm_up
+from monitor.model.events import Track
+from monitor.model.inputs import Gap, Input
+from monitor.model.metric import Evidence
+from monitor.model.mix import MissingReason, MixMetric, TransitionStatus
+from monitor.runtime import recognition
+from monitor.runtime.recognition import LiveRecognition, ReplayRecognition
+from monitor.transitions.summary import plays
+from tests.decks.songs import MASTER, RATE, fader, pool, sound, times
+from tests.transitions.sets import A, B, C, play, summed, window, wiring
+
+POOL = 1, 2, 3, 4
+
+
+def observe(audio, config=MASTER, songs=POOL, gaps=(), block=RATE):
+    observer = ReplayRecognition(config, pool(*songs))
+    observed = observer.begin(RATE)
+    for second in range(0, len(audio), RATE):
+        if any(start <= second / RATE < end for start, end in gaps):
+            observed += observer.hear(Gap(RATE))
+            continue
+        for start in range(second, second + RATE, block):
+            observed += observer.hear(audio[start : min(start + block, second + RATE)])
+    return observed + observer.finish()
+
+
+def score(audio, events=(), config=MASTER, songs=POOL, **options):
+    """Through JSON, as the journal keeps it."""
+    audio = audio.astype(np.float32).reshape(len(audio), -1)
+    observed = observe(audio, config, songs, options.get("gaps", ()))
+    observed = msgspec.json.decode(msgspec.json.encode(observed), type=list[Input])
+    return play(audio, [*events, *observed], config, **options)
+
+
+def titles(played):
+    return [each.title for each in plays(played.facts)]
+
+
+@cache
+def blend(rate=1.04, key_lock=False):
+    """Song 1 into song 2 from 15 s to 27 s, with song 2 20 ms late."""
+    t = times(42)
+    return (
+        sound(1, t * rate, key_lock) * fader(t, (15, 1), (27, 0)),
+        sound(2, (t - 0.02) * rate - 10, key_lock) * fader(t, (15, 0), (27, 1)),
+    )
+
+
+@pytest.mark.parametrize(("rate", "key_lock"), [(1.04, False), (0.78, False), (1.24, True)])
+def test_a_blend_gives_every_metric(rate, key_lock):
+    played = score(sum(blend(rate, key_lock)))
+    first, second = plays(played.facts)
+    assert (first.path, second.path) == ("/music/1.flac", "/music/2.flac")
+    assert (second.rate, second.key_lock) == (pytest.approx(rate, abs=0.001), key_lock)
+    assert second.position_s == pytest.approx((second.start_s - 0.02) * rate - 10, abs=0.005)
+    transition = played.transition
+    assert (transition.start_s, transition.end_s) == pytest.approx((15, 27), abs=1)
+    assert transition.beat_offset_ms == pytest.approx(20, abs=3)
+    assert transition.bpm_from == pytest.approx(120 * rate, abs=0.1)
+    assert transition.bass_overlap_s > 3
+    assert not transition.missing
+    evidence = {name: metric.evidence for name, metric in played.metrics.items()}
+    assert evidence.pop("energy_continuity") is Evidence.MEASURED
+    assert set(evidence.values()) == {Evidence.RECOGNISED}
+    assert not played.changes
+
+
+def test_the_state_names_the_tracks_and_shows_the_offset_during_a_blend():
+    states = score(sum(blend()), watch=(6, 26, 41)).states
+    assert states[6].decks[A].title == "song 1"
+    assert states[26].transition.title_to == "song 2"
+    assert states[26].beat_offset_ms == pytest.approx(20, abs=4)
+    assert [deck.title for deck in states[41].decks.values() if deck.audible] == ["song 2"]
+
+
+def test_a_cut_lasts_no_time():
+    t = times(30)
+    played = score(np.where(t < 14.3, sound(1, t + 5), sound(2, t)))
+    assert played.transition.duration_s == 0
+    assert played.transition.start_s == pytest.approx(14.3, abs=0.1)
+
+
+def test_unknown_music_is_not_named_and_its_transitions_are_missing():
+    t = times(60)
+    audio = sound(1, t) * fader(t, (12, 1), (18, 0)) + sound(2, t) * fader(t, (40, 0), (46, 1))
+    played = score(audio + sound(9, t) * fader(t, (12, 0), (18, 1), (40, 1), (46, 0)))
+    assert titles(played) == ["song 1", None, "song 2"]
+    reasons = [each.missing[MixMetric.BEAT_ERROR] for each in played.transitions]
+    assert reasons == [MissingReason.UNKNOWN_TRACK] * 2
+    assert played.metrics["beat_error"].missing["unknown_track"] == 2
+
+
+def test_a_pool_without_the_music_says_so():
+    played = score(sum(blend()), songs=(3, 4))
+    assert titles(played) == [None]
+    assert not played.transitions
+    assert "None of the music was found" in played.metrics["transition_duration"].reason
+
+
+@pytest.mark.parametrize("key_lock", [False, True])
+def test_a_ramp_is_one_change(key_lock):
+    t = times(45)
+    rates = fader(t, (12, 1), (24, 160 / 130))
+    [change] = score(sound(1, np.cumsum(rates) / RATE, key_lock)).changes
+    assert (change.bpm_from, change.bpm_to) == pytest.approx((120, 120 * 160 / 130), abs=0.2)
+    assert (change.start_s, change.end_s) == pytest.approx((12, 24), abs=1)
+
+
+@pytest.mark.parametrize("jumps", [[(12, 55)], [(12, -1), (13, -1), (14, -1)], [(12.4, -8)]])
+def test_loops_and_seeks_stay_one_play(jumps):
+    t = times(24)
+    positions_s = t + sum(by * (t >= at) for at, by in jumps)
+    played = score(sound(1, positions_s))
+    assert titles(played) == ["song 1"]
+    assert not played.transitions
+    assert not played.changes
+    audio = sound(1, positions_s).astype(np.float32)[:, None]
+    last = [news.playhead for each in observe(audio) for news in each.plays if news.playhead][-1]
+    assert last[-1].position_at(t[-1]) == pytest.approx(positions_s[-1], abs=0.005)
+
+
+def test_a_track_that_comes_in_and_leaves_again_is_an_abandoned_blend():
+    t = times(45)
+    played = score(sound(1, t) + sound(2, t) * fader(t, (10, 0), (13, 1), (22, 1), (25, 0)))
+    assert played.outcomes == [TransitionStatus.ABANDONED]
+
+
+def test_three_tracks_are_followed_at_once():
+    t = times(62)
+    played = score(
+        sound(1, t) * fader(t, (32, 1), (36, 0))
+        + sound(2, t) * fader(t, (8, 0), (12, 1), (46, 1), (50, 0))
+        + sound(3, t) * fader(t, (20, 0), (24, 1))
+    )
+    assert [edge[:2] for edge in played.edges] == [(A, B), (B, C)]
+    edges_s = [t for edge in played.edges for t in edge[2:]]
+    assert edges_s == pytest.approx([8, 36, 20, 50], abs=1)
+
+
+def test_a_gap_in_capture_does_not_end_a_play():
+    played = score(sound(1, times(40)), gaps=[(12, 24)])
+    assert titles(played) == ["song 1"]
+
+
+@pytest.mark.parametrize(
+    "events", [window(15, 27, C, A), [Track(C, path="C:\\1.flac"), Track(A, path="2.flac")]]
+)
+def test_plays_go_on_the_decks_that_events_name(events):
+    assert score(sum(blend()), events).edges[0][:2] == (C, A)
+    assert len(score(sum(blend()), events).transitions) == 1
+
+
+def test_taps_are_recognised_and_keep_their_own_edges():
+    played = score(summed(*blend()), config=wiring())
+    assert [(each.deck, each.title) for each in plays(played.facts)] == [
+        (A, "song 1"),
+        (B, "song 2"),
+    ]
+    evidence = played.transition.evidence
+    assert evidence[MixMetric.BEAT_ERROR] is Evidence.RECOGNISED
+    assert evidence[MixMetric.TRANSITION_DURATION] is Evidence.MEASURED
+    assert played.transition.beat_offset_ms == pytest.approx(20, abs=2)
+
+
+@pytest.mark.parametrize("songs", [(1, "edit"), ("edit", 1)])
+def test_of_two_edits_of_a_track_the_one_that_plays_on_is_named(songs):
+    played = score(sound(1, times(45)), songs=songs)
+    assert titles(played) == ["song 1"]
+    assert not played.transitions
+
+
+def test_block_size_changes_nothing():
+    audio = sum(blend()).astype(np.float32)[:, None]
+    assert observe(audio, block=777) == observe(audio)
+
+
+def test_samples_that_are_not_sound_do_no_harm():
+    audio = sound(1, times(15))
+    audio[5 * RATE :: 999] = np.nan
+    audio[6 * RATE :: 1001] = 1e30
+    observed = observe(audio.astype(np.float32)[:, None])
+    assert [news.track.title for each in observed for news in each.plays if news.track] == [
+        "song 1"
+    ]
+
+
+def test_warming_up_leaves_nothing_to_compile():
+    warm_up()
+    with event.install_recorder("numba:compile") as compiled:
+        score(sum(blend()))
+    assert not compiled.buffer
+
+
+def test_live_recognition_never_waits_and_drops_what_it_cannot_keep_up_with(monkeypatch):
+    monkeypatch.setattr(recognition, "FINISH_S", 120)
+    tracks, free = pool(*POOL), threading.Event()
+    observer = LiveRecognition(MASTER, lambda: free.wait() and tracks)
+    observer.begin(RATE)
+    seconds = sound(1, times(60)).astype(np.float32).reshape(60, RATE, 1)
+    assert not [each for second in seconds for each in observer.hear(second)]
+    free.set()
+    news = [news for each in observer.finish() for news in each.plays]
+    assert [each.track.title for each in news if each.track] == ["song 1"]
+    [end] = [each.end for each in news if each.end]
+    assert (end.t, end.known) == (pytest.approx(recognition.BACKLOG_S + 1, abs=1), False)
+
+
+def test_a_failure_in_the_thread_reaches_the_loop():
+    observer = LiveRecognition(MASTER, lambda: 1 / 0)
+    observer.begin(RATE)
+    with pytest.raises(ZeroDivisionError):
+        for _ in range(1000):
+            observer.hear(Gap(1))
+            time.sleep(0.01)
