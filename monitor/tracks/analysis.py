@@ -1,10 +1,12 @@
 """A whole track's beatgrid, bar lines, key and phrases, from its audio."""
 
+import numpy as np
 from msgspec.structs import replace
 
-from monitor.decks.estimated.history import History
+from monitor.decks.estimated.history import POWER_RATE, History
 from monitor.decks.estimated.key import estimate_key
-from monitor.decks.estimated.results import KEY_MODEL
+from monitor.decks.estimated.results import KEY_MODEL, KeyEstimate
+from monitor.decks.estimated.tempo import QUIET_POWER
 from monitor.decks.keys import Key
 from monitor.model.events import Phrase, Track
 from monitor.model.taps import READINGS_PER_S, Block
@@ -23,11 +25,10 @@ _LEAST_KEY_CONFIDENCE = 0.1  # under it lie noise, hum and drums
 
 def analyse_audio(audio: Block, rate: int) -> Track:
     """What cannot be told is left out. Beat 0 is the first beat in the audio."""
-    history = History(rate, (0, min(1, audio.shape[1] - 1)), len(audio) // rate + 1)
-    history.add(audio, 0, len(audio) * READINGS_PER_S // rate)
-    grid = find_beatgrid(history)
+    history = history_of(audio, rate)
+    grid = find_beatgrid(history, len(audio) / rate)
     track = _with_beats(history, grid) if grid else BLANK
-    key = estimate_key(history, 0, len(audio) / rate, max_slices=history.seconds)
+    key = _key(history, len(audio) // rate)
     if key is None or key.confidence < _LEAST_KEY_CONFIDENCE:
         return track
     return replace(
@@ -36,6 +37,22 @@ def analyse_audio(audio: Block, rate: int) -> Track:
         key_confidence=round(key.confidence, 2),
         key_model=KEY_MODEL,
     )
+
+
+def history_of(audio: Block, rate: int) -> History:
+    history = History(rate, (0, min(1, audio.shape[1] - 1)), len(audio) // rate + 1)
+    history.add(audio, 0, len(audio) * READINGS_PER_S // rate)
+    return history
+
+
+def _key(history: History, seconds: int) -> KeyEstimate | None:
+    """The full passages decide, so that an intro or a fade hardly counts."""
+    if not seconds:
+        return None
+    power = history.power(0, seconds * POWER_RATE)[:-1].reshape(-1, seconds, POWER_RATE)
+    levels = power.mean(axis=(0, 2)).astype(np.float64)
+    fullness = np.minimum(1, levels / (np.quantile(levels, 0.75) + QUIET_POWER))
+    return estimate_key(history, 0, seconds, fullness**2)
 
 
 def _with_beats(history: History, grid: Beatgrid) -> Track:

@@ -4,10 +4,11 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from monitor.decks.estimated.beats import at_strongest_onset, twelfth_onsets
 from monitor.decks.estimated.history import POWER_RATE, Floats, History
-from monitor.decks.estimated.network import TWELFTHS, beat_cues, twelfth_chances
+from monitor.decks.estimated.network import BAR, TWELFTHS, beat_cues, twelfth_chances
 from monitor.decks.estimated.onsets import (
     Times,
     beat_lengths,
@@ -29,24 +30,29 @@ from monitor.decks.estimated.tempo import (
     pulse_near,
     strongest_pulse,
 )
+from monitor.tracks.merge import BAR_BEATS
 
-MIN_BEATS = 16
-
+_MIN_BEATS = 20
 _MIN_PULSE = 0.04  # noise stays under this over a whole track
 _RIVAL_PULSE = 0.5  # of the strongest; a dotted figure can outweigh the beat
 _TEMPO_DOUBT = 0.001  # of the comb's tempo
 _DRIFT_STEP = 0.01  # beats over the whole track
 _ROUND_BPM_MS = 1.5  # a whole-numbered tempo is taken if it moves no beat further
+_EARLIEST_MS = 20  # a track that starts on a beat may seem to start just after it
+
 _PASSAGE_BEATS = 32
 _LEAST_CHANCE = 0.02  # no passage can rule a twelfth out
 _SURE_PASSAGES = 3  # a track's passages repeat each other, and so do their mistakes
-_CLEAR_ATTACK = 0.06
+_BEYOND_DOUBT = 0.9  # with this much agreement, no other tempo is tried
+_CLEAR_ATTACK = 0.06  # gives a confidence of 0.5
 
-_SHARPER = 1.2  # how much better a variable grid must fit
+# A variable grid always fits the onsets a little better, as it also follows slow instruments.
+_SHARPER, _FAR_SHARPER = 1.2, 3.0
+_MORE_AGREEMENT = 0.1  # the network must be this much surer of one that is not far sharper
 _WIDEST_MOVE = 1.28  # short of 4/3, which is how a dotted figure reads
 _SLIDE_COST, _JUMP_COST = 0.02, 0.8  # in strength times seconds; a slide is by 0.14%
+_SLIP_BARS, _SLIP_COST = 4, 20.0  # in log odds: five bars that are sure of another beat
 _SMOOTH_BEATS = 7
-_EARLIEST_MS = 20  # a track that starts on a beat may seem to start just after it
 
 
 class Beatgrid(NamedTuple):
@@ -58,139 +64,159 @@ class Beatgrid(NamedTuple):
     """Shaped (beats, twelfths, cues), from the first beat."""
 
 
-class _Reading(NamedTuple):
-    """What the network makes of a grid that ticks in step with the music."""
+class _Trial(NamedTuple):
+    """A grid that ticks in step with the music, and what the network makes of it."""
 
     ticks: Times
+    bpm: float | None
     profile: Floats
     cues: Floats
     chances: Times
-    """Shaped (passages, twelfths + 1), as `twelfth_chances` gives them."""
+    """A row for each passage, as `twelfth_chances` gives it."""
 
     @property
     def right_tempo(self) -> float:
         return float(1 - self.chances[:, TWELFTHS].mean())
 
+    @property
+    def agreement(self) -> float:
+        """The share of the track that puts the beat on one and the same twelfth."""
+        return float(self.chances[:, :TWELFTHS].mean(axis=0).max())
 
-def find_beatgrid(history: History) -> Beatgrid | None:
+
+def find_beatgrid(history: History, length_s: float) -> Beatgrid | None:
     """None for a track with no pulse, or too short to show one."""
-    repetition = Repetition(history)
-    for second in range(history.seconds):
-        repetition.add(second)
-    length_ms = history.seconds * POWER_RATE
-    rises, amplitudes = find_onsets(history.power(0, length_ms))
-    onsets = rises[0::2] + rises[1::2]
-
-    def read(ticks: Times) -> _Reading:
-        ticks, profile = at_strongest_onset(rises, ticks)
-        ticks = _filled(ticks, length_ms)
-        cues = beat_cues(history, 0, rises, amplitudes, ticks)
-        return _Reading(ticks, profile, cues, _passage_chances(cues))
-
-    grids = [
-        _best_fit(onsets, repetition, bpm, history.seconds)
-        for bpm in _tempos(repetition.over(0, history.seconds))
-        if history.seconds * bpm / 60 >= MIN_BEATS
-    ]
-    if not grids:
+    search = _Search(history, length_s)
+    correlation = search.repetition.over(0, history.seconds)
+    bpm, strength = strongest_pulse(correlation, LONG_COMB)
+    if strength < _MIN_PULSE or length_s * bpm / 60 < _MIN_BEATS:
         return None
-    readings = [(read(ticks), bpm) for ticks, bpm in grids]
-    reading, bpm = max(readings, key=lambda each: each[0].right_tempo)
-    return _on_the_beat(reading, bpm, length_ms)
+    trials = [search.near(bpm)]
+    for ratio in (3 / 4, 4 / 3) if trials[0].agreement < _BEYOND_DOUBT else ():
+        rival = pulse_near(correlation, LONG_COMB, in_octave_of(bpm * ratio, MIDDLE_BPM))
+        # Where the tempo varies, the strongest pulse of the whole says little.
+        if rival.strength > _RIVAL_PULSE * strength or trials[0].bpm is None:
+            trials.append(search.near(rival.bpm))
+    best = max(trials, key=lambda trial: trial.right_tempo + trial.agreement)
+    return _on_the_beat(best, search.length_ms)
 
 
-def _tempos(correlation: Floats) -> list[float]:
-    best = strongest_pulse(correlation, LONG_COMB)
-    if best.strength < _MIN_PULSE:
-        return []
-    rivals = [
-        pulse_near(correlation, LONG_COMB, in_octave_of(best.bpm * ratio, MIDDLE_BPM))
-        for ratio in (3 / 4, 4 / 3)
-    ]
-    return [best.bpm, *(r.bpm for r in rivals if r.strength > _RIVAL_PULSE * best.strength)]
+class _Search:
+    def __init__(self, history: History, length_s: float) -> None:
+        self.length_ms = int(length_s * 1000)
+        self.repetition = Repetition(history)
+        for second in range(history.seconds):
+            self.repetition.add(second)
+        self._history = history
+        self._rises, self._amplitudes = find_onsets(history.power(0, history.seconds * POWER_RATE))
+        self._onsets = self._rises[0::2] + self._rises[1::2]
+
+    def near(self, bpm: float) -> _Trial:
+        """The best grid at about this tempo."""
+        bpm, sharpness = self._steady_tempo(bpm)
+        ticks, _ = self._followed(_ticks_along(self._tempo_path(bpm)))
+        ticks, tightness = self._followed(ticks)
+        if tightness > _FAR_SHARPER * sharpness:
+            return self._variable(ticks)
+        steady = self._trial(np.arange(0, self.length_ms, 60_000 / bpm), bpm)
+        if tightness <= _SHARPER * sharpness:
+            return steady
+        variable = self._variable(ticks)
+        return variable if variable.agreement > steady.agreement + _MORE_AGREEMENT else steady
+
+    def _steady_tempo(self, bpm: float) -> tuple[float, float]:
+        """Also how sharply the onsets pile up at it."""
+        guess = np.arange(0, self.length_ms, 60_000 / bpm)
+        reach = max(0.1, _TEMPO_DOUBT * len(guess))
+        drifts = np.arange(-reach, reach, _DRIFT_STEP)
+        ticks, sharpness = straighten(step_patterns(self._onsets, guess), guess, drifts)
+        bpm = 60_000 / float(ticks[1] - ticks[0])
+        is_round = abs(round(bpm) / bpm - 1) * self.length_ms / 2 < _ROUND_BPM_MS
+        return float(round(bpm)) if is_round else bpm, sharpness
+
+    def _tempo_path(self, bpm: float) -> Times:
+        """Each second's tempo. A move must pay for itself in pulse."""
+        rows = map(self.repetition.row, range(self._history.seconds))
+        strengths = np.array([comb_strengths(row, SHORT_COMB) for row in rows])
+        per_octave = strengths.shape[1]
+        reach = int(per_octave * np.log2(_WIDEST_MOVE))
+        steps = round(per_octave * np.log2(bpm / SLOWEST_BPM)) + np.arange(-reach, reach + 1)
+        path = _best_path(strengths.take(steps, axis=1, mode="wrap"), _SLIDE_COST, _JUMP_COST)
+        return np.asarray(SLOWEST_BPM * 2 ** (steps[path] / per_octave))
+
+    def _followed(self, ticks: Times) -> tuple[Times, float]:
+        """Only the sixteenth notes guide it, or a new rhythm would pull it to another of them."""
+        patterns = step_patterns(self._onsets, ticks)
+        patterns[..., np.arange(1, patterns.shape[-1] + 1) % 4 > 0] = 0
+        ticks, tightness = follow(patterns, ticks)
+        window = np.hanning(_SMOOTH_BEATS + 2)[1:-1]
+        padded = np.pad(ticks, _SMOOTH_BEATS // 2, "reflect", reflect_type="odd")
+        return np.convolve(padded, window / window.sum(), "valid"), tightness
+
+    def _variable(self, ticks: Times) -> _Trial:
+        """Across a break or a sudden change it can slip by some sixteenths, which is put right."""
+        trial = self._trial(ticks, None)
+        bars = len(trial.cues) // BAR
+        starts = (np.arange(bars) - _SLIP_BARS // 2).clip(max=bars - _SLIP_BARS).clip(min=0)
+        passages = (trial.cues[start * BAR :][: _SLIP_BARS * BAR] for start in starts)
+        votes = _votes(np.array([twelfth_chances(passage) for passage in passages]))
+        path = _best_path(votes, _SLIP_COST, _SLIP_COST)
+        slips = np.unwrap((path - path[0]) / TWELFTHS, period=1)
+        if not slips.any():
+            return trial
+        shifts = np.interp(np.arange(len(trial.ticks)), BAR_BEATS * np.arange(bars), slips)
+        ticks, _ = self._followed(trial.ticks + shifts * beat_lengths(trial.ticks))
+        return self._trial(ticks, None)
+
+    def _trial(self, ticks: Times, bpm: float | None) -> _Trial:
+        ticks, profile = at_strongest_onset(self._rises, ticks)
+        # From the last tick before the track, to the last in it.
+        ticks = np.pad(ticks, 3, "reflect", reflect_type="odd")
+        ticks = ticks[(ticks + beat_lengths(ticks) >= -_EARLIEST_MS) & (ticks < self.length_ms)]
+        cues = beat_cues(self._history, 0, self._rises, self._amplitudes, ticks)
+        last = max(0, len(cues) // TWELFTHS - _PASSAGE_BEATS)
+        starts = np.unique(np.linspace(0, last, last // _PASSAGE_BEATS + 2).astype(int))
+        passages = (cues[start * TWELFTHS :][: _PASSAGE_BEATS * TWELFTHS] for start in starts)
+        return _Trial(ticks, bpm, profile, cues, np.array([*map(twelfth_chances, passages)]))
 
 
-def _best_fit(
-    onsets: Floats, repetition: Repetition, bpm: float, seconds: int
-) -> tuple[Times, float | None]:
-    length_ms = seconds * POWER_RATE
-    guess = np.arange(0, length_ms, 60_000 / bpm)
-    reach = max(0.1, _TEMPO_DOUBT * len(guess))
-    drifts = np.arange(-reach, reach, _DRIFT_STEP)
-    steady, sharpness = straighten(step_patterns(onsets, guess), guess, drifts)
-    bpm = 60_000 / float(steady[1] - steady[0])
-
-    ticks = _ticks_along(_tempo_path(repetition, bpm, seconds))
-    for _ in range(2):
-        ticks, tightness = follow(step_patterns(onsets, ticks), ticks)
-        ticks = _smoothed(ticks)
-    if tightness > _SHARPER * sharpness:
-        return ticks, None
-    if abs(round(bpm) / bpm - 1) * length_ms / 2 < _ROUND_BPM_MS:
-        bpm = float(round(bpm))
-    return np.arange(0, length_ms, 60_000 / bpm), bpm
+def _on_the_beat(trial: _Trial, length_ms: int) -> Beatgrid:
+    votes = _votes(trial.chances)
+    odds = np.exp(votes.mean(axis=0) * min(len(votes), _SURE_PASSAGES))
+    twelfth = int(odds.argmax())
+    places, attacks = twelfth_onsets(trial.profile, trial.ticks)
+    beats = trial.ticks + places[twelfth] * beat_lengths(trial.ticks)
+    confidence = min(
+        odds[twelfth] / odds.sum(), 2 * trial.right_tempo, attacks[twelfth] / _CLEAR_ATTACK / 2
+    )
+    cues = trial.cues[twelfth : twelfth - TWELFTHS].reshape(-1, TWELFTHS, trial.cues.shape[1])
+    first, end = np.searchsorted(beats, [-_EARLIEST_MS, length_ms])
+    return Beatgrid(beats[first:end], trial.bpm, max(0.0, float(confidence)), cues[first : end - 1])
 
 
-def _tempo_path(repetition: Repetition, bpm: float, seconds: int) -> Times:
-    """Each second's tempo, by the Viterbi algorithm: a move must pay for itself in pulse."""
-    strengths = np.array([comb_strengths(repetition.row(s), SHORT_COMB) for s in range(seconds)])
-    per_octave = strengths.shape[1]
-    reach = int(per_octave * np.log2(_WIDEST_MOVE))
-    steps = round(per_octave * np.log2(bpm / SLOWEST_BPM)) + np.arange(-reach, reach + 1)
-    scores = strengths.take(steps, axis=1, mode="wrap")
-    slope = _SLIDE_COST * np.arange(len(steps))
+def _votes(chances: Times) -> Times:
+    """Each passage's log odds for each twelfth."""
+    odds = chances[:, :TWELFTHS] + chances[:, TWELFTHS:] / TWELFTHS + _LEAST_CHANCE
+    return np.asarray(np.log(odds))
+
+
+def _best_path(gains: Times, slide_cost: float, jump_cost: float) -> NDArray[np.intp]:
+    """A column for each row, by the Viterbi algorithm. A move costs by its length, up to a jump."""
+    scores, slope = gains.copy(), slide_cost * np.arange(gains.shape[1])
     for last, now in pairwise(scores):
         up = np.maximum.accumulate(last + slope) - slope
         down = np.maximum.accumulate((last - slope)[::-1])[::-1] + slope
-        now += np.maximum(np.maximum(up, down), last.max() - _JUMP_COST)
-    path = [int(scores[-1].argmax())]
+        now += np.maximum(np.maximum(up, down), last.max() - jump_cost)
+    path = [scores[-1].argmax()]
     for earlier in scores[-2::-1]:
-        costs = np.minimum(np.abs(slope - slope[path[-1]]), _JUMP_COST)
-        path.append(int((earlier - costs).argmax()))
-    return np.asarray(SLOWEST_BPM * 2 ** (steps[path[::-1]] / per_octave))
+        path.append((earlier - np.minimum(np.abs(slope - slope[path[-1]]), jump_cost)).argmax())
+    return np.array(path[::-1])
 
 
 def _ticks_along(bpms: Times) -> Times:
+    """From the tempo of each second."""
     seconds = np.arange(len(bpms) + 1)
     # A second is compared with those before it, so its tempo was true a little earlier.
     true_s = seconds[:-1] + (LOCAL_S + 1) / 2 - LOCAL_DELAY_S
     beats = np.append(0, np.cumsum(np.interp(seconds[:-1] + 0.5, true_s, bpms) / 60))
     return np.asarray(np.interp(np.arange(beats[-1]), beats, seconds * 1000.0))
-
-
-def _smoothed(ticks: Times) -> Times:
-    window = np.hanning(_SMOOTH_BEATS + 2)[1:-1]
-    padded = np.pad(ticks, _SMOOTH_BEATS // 2, "reflect", reflect_type="odd")
-    return np.convolve(padded, window / window.sum(), "valid")
-
-
-def _filled(ticks: Times, length_ms: int) -> Times:
-    """Run on or cut back at each end, from the last tick before the track to the last in it."""
-    longer = np.pad(ticks, 3, "reflect", reflect_type="odd")
-    return np.asarray(
-        longer[(longer + beat_lengths(longer) >= -_EARLIEST_MS) & (longer < length_ms)]
-    )
-
-
-def _passage_chances(cues: Floats) -> Times:
-    length = _PASSAGE_BEATS * TWELFTHS
-    last = max(0, len(cues) - length)
-    starts = np.linspace(0, last // TWELFTHS, last // length + 2).astype(int) * TWELFTHS
-    return np.array([twelfth_chances(cues[start : start + length]) for start in np.unique(starts)])
-
-
-def _on_the_beat(reading: _Reading, bpm: float | None, length_ms: int) -> Beatgrid:
-    ticks, profile, cues, chances = reading
-    votes = np.log(chances[:, :TWELFTHS] + chances[:, TWELFTHS:] / TWELFTHS + _LEAST_CHANCE)
-    odds = np.exp(votes.mean(axis=0) * min(len(votes), _SURE_PASSAGES))
-    twelfth = int(odds.argmax())
-    places, attacks = twelfth_onsets(profile, ticks)
-    beats = ticks + places[twelfth] * beat_lengths(ticks)
-    doubts = (
-        odds[twelfth] / odds.sum(),
-        2 * reading.right_tempo,
-        attacks[twelfth] / _CLEAR_ATTACK / 2,
-    )
-    by_beat = cues[twelfth : twelfth - TWELFTHS].reshape(-1, TWELFTHS, cues.shape[1])
-    first, end = np.searchsorted(beats, [-_EARLIEST_MS, length_ms])
-    return Beatgrid(beats[first:end], bpm, float(min(doubts)), by_beat[first:])

@@ -7,7 +7,6 @@ import numpy as np
 from monitor.decks.estimated.history import PITCH_RATE, POWER_RATE, Floats, History
 from monitor.decks.estimated.onsets import cut
 from monitor.tracks.beatgrid import Beatgrid
-from monitor.tracks.merge import BAR_BEATS
 
 _WINDOW = np.hanning(1024).astype(np.float32)
 _FRAME_MS = 1000 * len(_WINDOW) / PITCH_RATE
@@ -60,17 +59,15 @@ def beat_sounds(history: History, grid: Beatgrid) -> Sounds:
 
 
 def novelty(sound: Floats, span: int) -> Floats:
-    """At each beat, how far the mean of the next `span` beats is from that of the last.
+    """At each row, how far the mean of the next `span` rows is from that of the last.
 
-    Near an end the span shrinks by whole bars, since a part of a bar sounds unlike a whole one.
+    It is in standard deviations, and 0 where either span would run over an end.
     """
+    if len(sound) < 2 * span:
+        return np.zeros(len(sound), np.float32)
     sums = np.cumsum(np.pad(sound, ((1, 0), (0, 0))), axis=0, dtype=np.float64)
-    beats = np.arange(len(sound))
-    room = np.minimum(beats, len(sound) - beats)
-    spans = np.where(room >= span, span, room // BAR_BEATS * BAR_BEATS)
-    turn = np.linalg.norm(sums[beats + spans] - 2 * sums[beats] + sums[beats - spans], axis=1)
-    turn /= np.maximum(spans, 1)
-    return np.asarray(np.where(spans > 0, turn, np.median(turn)), np.float32)
+    turn = np.linalg.norm(sums[2 * span :] - 2 * sums[span:-span] + sums[: -2 * span], axis=1)
+    return np.pad(standard(turn), (span, span - 1))
 
 
 def standard(values: Floats) -> Floats:

@@ -129,6 +129,15 @@ def test_the_rekordbox_export_and_its_anlz_files_combine(fields):
     assert beats(found)[:5] == [0, 36, 72, 120, 128]
 
 
+def test_rekordbox_gives_its_bar_lines(tmp_path):
+    export = rekordbox(tmp_path / "a.xml", ("/m/a.mp3", "A", [(0.1, 120)]))
+    export.write_text(export.read_text().replace("<TEMPO", '<TEMPO Metro="4/4" Battito="4"'))
+    found = look_up([export], path="/m/a.mp3")
+    assert (found.first_downbeat, found.grid_model) == (1, "rekordbox")
+    assert look_up([export], path="/m/a.mp3", bpm=120, first_beat_s=1.1).first_downbeat == 3
+    assert look_up([library("rekordbox/USBANLZ")], path=DEMO).first_downbeat == 0
+
+
 def test_anlz_files_serve_alone():
     catalogue = Catalogue([library("rekordbox/USBANLZ")])
     found = look_up(catalogue, path="Demo Track 2.mp3")

@@ -67,11 +67,13 @@ _PROFILES = _standard(
 
 
 def estimate_key(
-    history: History, start_s: float, end_s: float, max_slices: int = _MAX_SLICES
+    history: History, start_s: float, end_s: float, slice_weights: Values | None = None
 ) -> KeyEstimate | None:
+    """With `slice_weights`, each of so many slices counts by its weight and its clear notes."""
     if end_s - start_s < _MIN_S:
         return None
-    spectra = _slice_spectra(history, start_s, end_s, min(max_slices, int(end_s - start_s)))
+    count = min(_MAX_SLICES, int(end_s - start_s)) if slice_weights is None else len(slice_weights)
+    spectra = _slice_spectra(history, start_s, end_s, count)
     slices, notes, heights = _peaks(spectra)
     weights = heights * np.interp(notes, _RANGE, _RANGE_WEIGHTS) * _TILT_PER_OCTAVE ** (notes / 12)
     if np.count_nonzero(weights) < _MIN_PEAKS:
@@ -81,15 +83,16 @@ def estimate_key(
     detune = float(np.angle(grid)) / (2 * np.pi)
     notes -= detune
     cells = 12 * slices + np.round(notes).astype(int) % 12
-    chromas = np.bincount(cells, weights * np.cos(np.pi * notes) ** 2, 12 * len(spectra))
-    chromas = chromas.reshape(-1, 12)
-    # Every slice has one vote, so that a few loud notes do not choose the key.
-    chromas = chromas / (chromas.sum(axis=1, keepdims=True) + 1e-12)
+    sums = np.bincount(cells, weights * np.cos(np.pi * notes) ** 2, 12 * len(spectra))
+    chromas: Values = sums.astype(np.float64).reshape(-1, 12)
+    # On a deck every slice has one vote, so that a few loud notes do not choose the key.
+    shares = chromas / (chromas.sum(axis=1, keepdims=True) + 1e-12)
+    chromas = shares if slice_weights is None else chromas * slice_weights[:, None]
     chroma = chromas.sum(axis=0)
     fits = _fits(chroma)
     best = int(fits.argmax())
     heard = np.sort(chroma - chroma.min())
-    movement = np.abs(chromas - chromas.mean(axis=0)).sum(axis=1).mean()
+    movement = np.abs(shares - shares.mean(axis=0)).sum(axis=1).mean()
     evidence = min(
         (max(0.0, fits[best]) / _FIT) ** 4,
         _lead(fits, _fits(chroma - chromas)) / _LEAD,

@@ -1,0 +1,208 @@
+"""How good, how stable and how fast the analysis of whole tracks is.
+
+    python -m benchmarks.analysis MUSIC... [--only NAME...] [--parts steady cut warped]
+
+Each folder needs a tracks.csv. Where that has no `first_downbeat`, the first beat starts a bar.
+"""
+
+import argparse
+import csv
+import time
+import zlib
+from functools import cache
+from itertools import permutations
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from benchmarks import corpus
+from drivers.audiofile import read_whole
+from monitor.decks.recognised.reference import reference_features
+from monitor.model.events import Track
+from monitor.tracks.analysis import analyse_audio
+from monitor.tracks.merge import has_grid
+
+SURE = 0.5
+FIRST_SOUND_S = 0.1
+CUT_S = 3, 25
+WARPS = ("drift", "ramp", "step")
+UNWANTED = ("unknown", "variable")
+PARTS = ("steady", "cut", "warped")
+
+
+class Truth(NamedTuple):
+    path: Path
+    bpm: float | None
+    beat_s: float
+    downbeat: int | None
+
+    def beats(self, times_s: np.ndarray) -> np.ndarray:
+        return (times_s - self.beat_s) * self.bpm / 60
+
+    def late_ms(self, times_s: np.ndarray) -> np.ndarray:
+        return ((self.beats(times_s) + 0.5) % 1 - 0.5) * 60_000 / self.bpm
+
+
+class Found(NamedTuple):
+    """What a metric would use of an analysis, in seconds of the original track."""
+
+    beats_s: np.ndarray
+    bars_s: np.ndarray
+    phrases_s: np.ndarray
+    key: str | None
+    steady: bool
+
+
+@cache
+def mid_bar() -> set[str]:
+    """The corpus starts a recording on a beat. One that was not its first sound may be any beat."""
+    _, *rows = csv.reader(corpus.RECORDINGS.read_text().splitlines())
+    return {
+        corpus.plain(f"recording_{package}_{Path(file).parent.name}_{Path(file).stem}") + ".flac"
+        for package, file, _, first_beat_s, _ in rows
+        if float(first_beat_s) > FIRST_SOUND_S
+    }
+
+
+def read_truth(folder: Path) -> list[Truth]:
+    with (folder / "tracks.csv").open(encoding="utf-8-sig") as table:
+        return [
+            Truth(
+                folder / row["file"],
+                float(row["bpm"]) if row["bpm"] else None,
+                float(row["first_beat_s"] or 0) + float(row["onset_vs_grid_ms"] or 0) / 1000,
+                None if row["file"] in mid_bar() else int(row.get("first_downbeat") or 0),
+            )
+            for row in csv.DictReader(table)
+        ]
+
+
+def usable(track: Track, length_s: float, start_s: float = 0) -> Found:
+    beats_s = bars_s = phrases_s = np.zeros(0)
+    if has_grid(track) and track.grid_confidence >= SURE:
+        beats_s = np.array(track.beats_s or np.arange(track.first_beat_s, length_s, 60 / track.bpm))
+        beats_s += start_s
+        if track.downbeat_confidence >= SURE:
+            bars_s = beats_s[int(track.first_downbeat) :: 4]
+        phrases_s = beats_s[[int(p.beat) for p in track.phrases if p.confidence >= SURE]]
+    return Found(beats_s, bars_s, phrases_s, track.key, not track.beats_s)
+
+
+def analysed(audio: np.ndarray, rate: int, first: int = 0) -> Found:
+    return usable(analyse_audio(audio[first:], rate), (len(audio) - first) / rate, first / rate)
+
+
+def near(times_s: np.ndarray, others_s: np.ndarray, within_s: float) -> np.ndarray:
+    return np.abs(times_s[:, None] - others_s).min(axis=1, initial=np.inf) <= within_s
+
+
+def stays_put(whole_s: np.ndarray, cut_s: np.ndarray, start_s: float) -> bool:
+    """Nine in ten of each one's marks are the other's too. Having none is not staying put."""
+    whole_s, cut_s = whole_s[whole_s > start_s + 2], cut_s[cut_s > start_s + 2]
+    shared = np.append(near(whole_s, cut_s, 0.05), near(cut_s, whole_s, 0.05))
+    return len(shared) > 0 and shared.mean() >= 0.9
+
+
+def grid_is_right(truth: Truth, beats_s: np.ndarray, within_ms: float) -> bool:
+    """At the right tempo, or half or twice it, with 95% of the beats on time."""
+    if len(beats_s) < 2:
+        return False
+    if np.median(np.diff(truth.beats(beats_s))) < 0.75:
+        beats_s = min(beats_s[::2], beats_s[1::2], key=lambda s: np.abs(truth.late_ms(s)).mean())
+    return np.quantile(np.abs(truth.late_ms(beats_s)), 0.95) <= within_ms
+
+
+def warped(audio: np.ndarray, rate: int, kind: str) -> tuple[np.ndarray, np.ndarray]:
+    """The track in mono at a changing speed, and the original's frame at each of its frames."""
+    seconds = np.arange(0, 1.1 * len(audio) / rate, 0.1)
+    place = seconds * rate / len(audio)
+    speeds = {
+        "drift": 1 + 0.015 * np.sin(2 * np.pi * seconds / 40),
+        "ramp": np.interp(place, [0.4, 0.6], [0.96, 1.06]),
+        "step": np.where(place < 0.55, 1.04, 0.95),
+    }[kind]
+    steps = np.arange(round(seconds[-1] * rate))
+    frames = np.interp(steps, seconds * rate, np.cumsum(speeds) * rate / 10)
+    frames = frames[frames < len(audio) - 1]
+    mono = np.interp(frames, np.arange(len(audio)), audio.mean(axis=1))
+    return mono.astype(np.float32)[:, None], frames
+
+
+def measure(truth: Truth, parts: list[str]) -> dict:
+    """Each check's outcome. One that cannot be made of this track is left out."""
+    began = time.process_time()
+    audio, rate = read_whole(truth.path)
+    found = analysed(audio, rate)
+    reference_features(audio, rate)
+    row = {"cpu_s": time.process_time() - began, "audio_s": len(audio) / rate}
+    random = np.random.default_rng(zlib.crc32(truth.path.name.encode()))
+    if truth.bpm and "steady" in parts:
+        row["Grid within 10 ms"] = grid_is_right(truth, found.beats_s, 10)
+        row["Grid left unknown"] = not len(found.beats_s)
+        row["Grid read as variable"] = not found.steady
+        late_ms = truth.late_ms(found.beats_s)
+        row["late_ms"] = random.choice(late_ms, 32) if len(late_ms) else np.full(32, np.nan)
+        if truth.downbeat is not None:
+            places = np.round(truth.beats(found.bars_s) - truth.downbeat) % 4
+            row["Bars right"] = len(places) > 0 and np.mean(places == 0) >= 0.95
+            row["Bars left unknown"] = not len(places)
+            row["bar_place"] = random.choice(places) if len(places) else np.nan
+            bars = np.round(truth.beats(found.phrases_s) - truth.downbeat) / 4
+            row["Most phrases on the author's 4 bars"] = np.sum(bars % 4 == 0) > len(bars) / 2
+    if "cut" in parts:
+        first = round(min(random.uniform(*CUT_S) * rate, len(audio) / 4))
+        cut = analysed(audio, rate, first)
+        row["Head cut: bars stay"] = stays_put(found.bars_s, cut.bars_s, first / rate)
+        row["Head cut: phrases stay"] = stays_put(found.phrases_s, cut.phrases_s, first / rate)
+        row["Head cut: key stays"] = found.key is not None and found.key == cut.key
+    if truth.bpm and "warped" in parts:
+        for kind in WARPS:
+            changed, frames = warped(audio, rate, kind)
+            at = (analysed(changed, rate).beats_s * rate).astype(int).clip(0, len(frames) - 1)
+            row[f"Tempo {kind}: within 25 ms"] = grid_is_right(truth, frames[at] / rate, 25)
+    return row
+
+
+def print_pairs(rows: list[dict]) -> None:
+    """What the grids alone add to a blend's errors, over every pair of tracks."""
+    late_ms = [row["late_ms"] for row in rows if "late_ms" in row]
+    if misses := [np.median(np.abs(a - b)) for a, b in permutations(late_ms, 2)]:
+        print(f"{'Beat error within 10 ms':40}{np.mean(np.less_equal(misses, 10)):.0%}")
+        print(f"{'Beat error over 25 ms wrong':40}{np.mean(np.greater(misses, 25)):.1%}")
+    places = [row["bar_place"] for row in rows if "bar_place" in row]
+    if right := [a == b for a, b in permutations(places, 2)]:
+        print(f"{'Bar error right':40}{np.mean(right):.0%}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("music", type=Path, nargs="+")
+    parser.add_argument("--only", nargs="+", default=[""], help="parts of file names")
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS)
+    options = parser.parse_args()
+    tracks = [
+        truth
+        for folder in options.music
+        for truth in read_truth(folder)
+        if any(part in truth.path.name for part in options.only)
+    ]
+    measure(tracks[0], [])  # loads the kernels
+    rows = []
+    for truth in tracks:
+        rows.append(row := measure(truth, options.parts))
+        checks = {name: good for name, good in row.items() if name[0].isupper()}
+        bad = [name for name, good in checks.items() if good == name.endswith(UNWANTED)]
+        if bad:
+            print(f"{truth.path.name}: {'; '.join(bad)}", flush=True)
+    print()
+    for name in dict.fromkeys(name for row in rows for name in row if name[0].isupper()):
+        outcomes = [row[name] for row in rows if name in row]
+        print(f"{name:40}{sum(outcomes)} of {len(outcomes)} ({np.mean(outcomes):.0%})")
+    print_pairs(rows)
+    speed = sum(row["audio_s"] for row in rows) / sum(row["cpu_s"] for row in rows)
+    print(f"{'Times real time, with decoding':40}{speed:.0f}")
+
+
+if __name__ == "__main__":
+    main()

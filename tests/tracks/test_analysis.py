@@ -1,0 +1,63 @@
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from monitor.tracks.analysis import analyse_audio
+from monitor.tracks.merge import BLANK
+from tests.decks.music import beats_at, clock
+from tests.tracks.songs import RATE, song
+
+BEAT_S = 60 / 128
+
+
+def phrases_s(track):
+    return [track.first_beat_s + phrase.beat * 60 / track.bpm for phrase in track.phrases]
+
+
+@pytest.fixture(scope="module")
+def whole():
+    return song(70, downbeat_s=0.3 + 2 * BEAT_S)
+
+
+@settings(max_examples=5)
+@given(cut_s=st.floats(0, 12))
+def test_beats_bars_phrases_and_key_stay_put_when_the_head_is_cut_off(whole, cut_s):
+    track = analyse_audio(whole[round(cut_s * RATE) :], RATE)
+    assert (track.bpm, track.beats_s, track.key) == (128, None, "Am")
+    downbeat = (cut_s + track.first_beat_s - 0.3) / BEAT_S + track.first_downbeat - 2
+    assert (downbeat + 2) % 4 - 2 == pytest.approx(0, abs=0.01)
+    starts = [(cut_s + start_s - 0.3) / BEAT_S - 2 for start_s in phrases_s(track)]
+    assert starts[-4:] == pytest.approx([32, 64, 96, 128], abs=0.02)
+
+
+def test_a_phrase_of_four_bars_moves_those_after_it():
+    beats = clock(100, RATE) / BEAT_S
+    track = analyse_audio(song(100, beats=np.where(beats < 80, beats, beats + 16)), RATE)
+    assert [p.beat for p in track.phrases if p.beat] == [32, 64, 80, 112, 144, 176, 208]
+
+
+@pytest.mark.parametrize("corners_s", [(20, 40), (30, 30.01)], ids=["ramp", "step"])
+def test_a_tempo_that_moves_gets_a_variable_grid(corners_s):
+    time = clock(60, RATE)
+    beats = beats_at(time, np.interp(time, corners_s, [120, 132]))
+    track = analyse_audio(song(60, beats=beats), RATE)
+    found = np.interp(track.beats_s, time, beats)
+    assert track.bpm is None and np.all(np.diff(found).round() == 1)
+    assert np.quantile(np.abs(found - found.round()), 0.9) < 0.02
+    assert round(found[int(track.first_downbeat)]) % 4 == 0
+
+
+@pytest.mark.parametrize(
+    "audio",
+    [
+        np.zeros(1),
+        np.zeros(20 * RATE),
+        np.full(20 * RATE, np.nan),
+        np.random.default_rng(0).normal(0, 0.1, 20 * RATE),
+        np.sin(2 * np.pi * 50 * clock(20, RATE)),
+    ],
+    ids=["one frame", "silence", "not numbers", "noise", "hum"],
+)
+def test_what_is_not_music_gets_no_values(audio):
+    assert analyse_audio(audio.astype(np.float32)[:, None], RATE) == BLANK
