@@ -126,10 +126,18 @@ class Engine:
         self.frame = frame
         return self._run(CONTROL, self._advance_control, found) or []
 
+    def carry_now(self) -> Carry:
+        """What a run would start with if this one were cut off, less what the decks hold."""
+        t, run = self.now, self._run
+        audio = run(ALERTING, self._alerts.carry, t) or AudioCarry()
+        control = run(CONTROL, self._control.carry, t) or self._fresh_control().carry(0)
+        storage = self._storage and self._storage.carried(t)
+        return Carry(audio, control, (), storage, self._active.carry(t))
+
     def finish(self) -> list[Fact]:
         """Ends the run, and sets `carry`."""
         t, run = self.now, self._run
-        audio = run(ALERTING, self._alerts.carry, t) or AudioCarry()
+        audio = self.carry_now().audio
         decks = run(MIX, self._mix.carry, t) or ()
         padding = self._zeros(self.layout.reading_frame(1) + 1)
         facts = self._analyse(run(METER, self._meter.finish), padding)
@@ -137,9 +145,7 @@ class Engine:
         facts += run(MIX, self._mix.finish, t) or ()
         facts += self.follow(facts, self.frame)
         facts += run(CONTROL, self._control.finish, t) or ()
-        control = run(CONTROL, self._control.carry, t) or self._fresh_control().carry(0)
-        storage = self._storage and self._storage.carried(t)
-        self.carry = Carry(audio, control, decks, storage, self._active.carry(t))
+        self.carry = replace(self.carry_now(), audio=audio, decks=decks)
         return self._state(facts)
 
     def take_readings(self) -> list[Readings]:

@@ -2,6 +2,7 @@
 
 import re
 import string
+from datetime import time
 from enum import auto
 from ipaddress import ip_network
 from typing import Annotated
@@ -407,6 +408,7 @@ def _is_curve_key(key: str) -> bool:
 
 DAY_MINUTES = 24 * 60
 WEEKDAYS = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
+TIME_OF_DAY = re.compile(r"([01]?\d|2[0-3]):([0-5]\d)")
 SPAN = re.compile(r"(\d\d?):([0-5]\d)\s*[-\u2013]\s*(\d\d?):([0-5]\d)")
 
 Url = Annotated[str, Meta(min_length=1, max_length=8192)]
@@ -427,8 +429,17 @@ class NotifyConfig(Section, frozen=True):
     command_kinds: tuple[AlertKind, ...] = (AlertKind.SILENCE,)
     command_dir: Name | None = None
     """Where the commands run. Unset: the config's folder."""
+    digest_at: Name | None = None
+    """The local time at which last night's verdict goes to the URLs."""
+
+    @property
+    def digest_time(self) -> time | None:
+        found = TIME_OF_DAY.fullmatch((self.digest_at or "").strip())
+        return time(int(found[1]), int(found[2])) if found else None
 
     def __post_init__(self) -> None:
+        if self.digest_at and self.digest_time is None:
+            raise ValueError(f'`digest_at` is {self.digest_at!r}; write it like "08:30"')
         if any("\0" in word for word in self.command + self.recovery_command):
             raise ValueError("a command cannot hold a NUL character")
 

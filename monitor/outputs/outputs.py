@@ -71,19 +71,20 @@ log = structlog.get_logger()
 class Outputs:
     """Claims its addresses at once, and answers on them from the first state on."""
 
-    def __init__(self, config: Config, held: ExitStack) -> None:
+    def __init__(self, config: Config, held: ExitStack, save: Callable[[float], None]) -> None:
+        """`save` is the notifier's."""
         check_exposure(config)
         self.inbox = Inbox(config.taps.decks)
         self.exporter = Exporter(config)
         self._held = held
         self._network: Network | None = None
-        self._notifier = Notifier(config)
-        held.callback(self._notifier.close)
-        self._page_state = PageState(config, self._notifier)
+        self.notifier = Notifier(config, save)
+        held.callback(self.notifier.close)
+        self._page_state = PageState(config, self.notifier)
         self._connections = Connections()
         self._feed = Feed(self._page_state, self._connections)
         self._senders = Senders(config.access.osc_senders)
-        self._listeners = self._notifier, self._page_state, self.exporter
+        self._listeners = self.notifier, self._page_state, self.exporter
 
         context: zmq.Context[zmq.Socket[bytes]] = zmq.Context()
         held.callback(context.destroy)
@@ -92,7 +93,7 @@ class Outputs:
         publisher = bind_zmq(context, zmq.PUB, "publish", config.zmq, held)
         puller = bind_zmq(context, zmq.PULL, "events", config.zmq, held)
         routes = api_routes(self._page_state, self.inbox, self.exporter.registry)
-        routes += page_routes(self._feed, self._notifier)
+        routes += page_routes(self._feed, self.notifier)
         app = make_app(AccessControl(config.http), self._connections, routes)
         self._jobs: list[Job] = [
             partial(self._connections.serve, app, http),
@@ -134,7 +135,7 @@ class Outputs:
     def configure(self, config: Config) -> None:
         """Take up a reloaded config."""
         self._page_state.config = config
-        self._notifier.configure(config)
+        self.notifier.configure(config)
         self._senders.allow(config.access.osc_senders)
 
     def _bind_osc(self, osc: OscPort) -> socket.socket:
@@ -174,7 +175,7 @@ class Outputs:
         self.exporter.gauges += [Series("pages", "Booth pages open.", lambda _: len(feed.pages))]
 
     def _export_notifications(self) -> None:
-        notifier, counts = self._notifier, self._notifier.counts
+        notifier, counts = self.notifier, self.notifier.counts
         self.exporter.queues["notifications"] = lambda: sum(map(len, notifier.deliveries))
         self.exporter.drops["notifications"] = lambda: counts.dropped
         self.exporter.extras += [

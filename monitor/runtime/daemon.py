@@ -16,16 +16,20 @@ import structlog
 from msgspec.structs import replace
 
 from drivers.systemd import Notifier
+from monitor.model.alerts import Alert, PlannedWindow
 from monitor.model.config import Config
 from monitor.model.config_file import runs_folder
 from monitor.model.errors import InputError, RunError
+from monitor.model.events import Autopilot, OwnerDeclared
 from monitor.model.facts import Fact
 from monitor.model.inputs import Carry, Reload, Tick
+from monitor.model.ownership import OwnerChange
 from monitor.model.taps import Block
 from monitor.model.words import printable
 from monitor.outputs.outputs import Outputs
 from monitor.outputs.publisher import TOPICS
 from monitor.outputs.state import Health, State, state_of
+from monitor.runtime.checkpoint import CheckpointWriter, carry_after, find_checkpoint
 from monitor.runtime.kernels import load_kernels
 from monitor.runtime.lookups import FileThread, Lookups
 from monitor.runtime.loop import Loop
@@ -44,6 +48,8 @@ IN_FLIGHT_S = 0.003  # a MIDI message stamped this recently may not have been de
 SWITCH_INTERVAL_S = 0.001  # how long another thread can keep the interpreter from the loop
 LAST_WRITE_S = 12
 ANCHOR_EVERY_S = 60
+CARRY_EVERY_S = 2.0
+CARRIED = Alert, PlannedWindow, OwnerChange
 CLOCK_JUMP_S = 0.25
 MAX_ROLLOVER_DELAY_S = 3600  # a "transition" this long is a wiring fault, not a blend
 NEEDS_RESTART = ("audio", "taps", "midi", "osc", "library", "zmq", "http", "storage", "labels")
@@ -71,12 +77,15 @@ class Daemon(Loop):
 
             self.observers.append(LiveRecognition(config, lambda: tracks.pool.tracks))
         self.config = config
-        self.outputs = Outputs(config, held)
+        self._checkpoints = CheckpointWriter(config, mode)
+        held.callback(self._checkpoints.close)  # after the notifier's last words
+        self.outputs = Outputs(config, held, self._checkpoints.save)
+        self._checkpoints.notifier = self.outputs.notifier.carry
         self._read_config = self._systemd.reloading()(read_config)
         self._mode = mode
         self._held = held
         self._opening_hours = OpeningHours(config.hours)
-        self._state_due = 0.0
+        self._state_due = self._carry_due = 0.0
         signal.signal(signal.SIGHUP, lambda *_: self.reload())
         check_runs_folder(runs_folder(config))
         sweep_drafts(runs_folder(config))
@@ -97,9 +106,10 @@ class Daemon(Loop):
         gc.collect()  # the warm-up's engine
         gc.freeze()  # all of start-up's objects would otherwise be scanned again and again
         sys.setswitchinterval(SWITCH_INTERVAL_S)
+        carry = self._resume()
         self.writer = BackgroundWriter(self.config, source.rate, Origin(self._mode))
         try:
-            with self.running(self.writer):
+            with self.running(self.writer, carry):
                 self.outputs.open(self._state())
                 self._systemd.ready()
                 if self.config.storage.prunes and self._mode is Mode.LIVE:
@@ -108,6 +118,8 @@ class Daemon(Loop):
                 self.play(source, lambda: stop.is_set() or time.monotonic() >= until)
                 self.outputs.inbox.close()
                 self._take_inbox()  # their senders were told that they had been accepted
+            self._offer_carry()
+            self._checkpoints.stopped = True
         except RunError:
             raise
         except Exception as error:
@@ -127,9 +139,9 @@ class Daemon(Loop):
         self._files.jobs.put(self._read_again)
 
     def begin(self, writer: RunWriter, carry: Carry | None = None) -> None:
+        self._anchor: Anchor | None = None
         super().begin(writer, carry)
         self._health_before = copy(self._source.health)
-        self._anchor: Anchor | None = None
         self._day = self._today()
         self._overdue_since: float | None = None
         self._follow_wall_clock()
@@ -140,6 +152,9 @@ class Daemon(Loop):
         self.outputs.exporter.block_seconds.observe(time.perf_counter() - started)
 
     def announce(self, facts: list[Fact]) -> None:
+        if any(isinstance(fact, CARRIED) for fact in facts):
+            self._offer_carry()  # first, so that nobody is told what a restart would forget
+            self._checkpoints.save(0)
         urgent = any(type(fact) in TOPICS for fact in facts)
         await_commit = self.writer.hurry() if urgent else lambda _: False
         self.outputs.publisher.announce(self.writer.id, facts, await_commit)
@@ -156,6 +171,8 @@ class Daemon(Loop):
             raise RunError("an output has stopped; the log above says why")
         super().after_poll()
         self._follow_wall_clock()
+        if now >= self._carry_due:
+            self._offer_carry()
         self.writer.pool_hash = self._tracks.pool.hash
         backlog, health, before = self.writer.backlog, self._source.health, self._health_before
         backlog.underruns = health.underruns - before.underruns
@@ -177,6 +194,23 @@ class Daemon(Loop):
         self.begin(BackgroundWriter(self.config, rate, origin, self.writer), self.engine.carry)
         gc.collect()  # the old engine is large and has cycles, and a steady loop seldom collects
 
+    def _resume(self) -> Carry | None:
+        """Takes over from the booth's last daemon."""
+        found = find_checkpoint(runs_folder(self.config), self._checkpoints.booth)
+        if found is None:
+            return None
+        self._checkpoints.path, checkpoint = found
+        anchor = self._read_clocks()
+        carry = carry_after(checkpoint, self.config, anchor.unix - anchor.t)
+        self.outputs.notifier.resume(checkpoint.notifier, whole=carry is not None)
+        return carry
+
+    def _offer_carry(self) -> None:
+        self._carry_due = time.monotonic() + CARRY_EVERY_S
+        anchor = self._anchor or self._read_clocks()
+        unix = anchor.unix + self.engine.now - anchor.t
+        self._checkpoints.offer(self.writer.folder, unix, self.engine.carry_now())
+
     def _take_inbox(self) -> None:
         inbox = self.outputs.inbox
         for event in inbox.drain(self._source.time_at):
@@ -184,6 +218,9 @@ class Daemon(Loop):
                 self.take(self._reloaded(event) if isinstance(event, Reload) else event)
             except UnicodeError as error:  # the journal refused it, before the engine saw it
                 inbox.refuse(f"an input is not valid text: {error}")
+            if isinstance(event, OwnerDeclared | Autopilot):  # it may state no fact, and still hold
+                self._offer_carry()
+                self._checkpoints.save(0)
 
     def _read_again(self) -> None:
         try:
@@ -206,14 +243,17 @@ class Daemon(Loop):
 
     def _follow_wall_clock(self) -> None:
         """Declares closed time, and ties the run's clock to the wall's in the journal."""
-        monotonic, unix = time.monotonic(), time.time()
-        for event in self._opening_hours.follow(self.writer.id, self.engine.now, unix):
+        anchor = self._read_clocks()
+        for event in self._opening_hours.follow(self.writer.id, self.engine.now, anchor.unix):
             self.apply(event)
-        offset_s = time.localtime(unix).tm_gmtoff
-        anchor = Anchor(self._source.time_at(monotonic), monotonic, unix, offset_s)
         if self._anchor is None or _is_news(anchor, self._anchor):
             self._anchor = anchor
             self.writer.backlog.add_anchor(anchor)
+
+    def _read_clocks(self) -> Anchor:
+        monotonic, unix = time.monotonic(), time.time()
+        offset_s = time.localtime(unix).tm_gmtoff
+        return Anchor(self._source.time_at(monotonic), monotonic, unix, offset_s)
 
     def _day_is_over(self) -> bool:
         """True once the rollover hour has passed and no transition is in progress."""

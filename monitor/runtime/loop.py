@@ -66,10 +66,10 @@ class Loop:
         self._mended_s = 0.0
 
     @contextmanager
-    def running(self, writer: RunWriter) -> Iterator[None]:
+    def running(self, writer: RunWriter, carry: Carry | None = None) -> Iterator[None]:
         """From the first run's start to the last one's end. A failure is stored with its run."""
         try:
-            self.begin(writer)
+            self.begin(writer, carry)
             yield
             self.finish()
             self.writer.keep_up(last=True)
@@ -93,6 +93,8 @@ class Loop:
         self.engine = Engine(writer.config, writer.rate)
         self._guard = Guard(self._observer_failed)
         self._mended_s = MENDED_S
+        if carry and carry.storage:
+            self._trouble = self._trouble or carry.storage.detail
         if self._lookups:
             self.apply(Start(carry))
             for mapping in self._lookups.mappings:

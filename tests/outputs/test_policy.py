@@ -1,10 +1,18 @@
+import msgspec
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from monitor.model.alerts import Alert, AlertKind
 from monitor.model.config import NotifyConfig
-from monitor.outputs.notify.policy import LASTING_SHARE, NoticeKind, Policy, PolicySettings
+from monitor.outputs.notify.policy import (
+    DEAD_AIR_SPACING_S,
+    LASTING_SHARE,
+    NoticeKind,
+    Policy,
+    PolicyCarry,
+    PolicySettings,
+)
 
 REMIND_S, SETTLE_S = 300, 100
 ALERT, REMINDER, RECOVERY = NoticeKind.ALERT, NoticeKind.REMINDER, NoticeKind.RECOVERY
@@ -191,3 +199,35 @@ def test_however_fast_a_fault_flaps_the_messages_are_few(lengths):
     for seconds in lengths:
         night.flip(seconds)
     assert len(night.told) <= 5 + night.now // REMIND_S
+
+
+def test_dead_air_that_keeps_returning_is_told_each_time_and_is_never_acknowledged_unseen():
+    night = Night(AlertKind.SILENCE)
+    for _ in range(5):
+        before = night.now
+        night.flip(4)
+        assert (before, ALERT) in [(at, notice.event) for at, notice in night.told]
+        [history] = night.policy.histories.values()
+        assert not history.acknowledged
+        night.acknowledge()
+        night.flip(DEAD_AIR_SPACING_S)
+    assert night.events == [ALERT, RECOVERY] * 2 + [ALERT] * 3
+
+
+@settings(max_examples=40)
+@given(st.lists(st.tuples(STEPS, st.sampled_from([0, 1, 5, 30, 150, 400])), max_size=20))
+def test_a_restart_changes_nothing_that_is_told(steps):
+    steady, restarted = Night(AlertKind.SILENCE), Night(AlertKind.SILENCE)
+    for step, seconds in steps:
+        for night in steady, restarted:
+            if step in ("muted", "closed"):
+                setattr(night, step, not getattr(night, step))
+            else:
+                getattr(night, step)()
+            night.wait(seconds)
+        stored = msgspec.json.encode(restarted.policy.carry(restarted.now))
+        restarted.policy = Policy(restarted.policy.rules)
+        restarted.policy.resume(msgspec.json.decode(stored, type=PolicyCarry), 0, restarted.now)
+        restarted.roll_over()
+    told = [[(at, n.event, n.duration_s, n.times) for at, n in x.told] for x in (steady, restarted)]
+    assert told[0] == told[1]

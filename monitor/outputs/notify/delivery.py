@@ -10,10 +10,12 @@ import time
 from collections import Counter, deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import TYPE_CHECKING, NamedTuple, Protocol, Self
 
+import psutil
 import structlog
 
 from monitor.model.config import Config, NotifyConfig
@@ -26,6 +28,7 @@ log = structlog.get_logger()
 
 MAX_WAITING = 100
 RETRY_WAITS_S = (1, 3, 9, 27, 60)
+LOOK_AGAIN_S = 0.2
 
 
 class NotDelivered(Exception):
@@ -58,8 +61,13 @@ class DeliveryQueue:
     """Delivers in order. When too many are waiting, the oldest goes."""
 
     def __init__(
-        self, receiver: Receiver, counts: Counts, wanted: Callable[[Message], bool] = lambda _: True
+        self,
+        receiver: Receiver,
+        counts: Counts,
+        wanted: Callable[[Message], bool] = lambda _: True,
+        save: Callable[[], None] = lambda: None,
     ) -> None:
+        """`save` stores `unsent`. It comes before each attempt, so no restart makes one twice."""
         self.receiver = receiver
         self.retries = 0
         self.busy = False
@@ -67,6 +75,9 @@ class DeliveryQueue:
         """The last attempt failed."""
         self._counts = counts
         self._wanted = wanted
+        self._save = save
+        self._retrying: Message | None = None
+        self._earlier: RunningProgram | None = None
         self._waiting: deque[Message] = deque(maxlen=MAX_WAITING)
         self._work_to_do = threading.Condition()
         self._closing = threading.Event()
@@ -75,6 +86,17 @@ class DeliveryQueue:
 
     def __len__(self) -> int:
         return len(self._waiting)
+
+    @property
+    def unsent(self) -> list[Message]:
+        with self._work_to_do:
+            return list(filter(None, [self._retrying, *self._waiting]))
+
+    def wait_for(self, program: "RunningProgram") -> None:
+        """One that an earlier daemon started counts as a delivery under way."""
+        with self._work_to_do:
+            self._earlier, self.busy = program, True
+            self._work_to_do.notify()
 
     def send(self, message: Message) -> None:
         with self._work_to_do:
@@ -95,9 +117,13 @@ class DeliveryQueue:
     def _work(self) -> None:
         while True:
             with self._work_to_do:
-                self.busy = bool(self._waiting)
-                self._work_to_do.wait_for(lambda: self._waiting or self._closing.is_set())
-                if not self._waiting:
+                self.busy = bool(self._waiting or self._earlier)
+                self._work_to_do.wait_for(lambda: self.busy or self._closing.is_set())
+                if self._earlier and not self._closing.is_set():
+                    self._work_to_do.wait(LOOK_AGAIN_S)
+                    self._earlier = self._earlier if self._earlier.is_running() else None
+                    continue
+                if self._earlier or not self._waiting:
                     return
                 message = self._waiting.popleft()
             self._deliver(message)
@@ -106,6 +132,8 @@ class DeliveryQueue:
         label = self.receiver.label
         about = {"receiver": label, "title": message.title}
         for attempt in range(self.retries + 1):
+            self._retrying = None
+            self._save()
             if not self._wanted(message):
                 return
             failure = attempt_delivery(self.receiver, message)
@@ -119,6 +147,8 @@ class DeliveryQueue:
                 return
             log.warning("a notification will be tried again", **about, cause=str(failure))
             self._counts.retried[label] += 1
+            self._retrying = message
+            self._save()
             self._closing.wait(RETRY_WAITS_S[min(attempt, len(RETRY_WAITS_S) - 1)])
 
 
@@ -141,6 +171,7 @@ TYPES = {
     NoticeKind.ALERT: "failure",
     NoticeKind.REMINDER: "warning",
     NoticeKind.RECOVERY: "success",
+    NoticeKind.DIGEST: "info",
     NoticeKind.TEST: "info",
 }
 # Chat services find mentions, links and markup even in plain text. These only look the same.
@@ -193,6 +224,32 @@ STARTED_S = 2.0  # a program that lasts this long has started well
 SYSTEMD_VARIABLES = ("NOTIFY_SOCKET", "WATCHDOG_", "LISTEN_", "JOURNAL_STREAM")
 
 
+class RunningProgram(NamedTuple):
+    """Enough for a later daemon to know it again, since a process's id is used anew."""
+
+    pid: int
+    after_boot_s: float
+    unix: float
+    invocation: str | None
+    """systemd's name for this start of the unit."""
+
+    @classmethod
+    def of(cls, pid: int) -> Self:
+        after_boot_s = psutil.Process(pid).create_time() - psutil.boot_time()
+        return cls(pid, after_boot_s, time.time(), os.environ.get("INVOCATION_ID"))
+
+    def is_running(self) -> bool:
+        try:
+            same = abs(self.of(self.pid).after_boot_s - self.after_boot_s) < 0.1
+            return same and psutil.Process(self.pid).status() != psutil.STATUS_ZOMBIE
+        except psutil.Error:
+            return False
+
+    def ended_with_daemon(self) -> bool:
+        """The machine or the unit has started again, which neither lets a program outlive."""
+        return psutil.boot_time() > self.unix or self.invocation != os.environ.get("INVOCATION_ID")
+
+
 class Command:
     """Runs one at a time: `deliver` returns when the program ends."""
 
@@ -200,11 +257,16 @@ class Command:
         self.label = label
         self.argv = argv
         self.folder = folder
+        self.on_program: Callable[[str, RunningProgram | None], None] = lambda *_: None
+        """Told the label, with the program as it starts and with None as it ends."""
 
     def deliver(self, message: Message) -> None:
         started = time.monotonic()
         process = self._start(message)
+        with suppress(psutil.Error):
+            self.on_program(self.label, RunningProgram.of(process.pid))
         status = _sample(process) if message.event is NoticeKind.TEST else process.wait()
+        self.on_program(self.label, None)
         # A signal is someone stopping the music, and music that has played is not played again.
         if status > 0:
             at_once = time.monotonic() - started < STARTED_S

@@ -1,20 +1,21 @@
 """Decides what a receiver is told, and when. Reads no clock: `now` is any steady one."""
 
 import socket
-from collections import deque
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from datetime import datetime
 from enum import StrEnum, auto
 from typing import NamedTuple
 
-from monitor.model.alerts import ALERTS, PROGRAMME, Alert, AlertKind
+from monitor.model.alerts import ALERTS, NOT_MUSIC, PROGRAMME, Alert, AlertKind
 from monitor.model.config import NotifyConfig
 from monitor.model.events import Owner
 from monitor.model.words import duration, printable
 
 FLAP_COUNT = 3  # so many within as many settling times is flapping
 LASTING_SHARE = 0.2  # of the settling time: a return that lasts this long is news after all
+DEAD_AIR = AlertKind.SILENCE, *NOT_MUSIC
+DEAD_AIR_SPACING_S = 10  # each return of it is news, but no sooner after the last message
 OWNERS = {Owner.AI: "The AI", Owner.HUMAN: "A person", Owner.NONE: "Nobody"}
 SWITCHED_OFF = {
     AlertKind.SILENCE,
@@ -36,6 +37,7 @@ class NoticeKind(StrEnum):
     ALERT = auto()
     REMINDER = auto()
     RECOVERY = auto()
+    DIGEST = auto()
     TEST = auto()
 
 
@@ -68,16 +70,37 @@ class AlertHistory:
     """At that run's latest state."""
     earlier_runs_s: float = 0.0
     """What `alert.start_s` leaves out: a new run may date a fault from its own start."""
-    raises: deque[float] = field(default_factory=lambda: deque(maxlen=FLAP_COUNT))
+    raises: tuple[float, ...] = ()
     flapping: bool = False
     told: bool = False
     """The receiver's last word is that it is on."""
     episode_told: bool = False
+    told_at: float = 0.0
     remind_at: float = 0.0
     acknowledged: bool = False
+    """Somebody has seen the present episode."""
     times: int = 0
     ended_s: float = 0.0
     """The length of the episodes that are over."""
+
+    def shifted(self, seconds: float) -> "AlertHistory":
+        """On a clock that reads so much more."""
+        return replace(
+            self,
+            began=self.began + seconds,
+            changed=self.changed + seconds,
+            raises=tuple(each + seconds for each in self.raises),
+            told_at=self.told_at + seconds,
+            remind_at=self.remind_at + seconds,
+        )
+
+
+class PolicyCarry(NamedTuple):
+    """Its clock stands at 0."""
+
+    histories: list[AlertHistory]
+    episodes: int
+    closed: bool
 
 
 class Policy:
@@ -88,6 +111,22 @@ class Policy:
         self.histories: dict[object, AlertHistory] = {}
         self._episodes = 0
         self._closed = False
+
+    def carry(self, now: float) -> PolicyCarry:
+        histories = [history.shifted(-now) for history in self.histories.values()]
+        return PolicyCarry(histories, self._episodes, self._closed)
+
+    def resume(self, carry: PolicyCarry, down_s: float, now: float) -> None:
+        """The next run begins `now`."""
+        self._episodes, self._closed = carry.episodes, carry.closed
+        for earlier in carry.histories:
+            history = self.histories[earlier.alert.subject] = earlier.shifted(now - down_s)
+            history.alert = history.alert.carried(history.alert.start_s + now - history.began)
+            history.run_id, history.earlier_runs_s = None, 0.0
+
+    def remind_at_once(self, now: float) -> None:
+        for history in self.histories.values():
+            history.remind_at, history.acknowledged = now, False
 
     def hear(self, alert: Alert, now: float) -> None:
         if is_stray(alert):
@@ -144,11 +183,10 @@ class Policy:
         history.alert, history.number, history.episode_told = alert, self._episodes, False
         history.began, history.changed = now - (alert.t - alert.start_s), now
         history.run_id, history.earlier_runs_s = None, 0.0
-        history.raises.append(now)
+        history.raises = (*history.raises, now)[-FLAP_COUNT:]
         often = now - history.raises[0] <= FLAP_COUNT * self.rules.settle_s
         history.flapping = often and len(history.raises) == FLAP_COUNT
-        if not (history.told and history.flapping):
-            history.acknowledged = False
+        history.acknowledged = False
         if not history.told:
             history.times, history.ended_s = 0, 0.0
         history.times += 1
@@ -166,17 +204,16 @@ class Policy:
             return NoticeKind.RECOVERY if history.told and settled else None
         if history.alert.kind not in self.rules.kinds:
             return None
-        lasting = not history.episode_told and steady_s >= LASTING_SHARE * self.rules.settle_s
-        if not history.told or lasting:
+        lasting = steady_s >= LASTING_SHARE * self.rules.settle_s
+        urgent = history.alert.kind in DEAD_AIR and now - history.told_at >= DEAD_AIR_SPACING_S
+        if not history.told or ((lasting or urgent) and not history.episode_told):
             return NoticeKind.ALERT
         return (
             NoticeKind.REMINDER if now >= history.remind_at and not history.acknowledged else None
         )
 
     def _tell(self, history: AlertHistory, event: NoticeKind, now: float) -> Notice:
-        if event is NoticeKind.ALERT and history.told:
-            history.acknowledged = False
-        history.told = history.alert.active
+        history.told, history.told_at = history.alert.active, now
         history.episode_told |= event is NoticeKind.ALERT
         history.remind_at = now + self.rules.remind_s
         duration_s = now - history.began if history.alert.active else history.ended_s

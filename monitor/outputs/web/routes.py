@@ -184,13 +184,14 @@ def api_routes(
 
 def page_routes(feed: Feed, notifier: Notifier) -> list[web.RouteDef]:
     async def acknowledge(request: web.Request) -> web.Response:
-        notifier.acknowledge((await _order(request, Acknowledgement)).alerts)
+        numbers = (await _order(request, Acknowledgement)).alerts
+        await asyncio.to_thread(notifier.acknowledge, numbers)
         log.info("alerts acknowledged")
         return json_response({"accepted": True})
 
     async def mute(request: web.Request) -> web.Response:
         seconds = (await _order(request, Mute)).duration_s
-        notifier.mute(seconds)
+        await asyncio.to_thread(notifier.mute, seconds)
         log.info("notifications muted" if seconds else "notifications unmuted", duration_s=seconds)
         return json_response({"accepted": True})
 
