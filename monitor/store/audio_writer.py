@@ -17,6 +17,7 @@ from monitor.store.clips import Harm, PendingClip, held_bytes
 from monitor.store.format import RECORDING
 from monitor.store.journal import Backlog, StorageError
 from monitor.store.source_files import Copy
+from monitor.store.transition_clips import TransitionClip
 
 GB = 1e9
 FILE_MODE = 0o640
@@ -24,6 +25,8 @@ MAX_WAITING_S = 60
 MAX_WAITING_BYTES = 128 << 20
 MAX_WAITING_CLIPS = 16
 MAX_WAITING_CLIP_BYTES = 256 << 20
+MAX_WAITING_TRANSITIONS = 4
+SPARE_BYTES = 2 * GB  # of the disk, which transitions leave for incidents
 PIECE_BYTES = 1 << 20  # what is written is copied first, so a backlog goes in pieces
 
 
@@ -69,6 +72,9 @@ class AudioWriter:
         self._hash = blake3() if record else None
         self._hashed = False
         self.dropped_clips = 0
+        self.transitions: deque[TransitionClip] = deque(maxlen=MAX_WAITING_TRANSITIONS)
+        """They get only the room that nothing else needs, and to lose one is no trouble."""
+        self._transition_files: deque[tuple[int, Path]] = deque()
         self._stopped: str | None = None
         self._refusal: str | None = None
         self._clips_full: str | None = None
@@ -136,6 +142,8 @@ class AudioWriter:
             except StorageError as error:
                 refusal = f"audio is not being kept: {error}"
         self._refusal = refusal
+        with suppress(StorageError, OSError):
+            self._write_transitions()
 
     def _add_to_hash(self, audio: Block) -> None:
         assert self._hash
@@ -189,10 +197,30 @@ class AudioWriter:
                 self.dropped_clips += 1
             self._cuts.popleft()
 
+    def _write_transitions(self) -> None:
+        while self.transitions:
+            cut = self.transitions.popleft()
+            data, kept = cut.encode(), sum(size for _, size, _ in self._clips)
+            room = self._storage.max_clips_gb * GB - kept
+            if len(data) <= room and not self.trouble:
+                self._trim_transitions(room - len(data))
+                with self._new_file(cut.clip.file, len(data) + int(min(room, SPARE_BYTES))) as path:
+                    path.write_bytes(data)
+                self._transition_files.append((len(data), self._folder / cut.clip.file))
+                self._backlog.add_clip(cut.clip)
+
+    def _trim_transitions(self, room: float) -> None:
+        """The oldest go first."""
+        files = self._transition_files
+        while files and sum(size for size, _ in files) > room:
+            with suppress(OSError):
+                files.popleft()[1].unlink()
+
     def _make_room(self, size: int, harm: Harm) -> bool:
         """Past the budget, a clip takes the place of any of milder incidents."""
         budget_gb = self._storage.max_clips_gb
         excess = size + sum(size for _, size, _ in self._clips) - budget_gb * GB
+        self._trim_transitions(-excess)
         if excess <= 0:
             return True
         self._clips_full = (

@@ -24,6 +24,7 @@ from monitor.store.format import Ending, Header, Origin
 from monitor.store.journal import Backlog, Journal, MemoryJournal, StorageError
 from monitor.store.run import Run
 from monitor.store.source_files import Copy
+from monitor.store.transition_clips import TransitionBuffer
 
 log = structlog.get_logger()
 
@@ -148,6 +149,7 @@ class BackgroundWriter(RunWriter):
         self, config: Config, rate: int, origin: Origin, previous: "BackgroundWriter | None" = None
     ) -> None:
         super().__init__(config, rate, origin, record=config.records)
+        self._transitions = TransitionBuffer(config.taps.layout(rate))
         self.stored = False
         self.unstored: list[BackgroundWriter] = []
         self._totals: Counter[str] = (
@@ -183,6 +185,17 @@ class BackgroundWriter(RunWriter):
             lost_entries=self.backlog.lost.total(), dropped_clips=self.audio.dropped_clips
         )
         return self._totals + own
+
+    def add_block(self, frame: int, block: Block) -> None:
+        super().add_block(frame, block)
+        if self._wants_clips:
+            self._transitions.hear(frame, block)
+
+    def cut_clips(self, facts: Sequence[Fact], *, last: bool = False) -> None:
+        """And those of transitions, which a replay can play from its source."""
+        super().cut_clips(facts, last=last)
+        if facts:
+            self.audio.transitions.extend(self._transitions.cuts(facts))
 
     def keep_up(self, *, last: bool = False) -> None:
         """Its threads do."""

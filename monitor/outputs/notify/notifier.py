@@ -41,9 +41,7 @@ log = structlog.get_logger()
 
 COMMAND_SETTLE_S = 10  # fallback music cannot wait as long as a phone can
 FLUSH_S = 2.0
-FIRST_LOOK_S = (
-    2.0  # after a restart, to hear whether a carried fault is still there
-)
+FIRST_LOOK_S = 2.0  # after a restart, to hear whether a carried fault is still there
 SAVE_S = 0.1
 
 
