@@ -14,7 +14,7 @@ pytestmark = pytest.mark.timeout(3600, func_only=False)
 # `yes` prints the bytes 79 0a, which as 16-bit or 32-bit samples are a level of -21.7 dBFS.
 HEARD = "(.taps.master.peak_dbfs // 0 | . > -21.8 and . < -21.7)"
 LOST = 'any(.alerts[]; .kind == "audio_lost")'
-CONTROLLER = '\n[[midi]]\nport = "Club Mixer"\nrole = "human"\n[ownership]\ninitial = "ai"\n'
+CONTROLLER = '\n[[midi]]\nport = "Club Mixer"\nrole = "human"\n'
 _, USER_UNIT, SYSTEM_UNIT = recipe("operating.md", "Under systemd")
 
 
@@ -49,15 +49,16 @@ def devices(vm):
 class UnitTests:
     """What holds under either unit. `systemctl` and `config` come from the subclass."""
 
-    def unit(self, vm, verb):
-        return vm.run(self.systemctl.format(verb)).strip()
+    @classmethod
+    def unit(cls, vm, verb):
+        return vm.run(cls.systemctl.format(verb)).strip()
 
     def test_a_reload_fails_if_the_config_is_refused(self, vm):
-        vm.run(f"printf '[silence]\\nhold_s = soon\\n' | sudo tee -a {self.config}")
+        vm.run(rf"sudo sed -i '/^\[silence/a hold_s = soon' {self.config}")
         with pytest.raises(AssertionError, match=r"Job for setwatch.* failed"):
             self.unit(vm, "reload")
         assert "was refused" in self.unit(vm, "show -P StatusText")
-        vm.run(f"sudo sed -i --follow-symlinks s/soon/9/ {self.config}")
+        vm.run(f"sudo sed -i s/soon/9/ {self.config}")
         self.unit(vm, "reload")
         assert self.unit(vm, "show -P StatusText") == ""
         assert self.unit(vm, "show -P NRestarts") == "0"
@@ -74,17 +75,19 @@ class TestAlsaUnderTheSystemUnit(UnitTests):
     config = "/etc/setwatch/main.toml"
 
     @pytest.fixture(scope="class", autouse=True)
-    def booth(self, vm):
+    @classmethod
+    def booth(cls, vm):
         """setwatch starts first, as it does at boot."""
         vm.run(recipe("wiring.md", "Plain ALSA")[0])
         vm.run(f"echo '{CONTROLLER}' >> setwatch.toml")
+        vm.run(r"""sed -i '/^\[ownership/a initial = "ai"' setwatch.toml""")
         vm.run(SYSTEM_UNIT)
         assert "nothing is playing" in json.dumps(vm.state(LOST)["alerts"])
         play(vm, aplay("S16_LE", 48_000))
         heard_at(vm, 48_000)
         yield
         stop_playing(vm)
-        self.unit(vm, "disable --now")
+        cls.unit(vm, "disable --now")
 
     def test_the_player_gets_its_own_format_each_time(self, vm):
         assert player_format(vm) == ("S16_LE", 48_000, 2)
@@ -133,20 +136,22 @@ class TestPipeWireUnderTheUserUnit(UnitTests):
     player = "yes | pw-play --raw --latency 1s --format s16 --rate 48000 --target booth {} -"
 
     @pytest.fixture(scope="class", autouse=True)
-    def booth(self, vm):
+    @classmethod
+    def booth(cls, vm):
         vm.run("systemctl --user start pipewire wireplumber")
         # The machine has no network, and has the package already.
         vm.run("\n".join(recipe("wiring.md", "PipeWire")))
         vm.run(USER_UNIT)
-        self.play(vm)
+        cls.play(vm)
         heard_at(vm, 48_000)
         yield
         stop_playing(vm)
-        self.unit(vm, "disable --now")
+        cls.unit(vm, "disable --now")
 
-    def play(self, vm):
+    @classmethod
+    def play(cls, vm):
         named = '-P "{ node.description = \\"Radio (AI) [1]\\" }"'
-        play(vm, self.player.format(f"--channel-map AUX0,AUX1 {named}"))
+        play(vm, cls.player.format(f"--channel-map AUX0,AUX1 {named}"))
 
     def test_programs_and_sinks_are_found_with_no_prefix(self, vm):
         found = devices(vm)
