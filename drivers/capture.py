@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from drivers import alsa, portaudio
-from drivers.child import CLOSE_S, HEARTBEAT_S, Ended, Parent, leave, serve
+from drivers.child import CLOSE_S, HEARTBEAT_S, START_S, Ended, Parent, leave, serve
 from drivers.jackgraph import JackGraph, client_name, library_outdated, load_jack, pipewire_advice
 from drivers.names import best_matches, listed
 from drivers.portaudio import JACK, PortAudio, Refused
@@ -232,7 +232,7 @@ class Capture:
     def _stream(self, library: PortAudio, index: int) -> None:
         request, device = self._request, library.devices[index]
         graph = self._graph if device.host_api == JACK else None
-        with self._parent.allow(JACK_START_S if graph else SLOW_CALL_S):
+        with self._parent.allow(JACK_START_S if graph and not graph.is_pipewire else SLOW_CALL_S):
             recorder = library.record(index, request.channels, request.rate)
             if graph:
                 outputs = [f"{device.name}:{port}" for port in device.ports]
@@ -328,7 +328,7 @@ def _list_devices(parent: Parent) -> Devices:
 
 
 def _work(parent: Parent, request: Request | None) -> None:
-    with parent.allow(SLOW_CALL_S):
+    with parent.allow(START_S):
         load_jack()
     if request is None:
         parent.send(_list_devices(parent))

@@ -26,13 +26,14 @@ LENGTH = struct.Struct("<I")
 # for the next tick, so this is as long as a delay of 50 ms allows.
 TICK_S = 0.025
 PATIENCE_S = 1.0
+GRACE_S = 20.0  # more, for a child that is still working
 HEARTBEAT_S = 0.2
 CLOSE_S = 0.4
 MAX_BACKLOG_BYTES = 4 << 20
 # A service manager signals every process at once. The parent must be seen to stop first.
 SIGNAL_GRACE_S = 0.2
 PR_SET_PDEATHSIG = 1
-START_S = 10.0
+START_S = 60.0  # Python and its libraries can be this slow to load while a small machine boots.
 # Long enough that a child's death shows as an outage, and is not papered over.
 RESTART_PAUSE_S = 0.6
 MAX_RESTART_PAUSE_S = 10.0
@@ -102,6 +103,7 @@ class Child(Generic[Report]):
         self._output, self._output_at = b"", 0.0
         self._idle = IdleTimer()
         self._patience_s = START_S
+        self._blocked_s = self._judged_s = 0.0
         self._crashes = 0
         self._start_at = 0.0
         self._start()
@@ -178,7 +180,7 @@ class Child(Generic[Report]):
         readable, self.readable = pipe in self.readable, set()
         self._idle.update(active=readable)
         if not readable:
-            hung = self._idle.seconds > self._patience_s
+            hung = self._has_hung()
             return (
                 [self._end(f"stopped answering{self._last_output()}", crashed=False)]
                 if hung
@@ -197,6 +199,16 @@ class Child(Generic[Report]):
             else:
                 reports.append(message)
         return reports
+
+    def _has_hung(self) -> bool:
+        """On a slow or overloaded machine a child is late with no fault, so working buys time."""
+        if self._idle.seconds <= HEARTBEAT_S * 2:
+            self._blocked_s = self._judged_s = 0.0
+            return False
+        if not _is_working(self._processes[-1].pid):
+            self._blocked_s += self._idle.seconds - self._judged_s
+        self._judged_s = self._idle.seconds
+        return self._blocked_s > self._patience_s or self._judged_s > self._patience_s + GRACE_S
 
     def _next_message(self) -> Any:
         if len(self._received) < LENGTH.size:
@@ -251,6 +263,14 @@ class Child(Generic[Report]):
         looping = self._crashes > PROMPT_RESTARTS
         self._start_at = self.heard_at + (MAX_RESTART_PAUSE_S if looping else RESTART_PAUSE_S)
         return Ended(reason)
+
+
+def _is_working(pid: int) -> bool:
+    """Whether it is running, or waiting for a processor or the disk. Only Linux tells."""
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][:1] in ("R", "D")
+    except OSError:
+        return False
 
 
 def _pipe(write_ends: ExitStack) -> tuple[int, int]:
@@ -343,7 +363,7 @@ class Parent:
     def _promise(self, seconds: float) -> None:
         self._patience_s = seconds
         # The kernel ends a child that hangs, even with the GIL held and no parent left to do it.
-        signal.setitimer(signal.ITIMER_REAL, seconds + PATIENCE_S)
+        signal.setitimer(signal.ITIMER_REAL, seconds + GRACE_S + PATIENCE_S)
         if self.congested:
             self._flush()
         else:

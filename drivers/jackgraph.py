@@ -21,7 +21,8 @@ from typing import Any
 
 from drivers.child import CLOSE_S, Parent
 
-CONNECT_S = 1.5
+CONNECT_S = 1.5  # Short, since a call can hang for good while jackd comes up.
+PIPEWIRE_CONNECT_S = 10.0  # The call may have to start the server.
 LISTING_TRIES = 5
 STUCK_S = 0.5
 SHOW_S = 0.7
@@ -65,7 +66,7 @@ class JackGraph:
         if (jack := load_jack()) is None:
             return None
         try:
-            with parent.allow(CONNECT_S):
+            with parent.allow(PIPEWIRE_CONNECT_S if _loaded_library() else CONNECT_S):
                 return cls(parent, jack)
         except jack.JackError:
             return None

@@ -148,7 +148,9 @@ def _start() -> Any:
     try:
         if sounddevice := sys.modules.get("sounddevice"):
             sounddevice._initialize()
-        return __import__("sounddevice")  # Importing starts PortAudio.
+        sounddevice = __import__("sounddevice")  # Importing starts PortAudio.
+        __import__("rtmixer")  # Now, since opening a stream has a short deadline.
+        return sounddevice
     except OSError as error:
         raise Misconfigured(
             f"PortAudio could not be loaded ({error}); "

@@ -28,3 +28,31 @@ def test_the_reason_names_the_cause(tmp_path, monkeypatch, code, expected):
     monkeypatch.chdir(tmp_path)
     with pytest.raises(DriverError, match=expected):
         ask("broken", Answer, "devices")
+
+
+LATE = """
+import time
+from drivers.child import Message, serve
+
+class Answer(Message, frozen=True):
+    pass
+
+def work(parent, _):
+    with parent.allow(0.5):
+        until = time.monotonic() + 1
+        while time.monotonic() < until:
+            {}
+        parent.send(Answer())
+
+serve(work, None)
+"""
+
+
+@pytest.mark.live
+def test_a_child_that_is_late_is_waited_for_only_while_it_works(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    (tmp_path / "slow.py").write_text(LATE.format("pass"))
+    assert ask("slow", Answer, "devices") == Answer()
+    (tmp_path / "hung.py").write_text(LATE.format("time.sleep(10)"))
+    with pytest.raises(DriverError, match="stopped answering"):
+        ask("hung", Answer, "devices")
