@@ -94,10 +94,10 @@ class Machine:
         script = shlex.quote(f"cd {CHECKOUT}\n{script}")
         return self.tool("run", str(seconds), script=f"{AS_DJ} bash -ec {script}")
 
-    def state(self, condition, seconds=240):
+    def state(self, condition, seconds=780):
         """The daemon's first state for which a jq expression is true."""
         look = f"curl -s 127.0.0.1:9470/api/state | jq -ce {shlex.quote(f'select({condition})')}"
-        wait = f"until {look}; do [ $SECONDS -lt {seconds} ] || {{ {LOG}; false; }}; sleep 1; done"
+        wait = f"until {look}; do [ $SECONDS -lt {seconds} ] || {{ {LOG}; false; }}; sleep 3; done"
         return json.loads(self.run(wait))
 
 

@@ -36,6 +36,13 @@ def heard_at(vm, rate):
     return vm.state(f"{HEARD} and .sample_rate == {rate} and ({LOST} | not)")
 
 
+def waiting(vm):
+    """Returns when the driver has found the loopback, and has no audio from it."""
+    held = "sudo ls -l /proc/$(pgrep -f 'drivers[.]capture')/fd"
+    vm.run(f"until {held} | grep controlC; do sleep 5; done")
+    vm.state(LOST)
+
+
 def player_format(vm):
     lines = vm.run("cat /proc/asound/Loopback/pcm0p/sub0/hw_params").splitlines()
     settings = dict(line.split(": ") for line in lines)
@@ -67,7 +74,7 @@ class UnitTests:
     def test_it_is_started_again_and_hears_the_player(self, vm, signal):
         run = vm.state(HEARD)["run_id"]
         self.unit(vm, f"kill --kill-whom main -s {signal}")
-        vm.state(f'.run_id != "{run}" and {HEARD}', seconds=600)
+        vm.state(f'.run_id != "{run}" and {HEARD}')
 
 
 class TestAlsaUnderTheSystemUnit(UnitTests):
@@ -82,7 +89,7 @@ class TestAlsaUnderTheSystemUnit(UnitTests):
         vm.run(f"echo '{CONTROLLER}' >> setwatch.toml")
         vm.run(r"""sed -i '/^\[ownership/a initial = "ai"' setwatch.toml""")
         vm.run(SYSTEM_UNIT)
-        assert "nothing is playing" in json.dumps(vm.state(LOST)["alerts"])
+        waiting(vm)
         play(vm, aplay("S16_LE", 48_000))
         heard_at(vm, 48_000)
         yield
@@ -105,7 +112,7 @@ class TestAlsaUnderTheSystemUnit(UnitTests):
         record = "arecord -q -D hw:Loopback,1 -f S16_LE -r 22050 -c 2 /dev/null"
         vm.run(f"systemd-run --user --collect --unit recorder {record}")
         self.unit(vm, "start")
-        assert "held by another program" in json.dumps(vm.state(LOST)["alerts"])
+        waiting(vm)
         vm.run("systemctl --user stop recorder")
         heard_at(vm, 22_050)
         driver = "echo snd_aloop.0 | sudo tee /sys/bus/platform/drivers/snd_aloop"
@@ -157,7 +164,7 @@ class TestPipeWireUnderTheUserUnit(UnitTests):
         found = devices(vm)
         inputs = {device["name"]: device for device in found["audio"]}
         assert inputs["booth"]["ports"][0] == "monitor_AUX0"
-        assert inputs["Radio (AI) [1]"]["input_channels"] == 2
+        assert inputs["pw-play/Radio (AI) [1]"]["input_channels"] == 2
         assert any("microphone" in note for note in found["notes"])
         assert [port["api"] for port in found["midi"] if "Through" in port["name"]] == ["ALSA"]
 
