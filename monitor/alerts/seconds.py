@@ -63,7 +63,7 @@ class Period(IntEnum):
     """Sample for sample, within about a second."""
 
 
-class Second(NamedTuple):
+class SecondFeatures(NamedTuple):
     power: float
     """K-weighted."""
     tenths_db: list[list[float]]
@@ -124,7 +124,7 @@ class Features:
         """By how many dB each band has just risen or fallen, shaped (bands, hops up to now)."""
         return self._flux.values
 
-    def measure(self, blocks: list[Block], hops: Values, longest_cut_s: float) -> Second:
+    def measure(self, blocks: list[Block], hops: Values, longest_cut_s: float) -> SecondFeatures:
         """`hops` has the meter's bass and loudness for the second that `blocks` make up."""
         new, first = self._wave.extend(self.rate)[0], 0
         for block in blocks if len(blocks) <= FEW_BLOCKS else [np.concatenate(blocks)]:
@@ -140,7 +140,9 @@ class Features:
         cuts = _find_cuts(self._cuts, self._cells, int(longest_cut_s * CELLS_PER_S))
         tenths = np.empty((len(BANDS), 10), np.float32)
         power = _add_levels(bands, self._flux.extend(HOPS_PER_S), tenths)
-        return Second(power, tenths.tolist(), _correlation(self._sides), self._period(wave), *cuts)
+        return SecondFeatures(
+            power, tenths.tolist(), _correlation(self._sides), self._period(wave), *cuts
+        )
 
     def skip(self) -> None:
         """A second with a gap in it has no flux, and is no cut."""

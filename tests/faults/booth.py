@@ -22,8 +22,9 @@ FADER = 19
 
 
 def tone(rate=48_000, channels=2, level=0.25):
-    """One second, which loops without a seam."""
-    wave = level * np.sin(2 * np.pi * 441 * np.arange(rate) / rate)
+    """One second, which loops without a seam. It has two notes, as one would raise `noise`."""
+    turns = 2 * np.pi * np.arange(rate) / rate
+    wave = level * (0.8 * np.sin(441 * turns) + 0.2 * np.sin(661 * turns))
     return np.tile(wave[:, None], channels).astype(np.float32)
 
 

@@ -82,6 +82,8 @@ def test_a_stored_run_replays_to_exactly_its_result(night, block_frames):
 
 def test_a_clip_holds_its_incident_however_long_the_block(tmp_path):
     sound = np.random.default_rng(0).normal(0, 0.1, (90, 16_000))
+    sound[::3] /= 2  # steady hiss would be an incident too
+    sound[1::3] *= 2
     sound[15:20] = 0
     soundfile.write(tmp_path / "set.wav", sound.ravel(), 16_000)
     config = Config(storage=StorageConfig(dir=str(tmp_path / "runs")))
