@@ -11,9 +11,18 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from monitor.cli.options import AsJson, ConfigFile, Only, print_json, stop_on_signals
+from monitor.cli.options import (
+    ANALYSING,
+    AsJson,
+    ConfigFile,
+    Only,
+    enforce,
+    print_json,
+    progress_bar,
+    stop_on_signals,
+)
 from monitor.model.errors import InputError, RunError
-from monitor.model.words import printable
+from monitor.model.words import counted, printable
 
 if TYPE_CHECKING:
     from monitor.experiment.pairing import Pairing
@@ -111,10 +120,11 @@ def batch(
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress
 
-    from monitor.experiment.workers import Workers
     from monitor.runtime.batch import Batch, JobStatus
+    from monitor.workers import Workers
 
-    work = Batch(manifest, runs)
+    with progress_bar() as step:
+        work = Batch(manifest, runs, step(ANALYSING))
     outcomes = {job.number: job.outcome(JobStatus.INTERRUPTED) for job in work.jobs}
     bar = Progress(
         *Progress.get_default_columns(),
@@ -181,17 +191,23 @@ def compare(
         list[str] | None, typer.Option(help="Only this metric, such as beat_error. Repeatable.")
     ] = None,
     bootstrap_seed: Annotated[int, typer.Option(min=0, help="Seeds the resampling.")] = 0,
+    fail_on_regression: Annotated[
+        bool,
+        typer.Option("--fail-on-regression", help="Exit 3 if B is worse, or that is not known."),
+    ] = False,
     html: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write a page.")] = None,
     as_json: AsJson = False,
 ) -> None:
     """Compare two systems over their runs, paired by scenario and seed."""
     from monitor.experiment import comparison
-    from monitor.experiment.views import comparison_text
+    from monitor.experiment.views import WORSE, comparison_text, regressions
     from monitor.report.measures import MEASURES
 
     chosen = {name.strip().lower() for name in metric or MEASURES}
     if unknown := chosen - set(MEASURES):
         raise InputError(f"--metric {min(unknown)!r}: use one of {', '.join(MEASURES)}")
+    if fail_on_regression and metric and (neutral := chosen - WORSE.keys()):
+        raise InputError(f"{min(neutral)} has no worse direction, so it cannot regress")
     folder = experiment_folder(runs, config_file)
     pairing = find_pairs(folder, (a, b), split, scenario, track_pool, starting_conditions)
     names = [name for name in MEASURES if name in chosen]
@@ -205,6 +221,8 @@ def compare(
         print_json(outcome)
     else:
         print(comparison_text(outcome))
+    if fail_on_regression:
+        enforce(regressions(outcome, chosen=bool(metric)))
 
 
 def experiment_folder(runs: Path | None, config_file: Path | None) -> Path:
@@ -305,7 +323,7 @@ def _serve(
     from monitor.experiment.listen.routes import ListeningTest
     from monitor.experiment.listen.trials import match_trials, window
     from monitor.experiment.listen.votes import read_votes
-    from monitor.experiment.views import counted, left_out_text
+    from monitor.experiment.views import left_out_text
     from monitor.model.config import HttpConfig
     from monitor.outputs.outputs import Network
     from monitor.outputs.sockets import bind_inet

@@ -3,7 +3,7 @@
 import signal
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -14,8 +14,10 @@ from monitor.model.errors import InputError
 
 if TYPE_CHECKING:
     from monitor.model.config import Config
+    from monitor.report.gate import Checked
 
 ANALYSING = "Analysing tracks"
+GATE_FAILED = 3
 COMPILING = "Compiling for this machine. It takes up to half a minute, and only the first time."
 
 ConfigFile = Annotated[Path | None, typer.Option("-c", "--config", help="A TOML config file.")]
@@ -28,6 +30,12 @@ Tracks = Annotated[
     ),
 ]
 Only = Annotated[str | None, typer.Option(help="Only runs with this label.")]
+Require = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="RULE", help="Exit 3 unless it holds, such as 'beat_error.p95<=20'. Repeatable."
+    ),
+]
 RunName = Annotated[str, typer.Argument(metavar="RUN", help="A run's folder, its id or `latest`.")]
 
 
@@ -80,6 +88,19 @@ def progress_bar() -> Iterator[Callable[[str], Callable[[float, float], None] | 
             return lambda done, total: bar.update(task, completed=done, total=total, visible=True)
 
         yield step
+
+
+def enforce(checks: "Iterable[Checked]") -> None:
+    """A line for each, on standard error, so that `--json` stays JSON."""
+    from monitor.report.gate import RuleStatus
+
+    sys.stdout.flush()
+    failed = False
+    for checked in checks:
+        print(checked, file=sys.stderr)
+        failed |= checked.status is not RuleStatus.PASSED
+    if failed:
+        raise typer.Exit(GATE_FAILED)
 
 
 def skip_optional_imports(*, draws: bool = False) -> None:

@@ -10,7 +10,9 @@ from monitor.cli.options import (
     ANALYSING,
     AsJson,
     ConfigFile,
+    Require,
     Tracks,
+    enforce,
     print_json,
     progress_bar,
     skip_optional_imports,
@@ -48,6 +50,7 @@ def replay(
         int | None,
         typer.Option(min=1, max=1 << 22, help="Frames per block. It never changes the result."),
     ] = None,
+    require: Require = None,
     as_json: AsJson = False,
 ) -> None:
     """Put a recording or a stored run through the engine at full speed, as a new run."""
@@ -55,8 +58,10 @@ def replay(
 
     from monitor.model.config_file import load_changes, runs_folder, with_labels, with_tracks
     from monitor.outputs.log import configure_log
+    from monitor.report.gate import parse_rule
     from monitor.store.folders import check_runs_folder, find_run
 
+    rules = [parse_rule(text) for text in require or ()]
     changes = load_changes(config_file)
     config = changes.config
     labels = _pairs("--label", label)
@@ -108,6 +113,7 @@ def replay(
         from monitor.report.text import print_result
 
         print_result(result)
+    enforce(rule.check(result) for rule in rules)
 
 
 def _is_run(source: str) -> bool:

@@ -3,14 +3,24 @@
 import sys
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from monitor.cli.options import AsJson, ConfigFile, Only, RunName, find_run_folder, print_json
+from monitor.cli.options import (
+    AsJson,
+    ConfigFile,
+    Only,
+    Require,
+    RunName,
+    enforce,
+    find_run_folder,
+    print_json,
+)
 from monitor.model.errors import InputError, RunError
 
-# `setwatch runs`: lists the stored runs.
+if TYPE_CHECKING:
+    from monitor.report.result import Result
 
 
 def runs(
@@ -68,37 +78,48 @@ def runs(
         print(listing(found) if found else f"No such runs in {folder}.")
 
 
-# `setwatch report`: shows a run's result.
-
-
 def report(
-    name: RunName,
+    name: Annotated[
+        str | None,
+        typer.Argument(metavar="RUN", help="A run's folder, its id or `latest`. None: last night."),
+    ] = None,
     config_file: ConfigFile = None,
+    since: Annotated[
+        str | None, typer.Option(metavar="WHEN", help="All live runs from then: 7d, or a date.")
+    ] = None,
+    until: Annotated[
+        str | None, typer.Option(metavar="WHEN", help="Up to then. A date includes its day.")
+    ] = None,
+    require: Require = None,
     as_json: AsJson = False,
     html: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write a page that works offline.")
     ] = None,
     csv: Annotated[
-        Path | None,
-        typer.Option(metavar="FOLDER", help="Write the transitions, takeovers and alerts as CSV."),
+        Path | None, typer.Option(metavar="FOLDER", help="Write the tables as CSV.")
+    ] = None,
+    cue: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Write the track list as a cue sheet.")
     ] = None,
 ) -> None:
-    """Show the result of a stored run, whether finished, running or killed."""
-    from monitor.report.result import compute_result
-    from monitor.store.run import Run
+    """Show last night, several nights, or one run, whether finished, running or killed."""
+    from monitor.report.export import write_csv, write_cue_sheet
+    from monitor.report.gate import parse_rule
+    from monitor.report.nights import findings_of
 
+    rules = [parse_rule(text) for text in require or ()]
+    result, folder = _reported(name, config_file, since, until)
     written = []
-    with Run(find_run_folder(name, config_file)) as run:
-        result = compute_result(run)
-        if html:
-            from monitor.report.html import report_page
-            from monitor.report.pages import write_page
+    if cue:
+        write_cue_sheet(result, cue)
+        written.append(cue)
+    if html:
+        from monitor.report.html import report_page
+        from monitor.report.pages import write_page
 
-            write_page(html, report_page(result, run))
-            written.append(html)
+        write_page(html, report_page(result, folder, findings_of(result, folder)))
+        written.append(html)
     if csv:
-        from monitor.report.export import write_csv
-
         written += write_csv(result, csv)
     for path in written:
         print(f"Wrote {path}", file=sys.stderr)
@@ -107,10 +128,31 @@ def report(
     elif not written:
         from monitor.report.text import print_result
 
-        print_result(result)
+        print_result(result, findings_of(result, folder))
+    enforce(rule.check(result) for rule in rules)
 
 
-# `setwatch note`: annotates a takeover.
+def _reported(
+    name: str | None, config_file: Path | None, since: str | None, until: str | None
+) -> "tuple[Result, Path]":
+    """With the run's folder, or with the folder of all runs."""
+    from monitor.model.config_file import load_config, runs_folder
+    from monitor.report.nights import last_night, nights_between, parse_time
+    from monitor.report.result import compute_result
+    from monitor.store.run import Run
+
+    if name:
+        if since or until:
+            raise InputError("give a run, or --since and --until, but not both")
+        with Run(find_run_folder(name, config_file)) as run:
+            return compute_result(run), run.folder
+    config, now = load_config(config_file), datetime.now().astimezone()
+    folder, hour = runs_folder(config), config.storage.rollover_hour
+    if not (since or until):
+        return last_night(folder, hour, now), folder
+    start = parse_time("--since", since, now) if since else None
+    end = parse_time("--until", until, now, day_end=True) if until else now
+    return nights_between(folder, hour, start, min(end, now)), folder
 
 
 def note(

@@ -18,13 +18,14 @@ from monitor.experiment.pairing import (
     metric_differences,
     run_differences,
 )
+from monitor.model.alerts import AlertKind, Severity
 from monitor.model.errors import InputError
 from monitor.model.metric import Evidence, distribution
 from monitor.model.schema import Choice, Record
 from monitor.model.words import printable
+from monitor.report.coverage import blind_spot
 from monitor.report.measures import MEASURES
-
-# The interval of a paired difference, and the exact sign test.
+from monitor.report.result import Result
 
 ALPHA = 0.05
 MIN_PAIRS = 5
@@ -75,12 +76,11 @@ def least_signs(tests: int = 1) -> int:
     return math.ceil(math.log2(2 * tests / ALPHA))
 
 
-# Two systems, metric by metric, over their paired runs.
-
 FORMAT = 1
 DIGITS = 9  # one clipped sample in an hour still shows
 TOTALS = ("silence", "tempo_change")
 MAX_LENGTH_RATIO = 1.05
+MONITOR_TROUBLE = (AlertKind.STORAGE, AlertKind.ANALYSIS_FAILED)  # no fault of either system
 
 
 class Verdict(Choice):
@@ -135,6 +135,20 @@ class MetricComparison(Record, frozen=True):
     notes: list[str]
 
 
+class AlertComparison(Record, frozen=True):
+    """Severe alerts per run."""
+
+    a: list[int | None]
+    """One for each pair of runs. Unknown where a run has none, but was not all watched."""
+    b: list[int | None]
+    runs_by_kind: dict[AlertKind, tuple[int, int]]
+    """How many of A's runs, and of B's, have a severe alert of that kind."""
+    pairs: int
+    difference: float | None
+    interval: tuple[float, float] | None
+    verdict: Verdict
+
+
 class Method(Record, frozen=True):
     confidence: float
     metrics_tested: int
@@ -154,6 +168,7 @@ class Comparison(Record, frozen=True):
     method: Method
     findings: list[str]
     metrics: dict[str, MetricComparison]
+    severe_alerts: AlertComparison
     pairs: list[PairedRuns]
     left_out: list[LeftOut]
 
@@ -181,6 +196,7 @@ def compare(pairing: Pairing, names: Sequence[str], seed: int) -> Comparison:
         method=Method(1 - ALPHA, tested, RESAMPLES, seed, MIN_PAIRS),
         findings=[n for n in names if metrics[n].verdict in (Verdict.HIGHER, Verdict.LOWER)],
         metrics=metrics,
+        severe_alerts=_alerts(pairs, seed, tested + 1),
         pairs=[_paired(pair) for pair in pairs],
         left_out=pairing.left_out,
     )
@@ -235,6 +251,31 @@ def _metric(name: str, pairs: Sequence[Pair], seed: int, tested: int) -> MetricC
         verdict=_verdict(interval) if differences else Verdict.NOT_MEASURED,
         notes=_notes(name, pairs),
     )
+
+
+def _alerts(pairs: Sequence[Pair], seed: int, tested: int) -> AlertComparison:
+    sides = [pair.a.result for pair in pairs], [pair.b.result for pair in pairs]
+    a, b = (
+        [len(_severe(run)) or (None if blind_spot(run, None) else 0) for run in runs]
+        for runs in sides
+    )
+    in_a, in_b = (Counter(kind for run in runs for kind in set(_severe(run))) for runs in sides)
+    differences = [y - x for x, y in zip(a, b, strict=True) if x is not None and y is not None]
+    interval = paired_interval(differences, seed, tested)
+    return AlertComparison(
+        a=a,
+        b=b,
+        runs_by_kind={kind: (in_a[kind], in_b[kind]) for kind in AlertKind if kind in in_a + in_b},
+        pairs=len(differences),
+        difference=fmean(differences) if differences else None,
+        interval=interval,
+        verdict=_verdict(interval) if differences else Verdict.NOT_MEASURED,
+    )
+
+
+def _severe(result: Result) -> list[AlertKind]:
+    kinds = (alert.kind for alert in result.alerts if alert.severity is Severity.SEVERE)
+    return [kind for kind in kinds if kind not in MONITOR_TROUBLE]
 
 
 def _verdict(interval: tuple[float, float] | None) -> Verdict:

@@ -5,9 +5,17 @@ import textwrap
 from collections import Counter
 from collections.abc import Sequence
 
-from monitor.experiment.comparison import Comparison, MetricComparison, SystemValues, Verdict
+from monitor.experiment.comparison import (
+    AlertComparison,
+    Comparison,
+    MetricComparison,
+    SystemValues,
+    Verdict,
+)
 from monitor.experiment.pairing import LeftOut, Reason, describe
-from monitor.model.words import UNKNOWN, columns, number, printable
+from monitor.model.alerts import ALERTS
+from monitor.model.words import UNKNOWN, columns, counted, number, printable
+from monitor.report.gate import Checked, RuleStatus
 from monitor.report.measures import MEASURES
 
 WIDTH = 100
@@ -21,10 +29,9 @@ QUANTITIES = {
     "tempo_change": "Tempo change count",
     "human_takeover": "Human takeover rate",
 }
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
+# A longer blend or another change of tempo is a choice, and no regression.
+WORSE = dict.fromkeys(MEASURES.keys() - {"tempo_change", "transition_duration"}, Verdict.HIGHER)
+WORSE["harmonic_compatibility"] = Verdict.LOWER
 
 
 def paragraph(text: str) -> str:
@@ -60,7 +67,7 @@ def difference(name: str, metric: MetricComparison) -> str:
     return f"{mean} [{low}, {high}]"
 
 
-def verdict(metric: MetricComparison) -> str:
+def verdict(metric: MetricComparison | AlertComparison) -> str:
     if metric.interval == (0, 0):
         return "same in all pairs"
     return (
@@ -69,22 +76,90 @@ def verdict(metric: MetricComparison) -> str:
 
 
 def headline(comparison: Comparison) -> list[str]:
-    lines = []
-    for name in comparison.findings:
-        metric = comparison.metrics[name]
-        size = figure(name, abs(metric.difference or 0))
-        lines.append(
-            f"{quantity(name)} is {size} {unit(name)} {metric.verdict} "
-            f"in {comparison.b.name} than in {comparison.a.name}."
-        )
-    if not comparison.method.metrics_tested:
-        least = comparison.method.min_pairs
-        return [f"Too few pairs to tell: a metric needs {least} pairs with a value in both runs."]
-    lines = lines or ["No difference was found. The intervals show how large one could still be."]
-    untested = [n for n, m in comparison.metrics.items() if m.verdict is Verdict.TOO_FEW_PAIRS]
+    """What was measured comes first, as "no difference" says nothing of the rest."""
+    metrics = comparison.metrics
+
+    def named(*verdicts: Verdict) -> list[str]:
+        return [name for name, metric in metrics.items() if metric.verdict in verdicts]
+
+    unmeasured, untested = named(Verdict.NOT_MEASURED), named(Verdict.TOO_FEW_PAIRS)
+    measured = f"{len(metrics) - len(unmeasured)} of {counted(len(metrics), 'metric')}"
+    lines = [f"{measured} could be measured in both systems."]
+    if unmeasured:
+        lines[0] += f" Nothing is known of {_titles(unmeasured)}."
     if untested:
-        lines.append(f"Too few pairs to tell for {', '.join(map(quantity, untested)).lower()}.")
+        lines.append(
+            f"Too few pairs to tell for {_titles(untested)}: a metric needs "
+            f"{comparison.method.min_pairs} pairs with a value in both runs."
+        )
+    for name in comparison.findings:
+        metric = metrics[name]
+        low, high = sorted(map(abs, metric.interval or ()))
+        lines.append(
+            f"{quantity(name)} is {figure(name, abs(metric.difference or 0))} {unit(name)} "
+            f"{metric.verdict} in {comparison.b.name} than in {comparison.a.name} "
+            f"(interval: {figure(name, low)} to {figure(name, high)})."
+        )
+    lines.append(alerts_text(comparison))
+    if level := named(Verdict.NONE_FOUND):
+        bounds = ", ".join(f"{_titles([name])} ({_bound(name, metrics[name])})" for name in level)
+        lines.append(f"No difference was found in {bounds}.")
     return lines
+
+
+def _titles(names: Sequence[str]) -> str:
+    return ", ".join(map(quantity, names)).lower()
+
+
+def _bound(name: str, metric: MetricComparison) -> str:
+    if not metric.interval or metric.interval == (0, 0):
+        return verdict(metric)
+    low, high = (figure(name, end, signed=True) for end in metric.interval)
+    return f"{low} to {high} {unit(name)}"
+
+
+def alerts_text(comparison: Comparison) -> str:
+    alerts, a, b = comparison.severe_alerts, comparison.a.name, comparison.b.name
+    runs = len(comparison.pairs)
+    sentences = [
+        f"{ALERTS[kind].title}: a severe alert in {in_a} of {counted(runs, 'run')} of {a}, "
+        f"and in {in_b} of {runs} of {b}."
+        for kind, (in_a, in_b) in alerts.runs_by_kind.items()
+    ]
+    if alerts.interval and alerts.interval != (0, 0):
+        low, high = (number(end, signed=True) for end in alerts.interval)
+        sentences.append(
+            f"Severe alerts per run differ by {number(alerts.difference, signed=True)} in {b} "
+            f"(interval: {low} to {high})."
+        )
+    if unknown := [*alerts.a, *alerts.b].count(None):
+        sentences.append(
+            f"Severe alerts are unknown for {counted(unknown, 'run')} not all watched."
+        )
+    return " ".join(sentences) or f"No severe alert was raised in {counted(runs, 'pair')}."
+
+
+def regressions(comparison: Comparison, *, chosen: bool) -> list[Checked]:
+    """Unless the metrics were `chosen`, one that A never had is no part of the gate."""
+    a, b, alerts = comparison.a, comparison.b, comparison.severe_alerts
+    checks = [
+        _no_worse(quantity(name), metric, WORSE[name], f"{difference(name, metric)} {unit(name)}")
+        for name, metric in comparison.metrics.items()
+        if name in WORSE and (chosen or metric.a.distribution["count"])
+    ]
+    checks.append(_no_worse("Severe alerts", alerts, Verdict.HIGHER, alerts_text(comparison)))
+    status = RuleStatus.FAILED if b.failed > a.failed else RuleStatus.PASSED
+    return [*checks, Checked(status, "No more runs fail", f"{b.failed} against {a.failed}")]
+
+
+def _no_worse(
+    title: str, compared: MetricComparison | AlertComparison, worse: Verdict, detail: str
+) -> Checked:
+    rule = f"{title}, not {worse}"
+    if compared.interval is None:
+        return Checked(RuleStatus.NOT_MEASURED, rule, f"{counted(compared.pairs, 'pair')} had it")
+    status = RuleStatus.FAILED if compared.verdict is worse else RuleStatus.PASSED
+    return Checked(status, rule, detail)
 
 
 def scope(comparison: Comparison) -> list[str]:

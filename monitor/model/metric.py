@@ -1,6 +1,6 @@
 """The shape that all ten metrics share, and the arithmetic that several need."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from enum import auto
 from typing import Any
 
@@ -32,6 +32,11 @@ class Metric(Record, frozen=True, kw_only=True):
     """Goes up whenever the same input could give another value."""
     reason: str | None = None
     """For an unavailable metric, what would make it available."""
+
+
+def joint_evidence(evidence: Iterable[Evidence]) -> Evidence | None:
+    kinds = set(evidence)
+    return Evidence.MIXED if len(kinds) > 1 else next(iter(kinds), None)
 
 
 def distribution(values: Sequence[float], digits: int = 3) -> dict[str, float | None]:

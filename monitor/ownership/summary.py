@@ -193,7 +193,7 @@ def takeover_metric(
     settings = config.ownership
     return Metric(
         evidence=evidence,
-        value=_value(counted, ai_s / 60) if available else None,
+        value=takeover_value(counted, ai_s / 60) if available else None,
         units={
             "count": "takeovers",
             "ai_minutes": "min",
@@ -266,7 +266,7 @@ def _evidence(watches: list[Watch], counted: list[Takeover], config: Config) -> 
     return Evidence.MIXED if told else Evidence.MEASURED
 
 
-def _value(counted: list[Takeover], ai_minutes: float) -> dict[str, object]:
+def takeover_value(counted: list[Takeover], ai_minutes: float) -> dict[str, object]:
     count = len(counted)
     interval = poisson_interval(count)
     return {

@@ -3,98 +3,196 @@
 import base64
 import io
 import math
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
 import soundfile
+from msgspec.structs import replace
 
-from monitor.model.alerts import AlertKind
+from monitor.model.alerts import ALERTS, AlertKind, Severity
+from monitor.model.mix import BlendTrace, Transition
+from monitor.model.taps import Block
 from monitor.report import charts, text
+from monitor.report.coverage import lasted_s
 from monitor.report.measures import MEASURES
+from monitor.report.nights import Nights, run_id_at, spans_of
 from monitor.report.pages import render
+from monitor.report.ranking import RankedTransition, track_names, worst_first
 from monitor.report.result import Result, when
-from monitor.report.verdict import findings, period
+from monitor.report.verdict import Statement, harm_s, period
+from monitor.store.audio import read_clip, recorded_master
+from monitor.store.clips import SAME_CLIP_S
 from monitor.store.format import Clip
 from monitor.store.run import Run
 
-# Small copies of a run's clips, to play inside its report.
-
-MAX_PREVIEWS = 50
+HOUR_S = 3600
+MAX_CLOSER_LOOKS = 48
+MAX_CLIPS = 50
+MAX_EXCERPTS = 100
+EXCERPT_MARGIN_S = 4.0
+MAX_EXCERPT_S = 70.0
 # FLAC of a reduced signal encodes ten times as fast as MP3 or Vorbis, at about twice their size.
 MIN_RATE = 16_000
 BITS = 12
+HEARD_IN_STEREO = (AlertKind.DEAD_CHANNEL, AlertKind.OUT_OF_PHASE)
 
 
-def previews(folder: Path, clips: list[Clip]) -> dict[str, str]:
-    """Data URLs by clip file. Past the limit, each kind keeps its share, and notices go last."""
-    seen: dict[str, int] = {}
+class Preview(NamedTuple):
+    """A small copy of some audio, with the place in it of what it is about."""
 
-    def rank(clip: Clip) -> tuple[bool, int]:
-        seen[clip.incident] = seen.get(clip.incident, 0) + 1
-        return clip.incident == AlertKind.FLAT_TOPS, seen[clip.incident]
-
-    chosen = sorted(clips, key=rank)[:MAX_PREVIEWS]
-    with ThreadPoolExecutor() as pool:
-        encoded = pool.map(lambda clip: _preview(folder, clip), chosen)
-        return {
-            clip.file: "data:audio/flac;base64," + base64.b64encode(data).decode()
-            for clip, data in zip(chosen, encoded, strict=True)
-            if data
-        }
+    url: str
+    length_s: float
+    from_s: float
+    until_s: float
 
 
-def _preview(folder: Path, clip: Clip) -> bytes | None:
-    path = folder / clip.file
-    if not path.resolve().is_relative_to(folder.resolve()):  # the run may be someone else's
-        return None
-    try:
-        audio, rate = soundfile.read(bytes(path), dtype="float32", always_2d=True)
-    except soundfile.SoundFileError:
-        return None
-    step = max(1, rate // MIN_RATE)
-    audio = audio[: len(audio) // step * step]
-    sides = [audio[:, 0], audio[:, -1]]
-    with np.errstate(all="ignore"):
-        if clip.incident != AlertKind.DEAD_CHANNEL:
-            sides = [(sides[0] + sides[1]) / 2]
-        small = np.stack([sum(side[n::step] for n in range(step)) for side in sides], axis=1) / step
-    levels = np.clip(np.nan_to_num(small, copy=False), -1, 1) * (2 ** (BITS - 1) - 1)
-    data = io.BytesIO()
-    soundfile.write(
-        data, levels.round().astype(np.int16) << (16 - BITS), rate // step, format="FLAC"
-    )
-    return data.getvalue()
+class ClipCard(NamedTuple):
+    clip: Clip
+    title: str
+    starts_s: list[float]
+    """Of the incidents that it holds."""
+    lasted_s: float
+    rank: tuple[bool, float]
+    preview: Preview | None = None
 
 
-# The morning-after page: one HTML file that needs nothing else.
+class TransitionCard(NamedTuple):
+    ranked: RankedTransition
+    chart: charts.BlendChart | None
+    preview: Preview | None
 
-HOUR_S = 3600
-MAX_HOURS = 48
 
+def report_page(result: Result, folder: Path, statements: Sequence[Statement]) -> str:
+    """`folder` is the run's, or holds the runs of several nights."""
+    powers, traces, excerpts = {}, {}, {}
+    ranked = worst_first(result)
+    playable = sorted((each.transition for each in ranked[:MAX_EXCERPTS]), key=lambda b: b.start_s)
+    for span in spans_of(result):
+        with Run(folder / span.run_id if isinstance(result, Nights) else folder) as run:
+            powers[span.start_s] = np.concatenate(list(map(charts.master_powers, run.readings())))
+            for trace in (fact for fact in run.facts() if isinstance(fact, BlendTrace)):
+                traces[span.run_id, trace.id] = replace(trace, start_s=span.start_s + trace.start_s)
+            for blend in playable:
+                if run_id_at(result, blend.start_s) == span.run_id:
+                    excerpt = _excerpt(run, blend.start_s - span.start_s, blend.duration_s or 0)
+                    excerpts[blend.start_s] = excerpt or _clipped_excerpt(result, folder, blend)
 
-def report_page(result: Result, run: Run) -> str:
-    powers = np.concatenate([charts.master_powers(readings) for readings in run.readings()])
-    end_s = result.run.duration_s
-    hours = min(math.ceil(end_s / HOUR_S), MAX_HOURS) if end_s > 1.5 * HOUR_S else 0
-    step_s = end_s / hours if hours else 0
+    blends = []
+    for each in ranked:
+        blend = each.transition
+        own = traces.get((run_id_at(result, blend.start_s), blend.id))
+        chart = charts.blend_chart(blend, own) if own else None
+        blends.append(TransitionCard(each, chart, excerpts.get(blend.start_s)))
+
+    def with_preview(card: ClipCard) -> ClipCard:
+        return card._replace(preview=_clip_preview(folder, card.clip, card.lasted_s))
+
+    clips = _clip_cards(result)
+    with ThreadPoolExecutor(2) as pool:
+        clips[:MAX_CLIPS] = pool.map(with_preview, clips[:MAX_CLIPS])
+
+    links = {
+        (card.clip.incident, start_s): f"clip-{number}"
+        for number, card in enumerate(clips, 1)
+        for start_s in card.starts_s
+    }
+    links |= {("transition", r.transition.start_s): f"blend-{n}" for n, r in enumerate(ranked, 1)}
+    timeline = partial(charts.timeline, result, powers, links)
     return render(
         "report/report.html",
         result=result,
         period=period(result),
-        findings=findings(result),
+        findings=statements,
         when=partial(when, result.run.clock),
-        charts=charts,
-        overview=charts.timeline(result, powers, 0, end_s),
-        hours=[charts.timeline(result, powers, n * step_s, (n + 1) * step_s) for n in range(hours)],
-        previews=previews(run.folder, result.clips),
+        overview=timeline(0, result.run.duration_s),
+        closer=[timeline(*span) for span in _closer_looks(result)],
+        loudness_range_lu=charts.LOUDNESS_RANGE_LU,
+        clips=clips,
+        blends=blends,
+        links=links,
+        track_names=track_names,
         text=text,
         measures=MEASURES,
         histograms=_histograms(result),
         labels={k: v for k, v in msgspec.to_builtins(result.run.labels).items() if v is not None},
     )
+
+
+def _closer_looks(result: Result) -> list[tuple[float, float]]:
+    end_s = result.run.duration_s
+    count = min(math.ceil(end_s / HOUR_S), MAX_CLOSER_LOOKS) if end_s > 1.5 * HOUR_S else 0
+    return list(pairwise(np.linspace(0, end_s, count + 1).tolist()))
+
+
+def _clip_cards(result: Result) -> list[ClipCard]:
+    """The most harmful first."""
+    cards = []
+    for clip in result.clips:
+        if clip.incident == "takeover":
+            own = [each for each in result.takeovers if _holds(clip, each.start_s)]
+            held_s = max((each.held_s for each in own), default=0.0)
+            starts_s = [each.start_s for each in own]
+            cards.append(ClipCard(clip, "Takeover", starts_s, held_s, (True, 0)))
+        elif clip.incident in ALERTS:
+            alerts = [
+                alert
+                for alert in result.alerts
+                if alert.kind == clip.incident and alert.tap in (clip.tap, None)
+                if _holds(clip, alert.start_s)
+            ]
+            title, length_s = ALERTS[AlertKind(clip.incident)].title, lasted_s(result, *alerts)
+            severe = any(alert.severity is Severity.SEVERE for alert in alerts)
+            rank = severe, harm_s(result, alerts)
+            cards.append(ClipCard(clip, title, [a.start_s for a in alerts], length_s, rank))
+    return sorted(cards, key=lambda card: card.rank, reverse=True)
+
+
+def _holds(clip: Clip, start_s: float) -> bool:
+    return abs(clip.at_s - start_s) < SAME_CLIP_S
+
+
+def _clip_preview(folder: Path, clip: Clip, length_s: float) -> Preview | None:
+    found, stereo = read_clip(folder, clip), clip.incident in HEARD_IN_STEREO
+    return found and _preview(*found, clip.at_s - clip.start_s, length_s, stereo=stereo)
+
+
+def _excerpt(run: Run, start_s: float, length_s: float) -> Preview | None:
+    first_s = max(start_s - EXCERPT_MARGIN_S, 0)
+    last_s = min(start_s + length_s + EXCERPT_MARGIN_S, first_s + MAX_EXCERPT_S)
+    audio = recorded_master(run, first_s, last_s)
+    return None if audio is None else _preview(audio, run.layout.rate, start_s - first_s, length_s)
+
+
+def _clipped_excerpt(result: Result, folder: Path, blend: Transition) -> Preview | None:
+    """A live run with no recording keeps a clip of each transition."""
+    own = (c for c in result.clips if c.incident == "transition" and _holds(c, blend.start_s))
+    return next((_clip_preview(folder, clip, blend.duration_s or 0) for clip in own), None)
+
+
+def _preview(
+    audio: Block, rate: int, from_s: float, length_s: float, *, stereo: bool = False
+) -> Preview | None:
+    step = max(1, rate // MIN_RATE)
+    audio = audio[: len(audio) // step * step]
+    if not len(audio):
+        return None
+    sides = [audio[:, 0], audio[:, -1]]
+    with np.errstate(all="ignore"):
+        sides = sides if stereo else [(sides[0] + sides[1]) / 2]
+        small = np.stack([sum(side[n::step] for n in range(step)) for side in sides], axis=1) / step
+    levels = np.clip(np.nan_to_num(small, copy=False), -1, 1) * (2 ** (BITS - 1) - 1)
+    data = io.BytesIO()
+    samples = levels.round().astype(np.int16) << (16 - BITS)
+    soundfile.write(data, samples, rate // step, format="FLAC")
+    url = "data:audio/flac;base64," + base64.b64encode(data.getvalue()).decode()
+    whole_s = len(audio) / rate
+    return Preview(url, whole_s, max(from_s, 0), min(from_s + length_s, whole_s))
 
 
 def _histograms(result: Result) -> dict[str, charts.Histogram]:

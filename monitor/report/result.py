@@ -4,8 +4,10 @@ import contextlib
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta, timezone
+from enum import auto
 from functools import cache
 from importlib.metadata import version
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -17,14 +19,14 @@ from monitor.alerts.owners import Owners
 from monitor.alerts.summary import clipping_metric, silence_metric
 from monitor.meter.summary import Digest, TapResult, summarise_taps
 from monitor.model import words
-from monitor.model.alerts import Alert, AlertFact, AlertKind, Severity
+from monitor.model.alerts import Alert, AlertFact, AlertKind, Pause, Severity
 from monitor.model.config import Config, Labels
-from monitor.model.events import Owner
+from monitor.model.events import DAY_S, Owner
 from monitor.model.facts import ANALYSIS, Fact, metric_version, parts_of
 from monitor.model.metric import Evidence, Metric
-from monitor.model.mix import MetricFailed, MixFact, Transition
-from monitor.model.ownership import ControlFact, Note
-from monitor.model.schema import Record
+from monitor.model.mix import MetricFailed, MixFact, Transition, TransitionStatus
+from monitor.model.ownership import ControlFact, Note, Watch
+from monitor.model.schema import Choice, Record
 from monitor.model.taps import Tap
 from monitor.ownership.summary import Span, Takeover, ownership_spans, takeover_metric, takeovers
 from monitor.report.measures import MEASURES
@@ -36,6 +38,7 @@ from monitor.transitions.titles import with_titles
 # From a run's own time to what the booth's clock showed.
 
 TOLERANCE = timedelta(seconds=0.5)
+LAST_READING_S = 0.1
 
 
 class ClockReading(Record, frozen=True):
@@ -62,10 +65,12 @@ def local_time(clock: Sequence[ClockReading], t: float) -> datetime | None:
     return reading.local + timedelta(seconds=t - reading.t)
 
 
-def when(clock: Sequence[ClockReading], t: float) -> str:
+def when(clock: Sequence[ClockReading], t: float, form: str | None = None) -> str:
     """The time of day or, for a file, the time into it."""
     local = local_time(clock, t)
-    return f"{local:%H:%M:%S}" if local else words.clock(t)
+    if local is None:
+        return words.clock(t)
+    return local.strftime(form or "%a %d, " * (clock[-1].t >= DAY_S) + "%H:%M:%S")
 
 
 # The result of a run, computed from its journal and from nothing else.
@@ -101,6 +106,18 @@ class TracklistEntry(Record, frozen=True):
     deck: Tap
 
 
+class Lack(Choice):
+    AUDIO = auto()
+    TAKEOVERS = auto()
+    MONITOR = auto()
+
+
+class Unwatched(Record, frozen=True):
+    lack: Lack
+    start_s: float
+    end_s: float
+
+
 class Performance(Record, frozen=True):
     audio_s: float
     wall_s: float
@@ -114,6 +131,9 @@ class RunDetails(Record, frozen=True):
     format: int
     status: RunStatus
     failure: str | None
+    cut_short: str | None
+    """Why it, or the run that it replays, ended early: `killed`, or the failure."""
+    ended_silent_s: float
     created_at: str
     clock: list[ClockReading]
     """The booth's clock at the start and after each jump. Empty for a file."""
@@ -138,12 +158,18 @@ class Result(Record, frozen=True):
     ownership: list[Span]
     takeovers: list[Takeover]
     transitions: list[Transition]
+    abandoned: list[Transition]
+    unwatched: list[Unwatched]
     tracklist: list[TracklistEntry]
     """Empty unless the run was given the music."""
     metrics: dict[str, Metric]
     clips: list[Clip]
     performance: Performance
     run: RunDetails
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `--json` prints."""
+        return msgspec.json.decode(msgspec.json.encode(self), type=dict[str, Any])
 
 
 def compute_result(run: Run) -> Result:
@@ -172,10 +198,12 @@ def compute_result(run: Run) -> Result:
         tracklist=msgspec.convert(
             with_titles(plays(facts.mix), facts.mix), list[TracklistEntry], from_attributes=True
         ),
+        abandoned=transitions(facts.mix, TransitionStatus.ABANDONED),
+        unwatched=_unwatched(run, facts.control),
         metrics=metrics,
         clips=run.clips(),
         performance=_performance(run),
-        run=_provenance(run, [reload.t for reload in reloads], len(notes)),
+        run=_details(run, facts, [reload.t for reload in reloads], len(notes)),
     )
 
 
@@ -225,6 +253,27 @@ def _latest_statements(facts: Iterable[Fact]) -> list[Alert]:
     return sorted(latest.values(), key=lambda a: (a.start_s, a.kind, a.tap or "", a.port or ""))
 
 
+def _unwatched(run: Run, facts: Sequence[ControlFact]) -> list[Unwatched]:
+    rate, spans = run.layout.rate, list[list[int]]()
+    for first, frames in run.gaps:
+        if spans and spans[-1][1] == first:  # a long gap is journalled in pieces
+            spans[-1][1] += frames
+        else:
+            spans.append([first, first + frames])
+    found = [Unwatched(Lack.AUDIO, first / rate, end / rate) for first, end in spans]
+    changes = [(0.0, False), *((f.t, f.watched) for f in facts if isinstance(f, Watch))]
+    for (start_s, watched), (end_s, _) in pairwise([*changes, (run.progress.duration_s, True)]):
+        if not watched and end_s > max(start_s, 0):
+            found.append(Unwatched(Lack.TAKEOVERS, max(start_s, 0), end_s))
+    return found
+
+
+def _ended_silent_s(facts: Sequence[Fact], duration_s: float) -> float:
+    pause = next((fact for fact in reversed(facts) if isinstance(fact, Pause)), None)
+    ongoing = pause and (pause.end_s is None or pause.end_s >= duration_s - LAST_READING_S)
+    return round(duration_s - pause.start_s, 3) if pause and ongoing else 0.0
+
+
 def _performance(run: Run) -> Performance:
     progress = run.progress
     audio_s = run.heard_frames / run.layout.rate
@@ -238,12 +287,14 @@ def _performance(run: Run) -> Performance:
     )
 
 
-def _provenance(run: Run, reloads_s: list[float], notes: int) -> RunDetails:
+def _details(run: Run, facts: _Sorted, reloads_s: list[float], notes: int) -> RunDetails:
     config_hash = blake3(msgspec.json.encode(run.config)).hexdigest()
     return RunDetails(
         format=FORMAT_VERSION,
         status=run.status,
         failure=run.ending.failure if run.ending else None,
+        cut_short=run.cut_short,
+        ended_silent_s=_ended_silent_s(facts.audio, run.progress.duration_s),
         created_at=run.header.created_at,
         clock=clock_readings(run.anchors),
         duration_s=run.progress.duration_s,

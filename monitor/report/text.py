@@ -2,41 +2,91 @@
 
 import shutil
 import textwrap
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Self
 
 from monitor.model.alerts import ALERTS
 from monitor.model.metric import Metric
-from monitor.model.mix import Transition
-from monitor.model.words import columns, duration, number, printable
+from monitor.model.mix import MixMetric, Transition
+from monitor.model.words import UNKNOWN, columns, counted, duration, number, printable
 from monitor.ownership.summary import Takeover
+from monitor.report.coverage import lasted_s
 from monitor.report.measures import MEASURES
+from monitor.report.nights import Nights, run_id_at
+from monitor.report.ranking import track_names, why_missing, worst_first
 from monitor.report.result import Result, when
-from monitor.report.verdict import Tone, findings, lasted_s, period
+from monitor.report.verdict import OWNERS, Statement, Tone, findings, period
 
-# A result's tables as text, for the terminal and the page alike. The first row is the heading.
+MAX_ROWS = 40
+MAX_RANKED = 5
+MARKS = {Tone.GOOD: "ok ", Tone.WARN: " ? ", Tone.BAD: " ! "}
 
 Table = list[list[str]]
+"""The first row is the heading."""
+
+
+class Cell(str):
+    """Text that sorts by a number. With none, it sorts last."""
+
+    key: float | None
+
+    def __new__(cls, text: str, key: float | None) -> Self:
+        cell = super().__new__(cls, text)
+        cell.key = key
+        return cell
+
+
+def tables(result: Result) -> dict[str, Table]:
+    """Those that have rows, by their titles."""
+    every = {
+        "Nights": night_table(result) if isinstance(result, Nights) else [],
+        "Alerts": alert_table(result),
+        "Takeovers": takeover_table(result),
+        "Transitions": transition_table(result),
+        "Abandoned blends": abandoned_table(result),
+        "Tempo changes": tempo_table(result),
+        "Tracks": track_table(result),
+        "Levels": tap_table(result),
+    }
+    return {title: table for title, table in every.items() if len(table) > 1}
+
+
+def night_table(report: Nights) -> Table:
+    heading = ["Night of", "Watched", "Unwatched", "Dead air", "Severe alerts"]
+    return [[*heading, "Takeovers per AI minute"]] + [
+        [
+            Cell(f"{night.date:%a %d %b}", night.date.toordinal()),
+            _length(night.watched_s) if night.runs else Cell("no run", 0),
+            _length(night.unwatched_s),
+            _length(night.dead_air_s),
+            _number(night.severe_alerts, 0),
+            _number(night.takeovers_per_ai_minute, 3),
+        ]
+        for night in report.nights
+    ]
 
 
 def tap_table(result: Result) -> Table:
-    rows = [["Tap", "Peak dBFS", "True peak dBTP", "Loudness LUFS", "Range LU", "Clipped samples"]]
+    heading = ["Tap", "Peak (dBFS)", "True peak (dBTP)", "Loudness (LUFS)", "Range (LU)"]
+    rows = [[*heading, "Clipped samples"]]
     for name, tap in result.taps.items():
         levels = tap.peak_dbfs, tap.true_peak_dbtp, tap.integrated_lufs, tap.lra_lu
-        rows.append(
-            [name, *map(number, levels), number(tap.clipped_samples if tap.heard_s else None, 0)]
-        )
+        clipped = tap.clipped_samples if tap.heard_s else None
+        rows.append([name, *map(_number, levels), _number(clipped, 0)])
     if result.sum_peak_dbfs is not None:
-        rows.append(["decks' sum", number(result.sum_peak_dbfs), "", "", "", ""])
+        rows.append(["decks' sum", _number(result.sum_peak_dbfs), "", "", "", ""])
     return rows
 
 
 def alert_table(result: Result) -> Table:
-    return [["Time", "Alert", "Where", "Lasted", "Detail"]] + [
+    return [["Time", "Alert", "Severity", "Where", "Lasted", "In control", "Detail"]] + [
         [
-            when(result.run.clock, alert.start_s),
+            _time(result, alert.start_s),
             ALERTS[alert.kind].title,
+            alert.severity,
             alert.tap or alert.port or "",
-            duration(lasted_s(result, alert)) + ", not over" * (alert.end_s is None),
+            _length(lasted_s(result, alert), ", not over" * (alert.end_s is None)),
+            OWNERS[alert.owner] if alert.owner else UNKNOWN,
             alert.detail or "",
         ]
         for alert in result.alerts
@@ -46,10 +96,10 @@ def alert_table(result: Result) -> Table:
 def takeover_table(result: Result) -> Table:
     return [["No.", "Time", "Held", "Contested", "Controls", "Just before", "Notes"]] + [
         [
-            str(takeover.number),
-            when(result.run.clock, takeover.start_s),
-            duration(takeover.held_s),
-            duration(takeover.contested_s),
+            Cell(f"{takeover.number}{_of_run(result, takeover.start_s)}", takeover.start_s),
+            _time(result, takeover.start_s),
+            _length(takeover.held_s),
+            _length(takeover.contested_s),
             ", ".join(takeover.controls) or "declared",
             _just_before(takeover),
             _remarks(takeover),
@@ -59,31 +109,86 @@ def takeover_table(result: Result) -> Table:
 
 
 def transition_table(result: Result) -> Table:
-    heading = [
-        "Time",
-        "Decks",
-        "Length s",
-        "Beat ms",
-        "Phrase",
-        "Bass s",
-        "Level LU",
-        "BPM",
-        "Keys",
-    ]
+    heading = ["Time", "Tracks", "Length (s)", "Beat error (ms)", "Bar error (beats)"]
+    heading += ["Phrase error (beats)", "Both basses (s)", "Level step (LU)", "Tempo (BPM)", "Keys"]
     return [heading] + [
         [
-            when(result.run.clock, blend.start_s),
-            f"{blend.outgoing} > {blend.incoming}",
-            number(blend.duration_s),
-            number(blend.beat_error_ms),
-            number(blend.phrase_error_beats, 2),
-            number(blend.bass_overlap_s),
-            number(blend.loudness_change_lu, signed=True),
-            f"{number(blend.bpm_from)} > {number(blend.bpm_to)}",
+            _time(result, blend.start_s),
+            track_names(blend),
+            _number(blend.duration_s),
+            _measured(blend, MixMetric.BEAT_ERROR, blend.beat_error_ms),
+            _bars(blend),
+            _measured(blend, MixMetric.PHRASE_ERROR, blend.phrase_error_beats),
+            _measured(blend, MixMetric.BASS_OVERLAP, blend.bass_overlap_s),
+            _measured(blend, MixMetric.ENERGY_CONTINUITY, blend.loudness_change_lu),
+            Cell(f"{number(blend.bpm_from)} > {number(blend.bpm_to)}", blend.bpm_from),
             _keys(blend),
         ]
         for blend in result.transitions
     ]
+
+
+def abandoned_table(result: Result) -> Table:
+    return [["Time", "Tracks", "Given up after"]] + [
+        [
+            _time(result, blend.start_s),
+            track_names(blend),
+            _length(None if blend.end_s is None else blend.end_s - blend.start_s),
+        ]
+        for blend in result.abandoned
+    ]
+
+
+def tempo_table(result: Result) -> Table:
+    return [["Time", "Deck", "From (BPM)", "To (BPM)", "Change (%)", "Over"]] + [
+        [
+            _time(result, change["start_s"]),
+            change["deck"],
+            *(_number(change[key]) for key in ("bpm_from", "bpm_to", "change_percent")),
+            _length(change["end_s"] - change["start_s"]),
+        ]
+        for change in (result.metrics["tempo_change"].value or {}).get("changes", ())
+    ]
+
+
+def track_table(result: Result) -> Table:
+    return [["Time", "Track", "Played for", "From (s)", "Rate"]] + [
+        [
+            _time(result, play.start_s),
+            play.title or play.path or "not in the pool",
+            _length(None if play.end_s is None else play.end_s - play.start_s),
+            _number(play.position_s),
+            _number(play.rate, 3),
+        ]
+        for play in result.tracklist or ()
+    ]
+
+
+def _time(result: Result, t: float) -> Cell:
+    return Cell(when(result.run.clock, t), t)
+
+
+def _length(seconds: float | None, remark: str = "") -> Cell:
+    return Cell(UNKNOWN if seconds is None else duration(seconds) + remark, seconds)
+
+
+def _number(value: float | None, digits: int = 1) -> Cell:
+    return Cell(number(value, digits), value)
+
+
+def _measured(blend: Transition, metric: MixMetric, value: float | None) -> Cell:
+    return Cell(why_missing(blend, metric), None) if value is None else _number(value)
+
+
+def _bars(blend: Transition) -> Cell:
+    if blend.bar_error_beats is None and blend.beat_error_ms is not None:
+        return Cell("no bar lines", None)
+    return _measured(blend, MixMetric.BEAT_ERROR, blend.bar_error_beats)
+
+
+def _of_run(result: Result, t: float) -> str:
+    """`setwatch note` needs it."""
+    return f" of {run_id_at(result, t)}" if isinstance(result, Nights) else ""
 
 
 def metric_summary(name: str, metric: Metric) -> str:
@@ -98,7 +203,7 @@ def metric_summary(name: str, metric: Metric) -> str:
         return "nothing to measure"
     text = f"{measure.show(headline)} {measure.statistic}"
     if measure.per_transition:
-        text += f", from {value['count']} transition{'s' * (value['count'] != 1)}"
+        text += f", from {counted(value['count'], 'transition')}"
     return text
 
 
@@ -129,31 +234,44 @@ def _remarks(takeover: Takeover) -> str:
 
 
 def _keys(blend: Transition) -> str:
+    if not (blend.key_from or blend.key_to):
+        return why_missing(blend, MixMetric.HARMONIC_COMPATIBILITY)
     fit = {True: ", compatible", False: ", not compatible", None: ""}[blend.harmonic_compatible]
     return f"{blend.key_from or '?'} > {blend.key_to or '?'}{fit}"
 
 
-# A result as text.
+def subtitle(result: Result) -> str:
+    run = result.run
+    if isinstance(result, Nights):
+        return f"{counted(len(result.runs), f'{run.origin.mode} run')}, the last {result.run_id}"
+    return f"Run {result.run_id} ({run.origin.mode}, {run.status})"
 
-MAX_ROWS = 40
-MARKS = {Tone.GOOD: "ok ", Tone.WARN: " ? ", Tone.BAD: " ! "}
 
-
-def print_result(result: Result) -> None:
+def print_result(result: Result, statements: Sequence[Statement] | None = None) -> None:
     sections = [
-        f"Run {result.run_id} ({result.run.origin.mode}, {result.run.status})\n{period(result)}",
+        f"{subtitle(result)}\n{period(result)}",
         "\n".join(
-            _wrapped(f"{MARKS[finding.tone]} ", f"{finding.headline} {finding.detail}")
-            for finding in findings(result)
+            _wrapped(f"{MARKS[each.tone]} ", f"{each.headline} {each.detail}")
+            for each in statements or findings(result)
         ),
         _metrics(result),
-        columns(tap_table(result)),
-        _table("Alerts", alert_table(result)),
-        _table("Takeovers", takeover_table(result)),
-        _table("Transitions", transition_table(result)),
+        _ranked(result),
+        *(_table(title, table) for title, table in tables(result).items()),
         _performance(result),
     ]
     print("\n\n".join(filter(None, sections)))
+
+
+def _ranked(result: Result) -> str:
+    lines = [
+        _wrapped(
+            f"{when(result.run.clock, each.transition.start_s)}  ",
+            f"{track_names(each.transition)}: {each.summary}",
+        )
+        for each in worst_first(result)[:MAX_RANKED]
+        if each.remarks
+    ]
+    return "\n".join(["Listen to these first (pointers, not defects)", *lines]) if lines else ""
 
 
 def _metrics(result: Result) -> str:
@@ -167,14 +285,15 @@ def _metrics(result: Result) -> str:
 def _table(title: str, table: Table) -> str:
     count = len(table) - 1
     more = f"\nand {count - MAX_ROWS} more: see --html, --csv or --json" * (count > MAX_ROWS)
-    return f"{title}\n{columns(table[: MAX_ROWS + 1])}{more}" if count else ""
+    return f"{title}\n{columns(table[: MAX_ROWS + 1])}{more}"
 
 
 def _performance(result: Result) -> str:
     performance = result.performance
+    speed = f" ({number(performance.times_real_time)} times real time)"
     return (
-        f"{duration(performance.audio_s)} of audio in {duration(performance.wall_s)} "
-        f"({number(performance.times_real_time)} times real time); "
+        f"{duration(performance.audio_s)} of audio in {duration(performance.wall_s)}"
+        f"{speed * bool(performance.times_real_time)}; "
         f"underruns: {performance.underruns}, dropped frames: {performance.dropped_frames}"
     )
 

@@ -1,33 +1,61 @@
-"""The night in a few sentences: what an operator asks first."""
+"""A run or a night in a few sentences, the most harmful first."""
 
-from collections import Counter
+import math
 from collections.abc import Sequence
 from enum import auto
 from typing import NamedTuple
 
-from monitor.model.alerts import ALERTS, AlertKind
+from monitor.model.alerts import ALERTS, NOT_MUSIC, AlertKind, Severity
+from monitor.model.config import Limiter
 from monitor.model.events import Owner
 from monitor.model.schema import Choice
 from monitor.model.taps import Tap
 from monitor.model.words import duration, times
-from monitor.report.result import Incident, Result, local_time, when
+from monitor.report.coverage import (
+    PORTS_OPEN_S,
+    blind_spot,
+    interval_of,
+    lasted_s,
+    total_s,
+    unheard_s,
+    union,
+    unwatched,
+    unwatched_ports_s,
+)
+from monitor.report.result import Incident, Lack, Result, local_time, when
+from monitor.store.format import INTERRUPTED
 from monitor.store.run import RunStatus
 
 NAMED_INCIDENTS = 4
-UNHEARD_S = 1.0  # less than this, over a whole run, is no blind spot
+BRIEF_S = 1.0
+DEAD_AIR = (AlertKind.SILENCE, *NOT_MUSIC)
+DEAD_AIR_WEIGHT = 10  # a second of it does the harm of this many of any other fault
 OWNERS = {Owner.AI: "the AI", Owner.HUMAN: "a human", Owner.NONE: "nobody known"}
+HEADLINES = {
+    AlertKind.SILENCE: "The music stopped",
+    AlertKind.STUCK: "The sound was stuck",
+    AlertKind.NOISE: "Noise took the music's place",
+    AlertKind.DROPOUTS: "The sound kept cutting out",
+    AlertKind.CLIPPING: "It clipped",
+    AlertKind.DEAD_CHANNEL: "A channel was dead",
+    AlertKind.OUT_OF_PHASE: "The channels were out of phase",
+    AlertKind.DOUBLE_PLAY: "Two tracks played at once",
+    AlertKind.AUDIO_LOST: "The audio was lost",
+    AlertKind.AI_LOST: "The AI was lost",
+}
 
 
 class Tone(Choice):
-    GOOD = auto()
-    WARN = auto()
     BAD = auto()
+    WARN = auto()
+    GOOD = auto()
 
 
 class Statement(NamedTuple):
     tone: Tone
     headline: str
     detail: str = ""
+    harm_s: float = 0.0
 
 
 def period(result: Result) -> str:
@@ -35,67 +63,108 @@ def period(result: Result) -> str:
     start, end = (local_time(run.clock, t) for t in (0, run.duration_s))
     if start is None or end is None:
         return f"{duration(run.duration_s)} of recording; times count from its start"
-    until = f"{end:%H:%M}" if end.date() == start.date() else f"{end:%a %H:%M}"
+    until = f"{end:%H:%M}" if end.date() == start.date() else f"{end:%a %d %b, %H:%M}"
     return f"{start:%a %d %b %Y, %H:%M} to {until} ({end:%Z}), {duration(run.duration_s)}"
 
 
-def findings(result: Result) -> list[Statement]:
+def findings(result: Result, context: Sequence[Statement] = ()) -> list[Statement]:
+    """`context` is what the runs around it add."""
     found = [
         _ending(result),
-        _silence(result),
-        _clipping(result),
+        *context,
+        *(_alerts(result, kind, severity) for kind in AlertKind for severity in Severity),
+        _no_stop(result),
+        _no_clipping(result),
         _control(result),
         _coverage(result),
-        _other_alerts(result),
     ]
-    return [finding for finding in found if finding]
+    return sorted(filter(None, found), key=lambda each: (list(Tone).index(each.tone), -each.harm_s))
 
 
-def lasted_s(result: Result, alert: Incident) -> float:
-    return (result.run.duration_s if alert.end_s is None else alert.end_s) - alert.start_s
+def harm_s(result: Result, alerts: Sequence[Incident]) -> float:
+    dead_air = any(alert.kind in DEAD_AIR for alert in alerts)
+    return lasted_s(result, *alerts) * (DEAD_AIR_WEIGHT if dead_air else 1)
+
+
+def how_it_ended(cut_short: str) -> str:
+    known = {RunStatus.KILLED.value: "was killed, or lost power", INTERRUPTED: "was interrupted"}
+    return known.get(cut_short, f"failed ({cut_short})")
 
 
 def _ending(result: Result) -> Statement | None:
     run = result.run
     last = when(run.clock, run.duration_s)
+    if run.cut_short:
+        subject = "The run that this replays" if run.status is RunStatus.FINISHED else "The monitor"
+        silent = f" The master had then been silent for {duration(run.ended_silent_s)}."
+        detail = f"Nothing after {last} is known." + silent * bool(run.ended_silent_s)
+        return Statement(Tone.BAD, f"{subject} {how_it_ended(run.cut_short)}.", detail, math.inf)
     if run.status is RunStatus.RUNNING:
-        return Statement(Tone.WARN, "The run is still going.", f"This is the story up to {last}.")
-    if run.status is RunStatus.FINISHED:
+        return Statement(Tone.WARN, "The run is still going.", f"This covers it up to {last}.")
+    return None
+
+
+def _alerts(result: Result, kind: AlertKind, severity: Severity) -> Statement | None:
+    """A fault that several taps show at once is counted once."""
+    alerts = [each for each in result.alerts if (each.kind, each.severity) == (kind, severity)]
+    if not alerts:
         return None
-    cause = f" Cause: {run.failure}" if run.failure else ""
-    headline = "The monitor failed." if run.failure else "The monitor was killed, or lost power."
-    return Statement(Tone.BAD, headline, f"Nothing after {last} is known.{cause}")
+    count = times(len(union(interval_of(result, alert) for alert in alerts)))
+    opening = HEADLINES.get(kind, f"{ALERTS[kind].title},")
+    severe, detail = severity is Severity.SEVERE, _listed(result, alerts)
+    if kind is AlertKind.CLIPPING:
+        opening += " slightly" * (not severe)
+        detail += f" {_peaks(result)}"
+    tone = Tone.BAD if severe else Tone.WARN
+    return Statement(tone, f"{opening} {count}.", detail, harm_s(result, alerts))
 
 
-def _silence(result: Result) -> Statement:
+def _no_stop(result: Result) -> Statement | None:
     metric = result.metrics["silence"]
     if metric.value is None:
         return Statement(Tone.BAD, "Whether the music stopped is unknown.", metric.reason or "")
-    planned_s = metric.exclusions.get("planned_s")
-    planned = f" Planned silence, not counted: {duration(planned_s)}." if planned_s else ""
-    if stops := _of_kind(result, AlertKind.SILENCE):
-        headline = f"The music stopped {times(len(stops))}."
-        return Statement(Tone.BAD, headline, _listed(result, stops) + planned)
-    pauses_s = metric.value["seconds"]
-    pauses = f"Pauses too short for an alert came to {duration(pauses_s)}." if pauses_s else ""
-    return _all_clear(result, "The music did not stop", (pauses + planned).strip())
+    if any(alert.kind in DEAD_AIR for alert in result.alerts):
+        return None
+    pauses_s, planned_s = metric.value["seconds"], metric.exclusions.get("planned_s", 0)
+    detail = f"Pauses too short for an alert came to {duration(pauses_s)}. " * bool(pauses_s)
+    detail += f"Planned silence, not counted: {duration(planned_s)}." * bool(planned_s)
+    if not metric.eligible["seconds"]:
+        return Statement(Tone.WARN, "No music was expected in all that was heard.", detail.strip())
+    if result.run.cut_short and result.run.ended_silent_s:
+        return Statement(Tone.WARN, "The music may have stopped at the end.", detail.strip())
+    return _all_clear(result, AlertKind.STUCK, "The music did not stop", detail.strip())
 
 
-def _clipping(result: Result) -> Statement:
+def _no_clipping(result: Result) -> Statement | None:
     metric = result.metrics["clipping"]
     if metric.value is None:
         return Statement(Tone.BAD, "Whether it clipped is unknown.", metric.reason or "")
-    if overloads := _of_kind(result, AlertKind.CLIPPING):
-        return Statement(
-            Tone.BAD, f"It clipped {times(len(overloads))}.", _listed(result, overloads)
-        )
-    return _all_clear(result, "It did not clip", f"Peak: {metric.value['peak_dbfs']:z.1f} dBFS.")
+    if any(alert.kind in (AlertKind.CLIPPING, AlertKind.FLAT_TOPS) for alert in result.alerts):
+        return None
+    if any(tap.clipped_samples for tap in result.taps.values()) or (result.sum_peak_dbfs or 0) > 0:
+        headline = "It reached full scale, too briefly for an alert."
+        return Statement(Tone.WARN, headline, _peaks(result))
+    if metric.value["limiter"] == Limiter.POST:
+        headline = "An overload could not be seen, as the master is tapped behind a limiter."
+        return Statement(Tone.WARN, headline, _peaks(result))
+    return _all_clear(result, AlertKind.CLIPPING, "It did not clip", _peaks(result))
 
 
-def _all_clear(result: Result, headline: str, detail: str) -> Statement:
-    if _unheard_s(result) < UNHEARD_S:
-        return Statement(Tone.GOOD, f"{headline}.", detail)
-    return Statement(Tone.WARN, f"{headline} while it could be heard.", detail)
+def _peaks(result: Result) -> str:
+    master = result.taps[Tap.MASTER]
+    if master.peak_dbfs is None:
+        return ""
+    text = f"The master peaked at {master.peak_dbfs:+z.1f} dBFS"
+    if (result.sum_peak_dbfs or 0) > 0:
+        text += f", and the decks' sum at {result.sum_peak_dbfs:+.1f}"
+    at_ceiling = f"; {master.clipped_samples:,} of its samples were at the ceiling"
+    return text + at_ceiling * bool(master.clipped_samples) + "."
+
+
+def _all_clear(result: Result, subject: str, headline: str, detail: str) -> Statement:
+    if unseen := blind_spot(result, subject):
+        return Statement(Tone.WARN, f"{headline} while it was watched.", f"But {unseen}. {detail}")
+    return Statement(Tone.GOOD, f"{headline}.", detail)
 
 
 def _control(result: Result) -> Statement:
@@ -104,75 +173,70 @@ def _control(result: Result) -> Statement:
         held[span.owner] += span.end_s - span.start_s
     shares = ", ".join(f"{OWNERS[o]} for {duration(s)}" for o, s in held.items() if s >= 0.05)
     detail = f"In control: {shares or OWNERS[Owner.NONE]}."
-    unplanned = [takeover for takeover in result.takeovers if not takeover.planned]
-    if unplanned:
+    if unplanned := [takeover for takeover in result.takeovers if not takeover.planned]:
         named = ", ".join(when(result.run.clock, t.start_s) for t in unplanned[:NAMED_INCIDENTS])
         more = ", and later" * (len(unplanned) > NAMED_INCIDENTS)
         headline = f"A human took over {times(len(unplanned))}."
-        return Statement(Tone.WARN, headline, f"At {named}{more}. {detail}")
+        return Statement(Tone.WARN, headline, f"At {named}{more}. {detail}", held[Owner.HUMAN])
     if result.metrics["human_takeover"].value is None:
         return Statement(Tone.WARN, "Takeovers were not watched.", detail)
     if not held[Owner.AI]:
         advice = "Name the AI's port in the config, or have it send `owner` events."
         return Statement(Tone.WARN, "The AI was never seen to have the set.", f"{detail} {advice}")
-    if _unwatched_s(result) >= UNHEARD_S:
-        return Statement(Tone.WARN, "Nobody took over while that could be seen.", detail)
-    return Statement(Tone.GOOD, "Nobody took over.", detail)
+    if any(alert.kind is AlertKind.AI_LOST for alert in result.alerts):
+        return Statement(Tone.WARN, "No takeover was counted, though the AI was lost.", detail)
+    headline = "No takeover was unplanned" if held[Owner.HUMAN] else "Nobody took over"
+    if not _sees_the_mouse(result):
+        headline += " at a controller"
+        detail += " The mouse and the keyboard were not watched."
+    return _all_clear(result, "human_takeover", headline, detail)
 
 
-def _coverage(result: Result) -> Statement:
-    total_s, unheard_s = result.run.duration_s, _unheard_s(result)
+def _sees_the_mouse(result: Result) -> bool:
+    metric = result.metrics["human_takeover"]
+    unseen_s = metric.missing.get("mouse_unwatched_ai_s", 0)
+    watched = bool(metric.eligible.get("mouse_watched_ai_s")) and unseen_s < PORTS_OPEN_S
+    return watched or bool(metric.thresholds["self_reported"])
+
+
+def _coverage(result: Result) -> Statement | None:
     watching = result.metrics["human_takeover"].value is not None
+    down = unwatched(result, Lack.MONITOR)
+    deaf_s = total_s(down) + unheard_s(result)
     blind = [
-        f"{what} for {duration(seconds)}, {seconds / total_s:.1%} of the run."
+        f"{what} for {duration(seconds)}, {seconds / result.run.duration_s:.1%} of the time."
         for what, seconds in [
-            ("There was no audio", unheard_s),
-            ("A takeover could not have been seen", _unwatched_s(result) * watching),
+            (f"The monitor was down {times(len(down))},", total_s(down)),
+            ("There was no audio", unheard_s(result)),
+            ("A takeover could not have been seen", unwatched_ports_s(result) * watching),
         ]
-        if seconds >= UNHEARD_S
+        if seconds
     ]
     if result.run.lost_entries:
         blind.append(f"The disk was away so long that {result.run.lost_entries} entries are lost.")
-    if not blind:
-        what = "The whole run was watched." if watching else "All of the audio was watched."
-        return Statement(Tone.GOOD, what)
-    if lost := _of_kind(result, AlertKind.AUDIO_LOST):
-        blind.append(f"The audio was lost {times(len(lost))}. {_listed(result, lost)}")
-    tone = Tone.BAD if unheard_s >= UNHEARD_S else Tone.WARN
-    return Statement(tone, "Part of the run was not watched.", " ".join(blind))
-
-
-def _other_alerts(result: Result) -> Statement | None:
-    told = (AlertKind.SILENCE, AlertKind.CLIPPING, AlertKind.AUDIO_LOST)
-    counts = Counter(alert.kind for alert in result.alerts if alert.kind not in told)
-    if not counts:
-        return None
-    detail = "; ".join(f"{ALERTS[kind].title}, {times(count)}" for kind, count in counts.items())
-    return Statement(Tone.WARN, "There were other alerts.", f"{detail}.")
-
-
-def _of_kind(result: Result, kind: AlertKind) -> list[Incident]:
-    return [alert for alert in result.alerts if alert.kind is kind]
+    if blind:
+        tone = Tone.BAD if deaf_s >= BRIEF_S else Tone.WARN
+        return Statement(tone, "Part of the time was not watched.", " ".join(blind), deaf_s)
+    if blind_spot(result, None):
+        return None  # another statement gives the cause
+    what = "All of the audio was watched"
+    if watching and _sees_the_mouse(result):
+        what = "The whole run was watched"
+    return Statement(Tone.GOOD, what + " so far" * (result.run.status is RunStatus.RUNNING) + ".")
 
 
 def _listed(result: Result, alerts: Sequence[Incident]) -> str:
-    longest = sorted(alerts, key=lambda alert: -lasted_s(result, alert))[:NAMED_INCIDENTS]
+    def length_s(alert: Incident) -> float:
+        start, end = interval_of(result, alert)
+        return end - start
+
+    longest = sorted(alerts, key=length_s, reverse=True)[:NAMED_INCIDENTS]
     named = "; ".join(
         f"at {when(result.run.clock, alert.start_s)} for {duration(lasted_s(result, alert))}"
         + f" on {alert.tap}" * (alert.tap not in (Tap.MASTER, None))
         + ", and it had not ended" * (alert.end_s is None)
-        for alert in alerts
-        if alert in longest
+        for alert in sorted(longest, key=lambda alert: alert.start_s)
     )
     if len(alerts) == len(longest):
         return f"A{named[1:]}."
-    total_s = sum(lasted_s(result, alert) for alert in alerts)
-    return f"{duration(total_s)} in all. The longest were {named}."
-
-
-def _unheard_s(result: Result) -> float:
-    return result.run.duration_s - result.taps[Tap.MASTER].heard_s
-
-
-def _unwatched_s(result: Result) -> float:
-    return result.metrics["human_takeover"].missing["unwatched_s"]
+    return f"The alerts cover {duration(lasted_s(result, *alerts))}. The longest were {named}."

@@ -70,6 +70,7 @@ def replay_run(
         inputs = _inputs(source, changes, mappings)
         new_pool = bool(tracks) or config.library.tracks != source.config.library.tracks
         origin = Origin(Mode.REPLAY, source.header.origin.files, source.header.run_id)
+        origin = replace(origin, source_cut_short=source.cut_short)
         if reader := _audio_of(source, config):
             recordings = [Path(file.path) for file in origin.files]
             pool = load_pool(config, recordings, on_analysis) if new_pool else Pool()

@@ -85,6 +85,10 @@ def find_run(name: str, runs: Path) -> Path:
     )
 
 
+def began_at(folder: Path) -> datetime:
+    return datetime.fromtimestamp(_age(folder)[0]).astimezone()
+
+
 def _age(folder: Path) -> tuple[float, int, str]:
     """Not by id, as local time repeats an hour in autumn.
 

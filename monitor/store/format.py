@@ -76,6 +76,8 @@ class Origin(Record, frozen=True):
     """The run that this one replays."""
     previous_run: str | None = None
     """The run that rolled over into this one."""
+    source_cut_short: str | None = None
+    """Why the run that this one replays ended early."""
 
 
 class Header(Record, frozen=True):

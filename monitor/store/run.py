@@ -119,6 +119,12 @@ class Run:
         return [(frame, self._decode(body, Gap).frames) for frame, body in self._rare("gap")]
 
     @property
+    def cut_short(self) -> str | None:
+        if self.status is RunStatus.KILLED:
+            return self.status.value
+        return (self.ending.failure if self.ending else None) or self.header.origin.source_cut_short
+
+    @property
     def heard_frames(self) -> int:
         return max(0, self.progress.frames - sum(frames for _, frames in self.gaps))
 

@@ -11,7 +11,7 @@ from msgspec.structs import asdict
 from monitor.decks.keys import HARMONIC_MODEL
 from monitor.meter.summary import Digest
 from monitor.model.config import Config
-from monitor.model.metric import Evidence, Metric, distribution
+from monitor.model.metric import Evidence, Metric, distribution, joint_evidence
 from monitor.model.mix import (
     NO_TIME,
     DeckTime,
@@ -164,10 +164,11 @@ UNMATCHED = "No pre-fader deck was found in the master; `setwatch check` tests t
 NONE_RECOGNISED = "None of the music was found among the tracks that were given. "
 
 
-def transitions(facts: Iterable[object]) -> list[Transition]:
-    """The completed ones, in order."""
-    measured = (each for each in _latest(facts) if each.status is TransitionStatus.MEASURED)
-    return sorted(measured, key=lambda each: (each.start_s, each.id))
+def transitions(
+    facts: Iterable[object], status: TransitionStatus = TransitionStatus.MEASURED
+) -> list[Transition]:
+    chosen = (each for each in _latest(facts) if each.status is status)
+    return sorted(chosen, key=lambda each: (each.start_s, each.id))
 
 
 def plays(facts: Iterable[object]) -> list[Played]:
@@ -191,13 +192,52 @@ def mix_metrics(facts: Iterable[object], digest: Digest, config: Config) -> dict
     }
 
 
+def transition_value(
+    name: MixMetric, measured: Iterable[Transition], limit_ms: float
+) -> dict[str, Any]:
+    usable = [each for each in measured if name in each.evidence]
+    values = _known(usable, DEFINITIONS[name].field)
+    if name is MixMetric.HARMONIC_COMPATIBILITY:
+        models = {*_known(usable, "key_model_from"), *_known(usable, "key_model_to")}
+        return {
+            "count": len(values),
+            "compatible": sum(values),
+            "share_compatible": _share(values),
+            "key_models": sorted(models),
+        }
+    value: dict[str, Any] = distribution(values)
+    match name:
+        case MixMetric.BEAT_ERROR:
+            value["share_over_threshold"] = _share([ms > limit_ms for ms in values])
+            value["anchors"] = sum(_known(usable, "beat_anchors"))
+            bars = _known(usable, "bar_error_beats")
+            value["share_bars_apart"] = _share([beats > 0 for beats in bars])
+        case MixMetric.BASS_OVERLAP:
+            value["total_s"] = round(sum(values), 3) if values else None
+        case MixMetric.ENERGY_CONTINUITY:
+            value["median_abs_lu"] = distribution([abs(lu) for lu in values])["median"]
+            value["max_dip_lu"] = max(_known(usable, "loudness_dip_lu"), default=None)
+        case MixMetric.TRANSITION_DURATION:
+            value["median_frames"] = distribution(_known(usable, "duration_frames"))["median"]
+            value["cuts"] = values.count(0)
+    return value
+
+
+def tempo_value(changes: list[dict[str, Any]]) -> dict[str, Any]:
+    sizes, speeds = (
+        [abs(change[key]) for change in changes if change[key] is not None]
+        for key in ("change_bpm", "bpm_per_s")
+    )
+    return distribution(sizes) | {
+        "count": len(changes),
+        "max_change_bpm": max(sizes, default=None if changes else 0.0),
+        "max_bpm_per_s": max(speeds, default=None),
+        "changes": changes,
+    }
+
+
 def _latest(facts: Iterable[object]) -> list[Transition]:
     return list({fact.id: fact for fact in facts if isinstance(fact, Transition)}.values())
-
-
-def _joint(evidence: Iterable[Evidence]) -> Evidence | None:
-    kinds = set(evidence)
-    return Evidence.MIXED if len(kinds) > 1 else next(iter(kinds), None)
 
 
 def _known(items: Iterable[object], name: str) -> list[Any]:
@@ -234,7 +274,7 @@ class _Run:
             statuses[TransitionStatus.UNFINISHED] + statuses[TransitionStatus.STARTED]
         )
         missing["edge_not_captured"] = statuses[TransitionStatus.PARTIAL]
-        evidence = _joint(each.evidence[name] for each in usable)
+        evidence = joint_evidence(each.evidence[name] for each in usable)
         # Transitions may have gone unfound. That is one metric's failure; the others' values hold.
         if bugs := sum(fact.metric in FINDING for fact in self._failures):
             missing["bugs_in_finding_transitions"] = bugs
@@ -245,7 +285,7 @@ class _Run:
         return self._metric(
             name,
             None if failure else evidence,
-            self._value(name, usable),
+            transition_value(name, usable, self._config.mix.beat_error_ms),
             {"transitions": len(usable)},
             exclusions,
             missing,
@@ -263,19 +303,13 @@ class _Run:
             Evidence.RECOGNISED: time.recognised_s,
             Evidence.ESTIMATED: time.estimated_s,
         }
-        evidence = _joint(each.evidence for each in changes or stated) or _joint(
+        evidence = joint_evidence(each.evidence for each in changes or stated) or joint_evidence(
             kind for kind, seconds in watched.items() if seconds
         )
         failure = self._failure(name, Part.FADER_RECOVERY, Part.RECOGNITION)
         if evidence not in (Evidence.DECLARED, Evidence.RECOGNISED):
             failure = failure or self._failure(Part.ESTIMATOR, MixMetric.TRANSITION_DURATION)
-        sizes = [abs(bpm) for bpm in _known(changes, "change_bpm")]
-        value = distribution(sizes) | {
-            "count": len(changes),
-            "max_change_bpm": max(sizes, default=None if changes else 0.0),
-            "max_bpm_per_s": max(map(abs, _known(changes, "bpm_per_s")), default=None),
-            "changes": [_without_bookkeeping(change) for change in changes],
-        }
+        value = tempo_value([_without_bookkeeping(change) for change in changes])
         return self._metric(
             name,
             None if failure or self._unmatched else evidence,
@@ -283,39 +317,11 @@ class _Run:
             {"audible_deck_s": sum(watched.values())},
             {"deck_not_audible": len(stated) - len(changes)},
             {
-                "size_in_bpm_unknown": len(changes) - len(sizes),
+                "size_in_bpm_unknown": len(changes) - len(_known(changes, "change_bpm")),
                 "no_tempo_heard_s": time.unwatched_s,
             },
             failure,
         )
-
-    def _value(self, name: MixMetric, usable: list[Transition]) -> dict[str, Any]:
-        values = _known(usable, DEFINITIONS[name].field)
-        if name is MixMetric.HARMONIC_COMPATIBILITY:
-            models = {*_known(usable, "key_model_from"), *_known(usable, "key_model_to")}
-            return {
-                "count": len(values),
-                "compatible": sum(values),
-                "share_compatible": _share(values),
-                "key_models": sorted(models),
-            }
-        value: dict[str, Any] = distribution(values)
-        match name:
-            case MixMetric.BEAT_ERROR:
-                limit_ms = self._config.mix.beat_error_ms
-                value["share_over_threshold"] = _share([ms > limit_ms for ms in values])
-                value["anchors"] = sum(_known(usable, "beat_anchors"))
-                bars = _known(usable, "bar_error_beats")
-                value["share_bars_apart"] = _share([beats > 0 for beats in bars])
-            case MixMetric.BASS_OVERLAP:
-                value["total_s"] = round(sum(values), 3) if values else None
-            case MixMetric.ENERGY_CONTINUITY:
-                value["median_abs_lu"] = distribution([abs(lu) for lu in values])["median"]
-                value["max_dip_lu"] = max(_known(usable, "loudness_dip_lu"), default=None)
-            case MixMetric.TRANSITION_DURATION:
-                value["median_frames"] = distribution(_known(usable, "duration_frames"))["median"]
-                value["cuts"] = values.count(0)
-        return value
 
     def _supported(self, name: MixMetric) -> Evidence | None:
         """The evidence that a metric with no values would have had, going by the wiring."""

@@ -2,13 +2,23 @@ import shutil
 import sqlite3
 
 import pytest
+import soundfile
 from msgspec.structs import replace
 
 from monitor.experiment.page import comparison_page
-from monitor.experiment.views import comparison_text
-from monitor.model.config import EstimateConfig, Limiter, OwnershipConfig, SilenceConfig, Split
+from monitor.experiment.views import comparison_text, headline, regressions
+from monitor.model.config import (
+    EstimateConfig,
+    Limiter,
+    MasterTap,
+    OwnershipConfig,
+    SilenceConfig,
+    Split,
+    Taps,
+)
 from monitor.model.errors import InputError
 from monitor.model.events import Owner
+from tests.browser import watched_page
 from tests.daemon import setwatch
 
 
@@ -173,8 +183,50 @@ def test_the_page_shows_every_run_and_keeps_labels_as_text(lab, page):
     comparison = replace(comparison, b=replace(comparison.b, name=name))
     (lab.folder / "page.html").write_text(comparison_page(comparison))
     page.goto((lab.folder / "page.html").as_uri())
-    assert "ms lower in <img" in page.locator(".answer").first.inner_text()
+    assert "ms lower in <img" in " ".join(page.locator(".answer").all_inner_texts())
     assert page.locator("img").count() == 0
     assert page.locator("#beat_error circle.a, #beat_error circle.b").count() == 12
     assert page.locator("section.card").count() == 10
     assert "\x1b" not in comparison_text(comparison)
+
+
+def test_the_headline_leads_with_what_was_measured_and_names_a_severe_alert(lab):
+    for seed in range(1, 7):
+        audio, _, config = lab.write("plain", seed, seconds=14)
+        master = {"taps": Taps(MasterTap((1, 2)))}
+        lab.replay((audio, None, config), "plain", seed, **master)
+        sound, rate = soundfile.read(audio)
+        soundfile.write(audio, sound * [0, 1, 1, 1, 1, 1], rate, "FLOAT")
+        lab.replay((audio, None, config), "broken", seed, **master)
+    comparison = lab.compare(("plain", "broken"))
+    measured, alerts, level = headline(comparison)
+    assert measured.startswith("2 of 10 metrics could be measured")
+    assert "Nothing is known of beat error" in measured
+    assert "Dead channel: a severe alert in 0 of 6 runs of plain, and in 6 of 6 of broken" in alerts
+    assert level.startswith("No difference was found in clipping (")
+    failed = [
+        each.rule for each in regressions(comparison, chosen=False) if each.status != "passed"
+    ]
+    assert failed == ["Severe alerts, not higher"]
+    assert regressions(comparison, chosen=True)[0].status == "not_measured"
+
+
+def test_a_regression_fails_the_command_and_an_improvement_does_not(lab):
+    gate = ("--runs", lab.runs, "--metric", "beat_error", "--fail-on-regression")
+    assert "(interval: 1" in setwatch("compare", "veteran", "rookie", *gate).stdout
+    refusal = setwatch("compare", "rookie", "veteran", *gate, status=3).stderr
+    assert refusal.startswith("failed        Beat error, not higher: +1")
+
+
+@pytest.mark.parametrize("width", [360, 1100])
+def test_long_names_hide_no_figure_and_no_verdict(lab, browser, width):
+    comparison = lab.compare()
+    a, b = (
+        replace(comparison.a, name="baseline_v12"),
+        replace(comparison.b, name="transformer_2026_10"),
+    )
+    (lab.folder / "page.html").write_text(comparison_page(replace(comparison, a=a, b=b)))
+    with watched_page(browser, viewport={"width": width, "height": 700}) as page:
+        page.goto((lab.folder / "page.html").as_uri())
+        overflowing = "all => all.filter((e) => e.scrollWidth > e.clientWidth).length"
+        assert page.locator("html, .card, .scroll:has(#metrics)").evaluate_all(overflowing) == 0

@@ -60,7 +60,7 @@ def test_the_report_opens_with_what_happened_in_local_time(night):
     assert "The music stopped once. At 22:00:54 for 6.0 s." in text
     assert "It clipped once. At 22:00:23" in text
     assert "A human took over once. At 22:00:17." in text
-    assert "There was no audio for 9.0 s, 10.0% of the run." in text
+    assert "There was no audio for 9.0 s, 10.0% of the time." in text
 
 
 @pytest.mark.parametrize(
@@ -68,7 +68,7 @@ def test_the_report_opens_with_what_happened_in_local_time(night):
     [
         ({}, "The music did not stop. ", "unknown"),
         ({"gap": range(5)}, "Whether the music stopped is unknown.", "did not"),
-        ({"gap": range(2, 4)}, "did not stop while it could be heard", "whole run"),
+        ({"gap": range(2, 4)}, "did not stop while it was watched", "All of the audio"),
         ({"controller": False}, "Takeovers were not watched.", "Nobody took over"),
         ({"end": False}, "killed, or lost power. Nothing after 22:00:05 is known.", "going"),
     ],
@@ -105,8 +105,8 @@ def test_the_page_works_offline_and_plays_its_clips(night, tmp_path, page):
     assert "The music stopped once." in page.locator(".findings li").first.inner_text()
     assert page.locator("img").count() == 0
     assert NASTY[:20] in page.locator("main").inner_text()
-    assert page.locator(".timeline .alert").count() == 3
-    assert page.locator(".timeline .gap").count() == 1
+    assert page.locator(".timeline .severe").count() == 3
+    assert page.locator(".timeline .tall .gap").count() == 1
     lengths = page.locator("audio").evaluate_all(
         "all => Promise.all(all.map(a => (a.muted = true) && a.play().then(() => a.duration)))"
     )

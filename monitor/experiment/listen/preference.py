@@ -12,9 +12,9 @@ from monitor.experiment.comparison import ALPHA, least_signs, sign_test
 from monitor.experiment.listen.trials import Take, Trial, match_trials
 from monitor.experiment.listen.votes import FORMAT, Vote, ballots, read_votes
 from monitor.experiment.pairing import LeftOut, Pairing, metric_differences, run_differences
-from monitor.experiment.views import counted, left_out_text, paragraph, quantity
+from monitor.experiment.views import left_out_text, paragraph, quantity
 from monitor.model.schema import Record
-from monitor.model.words import UNKNOWN, columns
+from monitor.model.words import UNKNOWN, columns, counted
 from monitor.report.measures import MEASURES
 
 # An agreement is a preference for the lower number, except here.

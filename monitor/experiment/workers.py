@@ -1,3 +1,0 @@
-from monitor.workers import Crash, Workers
-
-__all__ = ["Crash", "Workers"]

@@ -1,0 +1,77 @@
+"""What a run did not watch. Every all-clear, in a report or a gate, is derived from this."""
+
+from collections.abc import Iterable, Sequence
+
+from monitor.model.alerts import PROGRAMME, PROGRAMME_SINCE, AlertKind
+from monitor.model.taps import Tap
+from monitor.model.words import duration
+from monitor.report.result import Incident, Lack, Result
+
+Interval = tuple[float, float]
+
+NEGLIGIBLE_S = 0.05
+PORTS_OPEN_S = 1.0  # a run's ports report a moment after its first frame
+FROM_PORTS = ("human_takeover", AlertKind.MIDI_LOST)
+NEEDS_NO_AUDIO = (*FROM_PORTS, AlertKind.AI_LOST, AlertKind.AUDIO_LOST, AlertKind.STORAGE)
+
+
+def blind_spot(result: Result, subject: str | None) -> str | None:
+    """Why a metric or a kind of alert may have missed something. None stands for any alert."""
+    if result.run.cut_short:
+        return "the run was cut short"
+    if result.run.lost_entries:
+        return f"{result.run.lost_entries} journal entries were lost"
+    if any(alert.kind is AlertKind.ANALYSIS_FAILED for alert in result.alerts):
+        return "an analysis failed"
+    if down_s := total_s(unwatched(result, Lack.MONITOR)):
+        return f"the monitor was down for {duration(down_s)}"
+    if subject in (None, *PROGRAMME) and result.run.analysis["alerts"] < PROGRAMME_SINCE:
+        return "the version that scored it did not watch for every kind of alert"
+    if subject in FROM_PORTS and (blind_s := unwatched_ports_s(result)):
+        return f"a takeover could not have been seen for {duration(blind_s)}"
+    if subject in NEEDS_NO_AUDIO:
+        return None
+    if not result.taps[Tap.MASTER].heard_s:
+        return "there was no audio"
+    return f"there was no audio for {duration(lost_s)}" if (lost_s := unheard_s(result)) else None
+
+
+def unwatched(result: Result, *lacks: Lack) -> list[Interval]:
+    return union((each.start_s, each.end_s) for each in result.unwatched if each.lack in lacks)
+
+
+def unheard_s(result: Result) -> float:
+    seconds = total_s(unwatched(result, Lack.AUDIO))
+    return seconds if seconds >= NEGLIGIBLE_S else 0.0
+
+
+def unwatched_ports_s(result: Result) -> float:
+    seconds = total_s(unwatched(result, Lack.TAKEOVERS))
+    return seconds if seconds >= min(PORTS_OPEN_S, result.run.duration_s) else 0.0
+
+
+def interval_of(result: Result, alert: Incident) -> Interval:
+    return alert.start_s, result.run.duration_s if alert.end_s is None else alert.end_s
+
+
+def lasted_s(result: Result, *alerts: Incident) -> float:
+    """The time under any of them. What was not heard is not known to be a fault of the sound."""
+    spans = union(interval_of(result, alert) for alert in alerts)
+    if any(alert.kind in NEEDS_NO_AUDIO for alert in alerts):
+        return total_s(spans)
+    unknown = unwatched(result, Lack.AUDIO, Lack.MONITOR)
+    return total_s(union([*spans, *unknown])) - total_s(unknown)
+
+
+def union(intervals: Iterable[Interval]) -> list[Interval]:
+    merged: list[Interval] = []
+    for start, end in sorted(intervals):
+        if merged and start <= merged[-1][1]:
+            merged[-1] = merged[-1][0], max(end, merged[-1][1])
+        else:
+            merged.append((start, end))
+    return merged
+
+
+def total_s(intervals: Sequence[Interval]) -> float:
+    return sum(end - start for start, end in intervals)

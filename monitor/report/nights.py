@@ -1,0 +1,239 @@
+"""One report over the live runs of a night, or of many. A night runs from rollover to rollover."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from datetime import date, datetime, time, timedelta
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec.structs import asdict
+
+from monitor.model.alerts import Severity
+from monitor.model.errors import InputError
+from monitor.model.schema import Record
+from monitor.model.words import duration, printable
+from monitor.report.coverage import lasted_s, total_s, unheard_s, unwatched
+from monitor.report.joined import RunSpan, join
+from monitor.report.result import Lack, Result, load_result, local_time, when
+from monitor.report.verdict import DEAD_AIR, Statement, Tone, findings, how_it_ended
+from monitor.store.folders import began_at, list_runs
+from monitor.store.format import Mode
+from monitor.store.run import Run
+
+AGO = re.compile(r"(\d{1,4})\s*([mhdw])")
+UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+LONGEST_RUN = timedelta(hours=27)  # a day, a late rollover and the end of summer time
+MAX_EMPTY_NIGHTS = 366
+
+
+class Night(Record, frozen=True):
+    """With no run, nothing is known of it."""
+
+    date: date
+    """Of its evening."""
+    runs: int = 0
+    watched_s: float = 0.0
+    unwatched_s: float | None = None
+    """With no audio or no monitor, between the start of its first run and the end of its last."""
+    dead_air_s: float | None = None
+    severe_alerts: int | None = None
+    takeovers: int | None = None
+    takeovers_per_ai_minute: float | None = None
+
+
+class Nights(Result, frozen=True, kw_only=True):
+    runs: list[str]
+    down_s: float
+    run_spans: list[RunSpan]
+    nights: list[Night]
+    unreadable: dict[str, str]
+    """Why, by the run's id."""
+    no_run_since: date | None = None
+    """The evening of last night, if this is an earlier one for lack of a run."""
+
+
+class _Found(NamedTuple):
+    folder: Path
+    began: datetime
+    mode: Mode | None
+    """Unknown if the run cannot be read."""
+
+
+def parse_time(option: str, text: str, now: datetime, *, day_end: bool = False) -> datetime:
+    """A time ago, such as `7d`, or a local date with or without a time of day."""
+    text = text.strip()
+    try:
+        if ago := AGO.fullmatch(text.lower()):
+            return now - timedelta(**{UNITS[ago[2]]: int(ago[1])})
+        given = datetime.fromisoformat(text)
+        whole_day = day_end and len(text) <= len("2027-01-02")
+        return (given + timedelta(days=whole_day)).astimezone()
+    except (ValueError, OverflowError) as error:
+        raise InputError(
+            f"{option} {text[:100]!r}: give a time ago, such as 7d or 12h, or a date, such as "
+            "2027-01-02 or '2027-01-02 21:00'"
+        ) from error
+
+
+def last_night(runs: Path, rollover_hour: int, now: datetime) -> Nights:
+    """The night that holds the latest midnight or, if that has no run, the latest that has one."""
+    midnight = datetime.combine(now.date(), time.min).astimezone()
+    wanted = _night_of(midnight - timedelta(seconds=1), rollover_hour)
+    by_night = defaultdict(list)
+    for folder in list_runs(runs):
+        by_night[_night_of(began_at(folder), rollover_hour)].append(folder)
+    for night in sorted(by_night, key=lambda night: (night == wanted, night), reverse=True):
+        if found := _live(by_night[night]):
+            return _report(found, rollover_hour, no_run_since=wanted if night < wanted else None)
+    raise InputError(
+        f"no live run in {runs}; give the config with -c if it sets storage.dir, or name a run, "
+        "such as `latest`"
+    )
+
+
+def nights_between(
+    runs: Path, rollover_hour: int, since: datetime | None, until: datetime
+) -> Nights:
+    """Every run that overlaps the time counts whole."""
+    if since and since >= until:
+        raise InputError("--since is not before --until, or is in the future")
+    near = [
+        folder
+        for folder in list_runs(runs)
+        if began_at(folder) < until and not (since and began_at(folder) + LONGEST_RUN < since)
+    ]
+    found = [each for each in _live(near) if not since or _reaches(each, since)]
+    if not found:
+        raise InputError(f"no live run in {runs} falls in that time, so nothing is known of it")
+    # A night whose evening the range does not reach is none of its nights.
+    evenings = (since.date(), until.date() - timedelta(days=1)) if since else None
+    return _report(found, rollover_hour, evenings=evenings)
+
+
+def spans_of(result: Result) -> list[RunSpan]:
+    if isinstance(result, Nights):
+        return result.run_spans
+    return [RunSpan(result.run_id, 0.0, result.run.duration_s, result.run.cut_short)]
+
+
+def run_id_at(result: Result, t: float) -> str:
+    spans = spans_of(result)
+    return next((span for span in reversed(spans) if span.start_s <= t), spans[0]).run_id
+
+
+def findings_of(result: Result, folder: Path | None = None) -> list[Statement]:
+    """With what the other runs add. `folder` is that of a single run."""
+    if isinstance(result, Nights):
+        return findings(result, list(_of_runs(result)))
+    return findings(result, list(_of_run_before(result, folder)) if folder else [])
+
+
+def _of_runs(report: Nights) -> Iterator[Statement]:
+    for span in report.run_spans[:-1]:
+        if span.cut_short:
+            detail = f"At {when(report.run.clock, span.end_s)}, in run {span.run_id}."
+            yield Statement(Tone.BAD, f"The monitor {how_it_ended(span.cut_short)}.", detail)
+    for run_id, cause in report.unreadable.items():
+        yield Statement(Tone.BAD, f"Run {run_id} cannot be read, and is left out.", cause)
+    if report.no_run_since:
+        headline = f"No run covers the night of {report.no_run_since:%a %d %b}."
+        yield Statement(Tone.BAD, headline, "This is the latest night that has one.", float("inf"))
+
+
+def _of_run_before(result: Result, folder: Path) -> Iterator[Statement]:
+    if result.run.origin.mode not in (Mode.LIVE, Mode.DEMO) or result.run.origin.previous_run:
+        return
+    began = began_at(folder)
+    siblings = list_runs(folder.resolve().parent)
+    earlier = siblings[: [each.name for each in siblings].index(folder.resolve().name)]
+    for before in reversed(earlier):
+        if began - began_at(before) > LONGEST_RUN:
+            return
+        if _found(before).mode is result.run.origin.mode:
+            run = load_result(before).run
+            if run.cut_short and (ended := local_time(run.clock, run.duration_s)):
+                down_s = max((began - ended).total_seconds(), 0)
+                detail = (
+                    f"At {ended:%H:%M:%S}, {duration(down_s)} before this one began. This report "
+                    "covers one run; with no run named, it covers the night."
+                )
+                yield Statement(Tone.BAD, f"The run before {how_it_ended(run.cut_short)}.", detail)
+            return
+
+
+def _found(folder: Path) -> _Found:
+    try:
+        with Run(folder) as run:
+            return _Found(folder, began_at(folder), run.header.origin.mode)
+    except InputError:
+        return _Found(folder, began_at(folder), None)
+
+
+def _live(folders: Sequence[Path]) -> list[_Found]:
+    """The demo's runs never mix with real ones, but stand in where there are none."""
+    found = list(map(_found, folders))
+    for mode in (Mode.LIVE, Mode.DEMO):
+        if any(each.mode is mode for each in found):
+            return [each for each in found if each.mode in (mode, None)]
+    return []
+
+
+def _reaches(found: _Found, since: datetime) -> bool:
+    if found.began >= since or found.mode is None:
+        return True
+    with Run(found.folder) as run:
+        return found.began + timedelta(seconds=run.progress.duration_s) > since
+
+
+def _report(
+    found: Sequence[_Found],
+    rollover_hour: int,
+    evenings: tuple[date, date] | None = None,
+    no_run_since: date | None = None,
+) -> Nights:
+    by_night: dict[date, list[Result]] = defaultdict(list)
+    results, unreadable = [], {}
+    for each in found:
+        try:
+            results.append(load_result(each.folder))
+            by_night[_night_of(each.began, rollover_hour)].append(results[-1])
+        except InputError as error:
+            unreadable[printable(each.folder.name)] = printable(str(error))
+    if not results:
+        raise InputError(next(iter(unreadable.values())))
+
+    first, last = min([*by_night, *(evenings or ())[:1]]), max([*by_night, *(evenings or ())[1:]])
+    days = range(min((last - first).days + 1, MAX_EMPTY_NIGHTS))
+    dates = sorted({*by_night, *(last - timedelta(days=n) for n in days)})
+    joined, spans = join(results)
+    return Nights(
+        **asdict(joined),
+        runs=[span.run_id for span in spans],
+        down_s=round(total_s(unwatched(joined, Lack.MONITOR)), 3),
+        run_spans=spans,
+        nights=[_night(day, by_night[day]) if day in by_night else Night(day) for day in dates],
+        unreadable=unreadable,
+        no_run_since=no_run_since,
+    )
+
+
+def _night(day: date, results: Sequence[Result]) -> Night:
+    joined, _ = join(results)
+    unwatched_s = unheard_s(joined) + total_s(unwatched(joined, Lack.MONITOR))
+    takeovers, heard = joined.metrics["human_takeover"].value or {}, joined.metrics["silence"].value
+    dead_air_s = lasted_s(joined, *(alert for alert in joined.alerts if alert.kind in DEAD_AIR))
+    return Night(
+        date=day,
+        runs=len(results),
+        watched_s=round(joined.run.duration_s - unwatched_s, 3),
+        unwatched_s=round(unwatched_s, 3),
+        dead_air_s=round(dead_air_s, 3) if heard else None,
+        severe_alerts=sum(alert.severity is Severity.SEVERE for alert in joined.alerts),
+        takeovers=takeovers.get("count"),
+        takeovers_per_ai_minute=takeovers.get("per_ai_minute"),
+    )
+
+
+def _night_of(moment: datetime, rollover_hour: int) -> date:
+    return (moment.astimezone() - timedelta(hours=rollover_hour)).date()

@@ -1,0 +1,133 @@
+import csv
+from datetime import date, datetime
+
+import pytest
+
+from monitor.model.errors import InputError
+from monitor.report.joined import join
+from monitor.report.nights import findings_of, last_night, nights_between, parse_time
+from monitor.report.result import load_result
+from monitor.runtime.replay import replay_files
+from tests.browser import watched_page
+from tests.daemon import result_of, setwatch
+from tests.report.scripted import live_run
+from tests.sets import scored, write_set
+
+NOON = 12
+
+
+def at(day, hour, minute=0, second=0):
+    return datetime(2026, 3, day, hour, minute, second).astimezone()
+
+
+@pytest.fixture(scope="module")
+def runs(tmp_path_factory):
+    """Monday is quiet, Tuesday has no run, and Wednesday is a bad night of three."""
+    runs = tmp_path_factory.mktemp("runs")
+    (runs / "booth.toml").write_text('[storage]\ndir = "."')
+    live_run(runs, at(2, 22), "m" * 30)
+    live_run(runs, at(4, 22), "m" * 10 + "s" * 5 + "mmmmm" + "h" + "m" * 9, "killed")
+    second = live_run(runs, at(4, 22, 2), "m" * 10 + "g" * 5 + "m" * 11 + "s" * 4)
+    live_run(runs, at(4, 22, 2, 30), "sss" + "m" * 27, carry=second.engine.carry)
+    live_run(runs, at(5, 12), "mmm")
+    return runs
+
+
+def test_last_night_covers_all_its_runs_and_the_time_between_them(runs):
+    night = last_night(runs, NOON, at(5, 15))
+    assert (len(night.runs), night.down_s, night.run.duration_s) == (3, 90, 180)
+    silences = [(a.start_s, a.end_s) for a in night.alerts if a.kind == "silence"]
+    assert [edge for pair in silences for edge in pair] == pytest.approx(
+        [10, 15, 146, 153], abs=0.2
+    )
+    assert night.metrics["silence"].value["seconds"] == pytest.approx(12, abs=0.3)
+    assert night.metrics["human_takeover"].value["per_ai_minute"] == pytest.approx(60 / 80)
+    said = " ".join(f"{each.headline} {each.detail}" for each in findings_of(night))
+    assert "The music stopped twice." in said
+    assert "The monitor was killed, or lost power. At 22:00:30" in said
+    assert "The monitor was down once, for 1 min 30 s" in said
+
+
+def test_a_night_with_no_run_is_never_passed_over_in_silence(runs):
+    first = findings_of(last_night(runs, NOON, at(9, 9)))[0]
+    assert first.headline == "No run covers the night of Sun 08 Mar."
+    with pytest.raises(InputError, match="nothing is known"):
+        nights_between(runs, NOON, at(3, 0), at(4, 0))
+
+
+def test_a_week_has_a_row_for_each_night_and_unknown_is_not_zero(runs):
+    week = nights_between(runs, NOON, at(1, 9), at(5, 9))
+    rows = {n.date.day: (n.dead_air_s, n.severe_alerts, n.unwatched_s) for n in week.nights}
+    assert rows == {
+        1: (None, None, None),
+        2: (0, 0, 0),
+        3: (None, None, None),
+        4: (pytest.approx(12, abs=0.3), 3, 95),
+    }
+
+
+def test_joining_one_run_changes_none_of_its_numbers(tmp_path):
+    audio, events, config, _ = write_set(tmp_path, 130, rate=8000)
+    result = replay_files(audio, config, events)
+    assert result.metrics["tempo_change"].value["count"]
+    ours, theirs = scored(join([load_result(tmp_path / "runs" / result.run_id)])[0]), scored(result)
+    for metric in ours["metrics"].values():
+        assert metric["missing"].pop("runs") == 0
+    for metrics in (ours["metrics"], theirs["metrics"]):
+        takeover = metrics["human_takeover"]["value"]
+        takeover |= {key: pytest.approx(takeover[key], abs=1e-4) for key in ("per_ai_minute",)}
+        del takeover["interval_95"]
+    assert ours == theirs
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("7d", at(2, 9)),
+        (" 12H", at(8, 21)),
+        ("2026-03-04", at(5, 0)),
+        ("2026-03-04 21:30", at(4, 21, 30)),
+    ],
+)
+def test_a_time_is_a_time_ago_or_a_date(text, expected):
+    assert parse_time("--until", text, at(9, 9), day_end=True) == expected
+
+
+def test_the_command_reports_and_gates_a_range(runs, tmp_path):
+    options = ("-c", runs / "booth.toml", "--since", "2026-03-04", "--until", "2026-03-04")
+    report = result_of("report", *options, "--csv", tmp_path)
+    assert (len(report["runs"]), report["down_s"]) == (3, 90)
+    assert report["nights"][0]["date"] == str(date(2026, 3, 4))
+    with (tmp_path / "alerts.csv").open() as file:
+        assert [row["run_id"] for row in csv.DictReader(file)] == [
+            report["runs"][n] for n in (0, 1, 1)
+        ]
+    refused = setwatch("report", *options, "--require", "alerts.clipping==0", status=3)
+    assert "not measured  alerts.clipping == 0: it is 0 (the monitor was down" in refused.stderr
+    assert "give a time ago" in setwatch("report", "--since", "3/4/26", status=2).stderr
+
+
+def test_the_page_fits_a_phone_and_paper_and_hatches_what_was_not_watched(runs, tmp_path, browser):
+    file = tmp_path / "night.html"
+    setwatch(
+        "report",
+        "-c",
+        runs / "booth.toml",
+        "--since",
+        "2026-03-04",
+        "--until",
+        "2026-03-04",
+        "--html",
+        file,
+    )
+    with watched_page(browser, viewport={"width": 360, "height": 740}) as page:
+        page.goto(file.as_uri())
+        assert page.evaluate("document.documentElement.scrollWidth") == 360
+        lane = page.locator("span:text-is('Transitions') + .lane").first
+        assert lane.inner_text() == "not watched"
+        page.locator("span:text-is('Silence') + .lane .severe").first.click()
+        assert "Silence" in page.locator(".card:target").inner_text()
+        page.locator("details").evaluate_all("all => all.forEach((each) => (each.open = true))")
+        assert not {*"`{"} & {*page.locator("main").inner_text()}
+        page.emulate_media(media="print")
+        assert page.locator("tbody tr:visible").count() == page.locator("tbody tr").count()
