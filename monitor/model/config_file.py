@@ -9,8 +9,9 @@ import platformdirs
 from msgspec.structs import asdict, replace
 
 from monitor.model.config import Config, Labels, LibraryConfig
-from monitor.model.documents import convert, read_toml_and_tables
+from monitor.model.documents import convert, plain_values, read_toml_and_tables
 from monitor.model.errors import InputError
+from monitor.model.schema import fold_keys
 
 WIRING = ("taps", "midi", "osc")
 
@@ -44,7 +45,18 @@ def load_changes(path: Path | None) -> Changes:
     if path is None:
         return Changes(Config(), {})
     config, tables = read_toml_and_tables(path, Config)
+    return Changes(_resolved(config, path), tables)
 
+
+def config_of(tables: Mapping[str, Any]) -> Config:
+    """Its paths follow the current folder."""
+    try:
+        return _resolved(convert(fold_keys(plain_values(dict(tables))), Config), Path("config"))
+    except ValueError as error:
+        raise InputError(f"config: {error}") from error
+
+
+def _resolved(config: Config, path: Path) -> Config:
     def beside(name: str) -> str:
         try:
             return str((path.parent / Path(name).expanduser()).resolve()).encode().decode()
@@ -56,7 +68,7 @@ def load_changes(path: Path | None) -> Changes:
     notify, library = config.notify, config.library
     if notify.command or notify.recovery_command:
         notify = replace(notify, command_dir=beside(notify.command_dir or "."))
-    config = replace(
+    return replace(
         config,
         notify=notify,
         midi=tuple(replace(p, mapping=p.mapping and beside(p.mapping)) for p in config.midi),
@@ -65,7 +77,6 @@ def load_changes(path: Path | None) -> Changes:
         ),
         storage=replace(config.storage, dir=config.storage.dir and beside(config.storage.dir)),
     )
-    return Changes(config, tables)
 
 
 def with_labels(config: Config, labels: Mapping[str, object]) -> Config:

@@ -101,6 +101,19 @@ def read_toml_and_tables(path: Path, schema: type[T]) -> tuple[T, dict[str, Any]
         raise InputError(f"{path}: {error}") from error
 
 
+def plain_values(given: object) -> Any:
+    """A caller's dict as a parsed document would be. Raises ValueError if it cannot be one."""
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, os.PathLike):
+            return os.fspath(value)
+        if hasattr(value, "tolist"):  # an array, or one of its numbers
+            return value.tolist()
+        raise ValueError(f"a value of type {type(value).__name__} cannot be used")
+
+    return msgspec.json.decode(msgspec.json.encode(given, enc_hook=plain))
+
+
 def convert(document: Any, schema: type[T], *, strict: bool = True) -> T:
     """Validate a parsed document. Raises ValueError, naming the key and what it may hold."""
     try:

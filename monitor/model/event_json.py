@@ -1,12 +1,12 @@
 """Reads events from JSON: one at a time from a sender, or a line each from a file."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any, cast
 
 import msgspec
 
-from monitor.model.documents import convert, read_lines
+from monitor.model.documents import convert, plain_values, read_lines
 from monitor.model.errors import InputError
 from monitor.model.events import FileEvent, LiveEvent
 from monitor.model.schema import fold_keys
@@ -21,18 +21,22 @@ def parse_live_event(text: bytes, decks: Collection[Tap]) -> LiveEvent:
     return cast(LiveEvent, _event(_fields(text), LiveEvent, decks))
 
 
-def read_events(path: Path, decks: Collection[Tap]) -> Iterator[FileEvent]:
-    """The events of a file, in the order of its lines."""
-    for number, line in enumerate(read_lines(path, MAX_EVENT_BYTES, MAX_FILE_BYTES), 1):
-        if len(line) <= MAX_EVENT_BYTES and not line.strip():
-            continue
+def read_events(given: Path | Iterable[Any], decks: Collection[Tap]) -> Iterator[FileEvent]:
+    """The events of a file in the order of its lines, or a caller's dicts."""
+    place, entries = "events, number", given
+    if isinstance(given, Path):
+        place, entries = f"{given}, line", read_lines(given, MAX_EVENT_BYTES, MAX_FILE_BYTES)
+    for number, entry in enumerate(cast(Iterable[Any], entries), 1):
         try:
+            line = entry if isinstance(entry, bytes) else msgspec.json.encode(plain_values(entry))
+            if len(line) <= MAX_EVENT_BYTES and not line.strip():
+                continue
             fields = _fields(line)
             event = _event(fields, FileEvent, decks)
             if "t" not in fields or event.t < 0:
                 raise ValueError("give `t`, the time in seconds from the audio's first frame")
         except ValueError as error:
-            raise InputError(f"{path}, line {number}: {error}") from error
+            raise InputError(f"{place} {number}: {error}") from error
         yield event
 
 

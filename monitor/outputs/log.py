@@ -7,13 +7,19 @@ import os
 import queue
 import sys
 import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
 import structlog
+from structlog.typing import EventDict
 
 MAX_WAITING_LINES = 10_000
 FLUSH_S = 1.0
+
+_diversion: ContextVar[Callable[[str], object]] = ContextVar("diversion")
 
 
 class _Lines:
@@ -70,6 +76,28 @@ class _Libraries(logging.Handler):
 def _log_thread_error(error: threading.ExceptHookArgs) -> None:
     name = error.thread and error.thread.name
     structlog.get_logger().error("a thread failed", thread=name, exc_info=error.exc_value)
+
+
+@contextmanager
+def diverted_warnings(take: Callable[[str], object]) -> Iterator[None]:
+    """Within this, and on this thread, nothing is logged and each warning goes to `take`."""
+    processors = structlog.get_config()["processors"]
+    if _divert not in processors:  # a caller's own use of structlog goes on as it was
+        structlog.configure(processors=[_divert, *processors])
+    token = _diversion.set(take)
+    try:
+        yield
+    finally:
+        _diversion.reset(token)
+
+
+def _divert(_: object, level: str, line: EventDict) -> EventDict:
+    if (take := _diversion.get(None)) is None:
+        return line
+    if level in ("warning", "error"):
+        details = ", ".join(f"{key}: {value}" for key, value in line.items() if key != "event")
+        take(f"{line['event']} ({details})" if details else line["event"])
+    raise structlog.DropEvent
 
 
 def configure_log() -> None:

@@ -3,12 +3,11 @@
 import contextlib
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from contextvars import ContextVar
 from dataclasses import dataclass
 from enum import auto
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 import msgspec
 from blake3 import blake3
@@ -90,8 +89,6 @@ def still_stands(folder: Path, receipt: Receipt, files: Mapping[str, Path]) -> b
 
 # One recording of a batch, and the work that a worker does on it.
 
-_warnings: ContextVar[list[str]] = ContextVar("warnings")
-
 
 class JobStatus(Choice):
     SCORED = auto()
@@ -144,13 +141,13 @@ class Job:
 
 
 def score(job: Job) -> Outcome:
-    import structlog
+    from monitor.outputs.log import diverted_warnings
 
     warnings: list[str] = []
-    _warnings.set(warnings)
-    structlog.configure(processors=[_keep_warning])
     try:
-        run_id = _replay(job)
+        # A worker's log line would not say which recording it is about.
+        with diverted_warnings(warnings.append):
+            run_id = _replay(job)
     except Exception as error:  # whatever this recording does, the others go on
         return job.outcome(JobStatus.FAILED, failure=_cause(error), warnings=tuple(warnings))
     return job.outcome(JobStatus.SCORED, run_id=run_id, warnings=tuple(warnings))
@@ -177,16 +174,6 @@ def _cause(error: Exception) -> str:
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}"
     return str(error) or type(error).__name__
-
-
-def _keep_warning(_: object, level: str, line: Mapping[str, Any]) -> NoReturn:
-    """A worker's log line would not say which recording it is about."""
-    from structlog import DropEvent
-
-    if level in ("warning", "error"):
-        details = ", ".join(f"{key}: {value}" for key, value in line.items() if key != "event")
-        _warnings.get([]).append(f"{line['event']} ({details})" if details else line["event"])
-    raise DropEvent
 
 
 # Scores the recordings of a manifest, skipping those that are done.

@@ -1,6 +1,6 @@
 """Scores recorded audio, with its events, as a new run at full speed."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from itertools import accumulate
 from pathlib import Path
@@ -11,15 +11,14 @@ from msgspec.structs import replace
 from monitor.model.config import Config, MasterTap, Taps
 from monitor.model.documents import convert
 from monitor.model.errors import InputError
-from monitor.model.events import FileEvent
 from monitor.model.taps import Tap
 from monitor.report.result import Result, compute_result, store_result
 from monitor.runtime.lookups import Lookups
 from monitor.runtime.loop import Loop
 from monitor.runtime.pool import load_pool, replay_observers
-from monitor.sources.events_file import events_in_order
+from monitor.sources.events_file import GivenEvents, events_in_order
 from monitor.sources.files import FileSource, GivenFiles
-from monitor.sources.playback import AudioReader, OnProgress, Playback
+from monitor.sources.playback import OnProgress, Playback
 from monitor.store.format import Mode, Origin, PinnedFile
 from monitor.store.source_files import EVENTS, Copy, pin
 from monitor.store.writer import RunWriter
@@ -28,12 +27,11 @@ Parts = Path | Sequence[Path]
 """A recording: one file, or several that play in turn. `-` is standard input."""
 
 
-def replay(
-    reader: AudioReader,
+def replay_source(
+    reader: FileSource,
     config: Config,
-    events: Iterable[FileEvent] = (),
+    events: GivenEvents = None,
     *,
-    base: Path = Path(),
     files: Sequence[PinnedFile] = (),
     copies: Sequence[Copy] = (),
     store: bool = True,
@@ -41,19 +39,25 @@ def replay(
     on_progress: OnProgress | None = None,
     on_analysis: OnProgress | None = None,
 ) -> Result:
-    """`events` are in time order, and their paths follow `base`. `files` are what the run is made
-    from, and `copies` those that it keeps. Without `store` nothing is written, and the result has
-    no clips."""
-    pool = load_pool(config, [Path(file.path) for file in files], on_analysis)
-    inputs = ((round(event.t * reader.rate), event) for event in events)
-    with closing(Playback(reader, inputs, block_frames, on_progress)) as source:
-        loop = Loop(Lookups(config, base), replay_observers(config, pool))
-        origin = Origin(Mode.REPLAY, tuple(files))
-        writer = RunWriter(
-            config, reader.rate, origin, record=config.records, copies=copies, store=store
-        )
-        writer.pool_hash = pool.hash
-        play_through(loop, source, writer)
+    """`files` are what the run is made from, and `copies` those that it keeps. Without `store`
+    nothing is written, and the result has no clips."""
+    if not config.taps.wired:
+        config = replace(config, taps=_whole_file_as_master(reader))
+    reader.select(config.taps)
+    with events_in_order(events, config, lambda: reader.frames_read / reader.rate) as ordered:
+        if isinstance(events, Path) and events.is_file():  # a pipe cannot be read twice
+            files = [*files, pin(EVENTS, events)]
+        pool = load_pool(config, [Path(file.path) for file in files], on_analysis)
+        inputs = ((round(event.t * reader.rate), event) for event in ordered)
+        with closing(Playback(reader, inputs, block_frames, on_progress)) as source:
+            base = events.parent if isinstance(events, Path) else Path()
+            loop = Loop(Lookups(config, base), replay_observers(config, pool))
+            origin = Origin(Mode.REPLAY, tuple(files))
+            writer = RunWriter(
+                config, reader.rate, origin, record=config.records, copies=copies, store=store
+            )
+            writer.pool_hash = pool.hash
+            play_through(loop, source, writer)
     if store:
         return store_result(writer.folder)
     with writer.read() as run:
@@ -69,7 +73,7 @@ def play_through(loop: Loop, source: Playback, writer: RunWriter) -> None:
 def replay_files(
     audio: Parts | Mapping[str, Parts],
     config: Config,
-    events_file: Path | None = None,
+    events: GivenEvents = None,
     *,
     fader: str | None = None,
     store: bool = True,
@@ -83,30 +87,20 @@ def replay_files(
     named = sorted(audio.items(), key=_rank) if isinstance(audio, Mapping) else [("audio", audio)]
     recordings = {role: [each] if isinstance(each, Path) else each for role, each in named}
     with GivenFiles(recordings, config) as given:
-        reader, pins = given.reader, given.pins
         if by_tap:
-            taps = _taps_of_files(list(recordings), reader.widths, config.taps, fader)
+            taps = _taps_of_files(list(recordings), given.reader.widths, config.taps, fader)
             config = replace(config, taps=taps)
-        elif not config.taps.wired:
-            config = replace(config, taps=_whole_file_as_master(reader))
-        reader.select(config.taps)
-        with events_in_order(
-            events_file, config, lambda: reader.frames_read / reader.rate
-        ) as events:
-            if events_file and events_file.is_file():  # a pipe cannot be read twice
-                pins.append(pin(EVENTS, events_file))
-            return replay(
-                reader,
-                config,
-                events,
-                base=events_file.parent if events_file else Path(),
-                files=pins,
-                copies=given.copies,
-                store=store,
-                block_frames=block_frames,
-                on_progress=on_progress,
-                on_analysis=on_analysis,
-            )
+        return replay_source(
+            given.reader,
+            config,
+            events,
+            files=given.pins,
+            copies=given.copies,
+            store=store,
+            block_frames=block_frames,
+            on_progress=on_progress,
+            on_analysis=on_analysis,
+        )
 
 
 def _whole_file_as_master(reader: FileSource) -> Taps:

@@ -1,9 +1,10 @@
 """An events file, checked to its last line and then given out in time order."""
 
 import sqlite3
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import structlog
@@ -21,6 +22,8 @@ CREATE TABLE events (t REAL, body BLOB);
 CREATE INDEX by_time ON events (t);
 """
 
+GivenEvents = Path | Iterable[Mapping[str, Any]] | None
+
 log = structlog.get_logger()
 
 _decode = msgspec.json.Decoder(FileEvent).decode
@@ -28,13 +31,17 @@ _decode = msgspec.json.Decoder(FileEvent).decode
 
 @contextmanager
 def events_in_order(
-    path: Path | None, config: Config, played_s: Callable[[], float]
+    given: GivenEvents, config: Config, played_s: Callable[[], float]
 ) -> Iterator[Iterator[FileEvent]]:
     """Entering reads the whole file, once, as it may be a pipe. Ties keep the file's order.
 
     `played_s` is asked on leaving, as only then is the audio's length certain.
     """
-    events = _warning_of_unused(read_events(path, config.taps.decks), config) if path else ()
+    events = (
+        _warning_of_unused(read_events(given, config.taps.decks), config)
+        if given is not None
+        else ()
+    )
     with closing(sqlite3.connect("")) as database:
         try:
             database.executescript(SCHEMA)
@@ -43,7 +50,8 @@ def events_in_order(
             database.commit()
         except sqlite3.Error as error:
             raise RunError(
-                f"cannot sort {path} in a temporary file: {error}; set TMPDIR to a folder with room"
+                f"cannot sort the events in a temporary file: {error}; "
+                "set TMPDIR to a folder with room"
             ) from error
         bodies = database.execute("SELECT body FROM events ORDER BY t, rowid")
         yield (_decode(body) for (body,) in bodies)

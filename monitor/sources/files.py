@@ -10,12 +10,14 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from drivers.audiofile import AudioFiles
 from drivers.decoded import Damage, DecodeError, Piece
 from monitor.model.config import MAX_RATE, MIN_RATE, Config, Taps
 from monitor.model.config_file import runs_folder
 from monitor.model.errors import InputError, RunError
+from monitor.model.taps import Block
 from monitor.store.audio import StoredAudio
 from monitor.store.audio_writer import FILE_MODE, GB
 from monitor.store.folders import PIPE_PREFIX, check_runs_folder, sweep_drafts
@@ -23,13 +25,47 @@ from monitor.store.format import PinnedFile
 from monitor.store.source_files import Copy, copy_name, part_role, pin_unread, recordings_of
 
 STDIN = "-"
+MAX_CHANNELS = 256
 PIPE_BYTES = 1 << 22
+
+
+class ArrayAudio:
+    """A caller's array, read as a file is."""
+
+    def __init__(self, audio: ArrayLike, rate: int | None) -> None:
+        samples = np.asarray(audio)
+        self._samples = samples[:, None] if samples.ndim == 1 else samples
+        if not isinstance(rate, int | float | np.number) or not float(rate).is_integer():
+            raise InputError("give the array's `sample_rate`, as a whole number of Hz")
+        if samples.dtype.kind != "f" and samples.dtype not in (np.int16, np.int32):
+            raise InputError(f"the array holds {samples.dtype}; give floats, int16 or int32")
+        shape = self._samples.shape
+        if len(shape) != 2 or not 0 < shape[1] <= min(shape[0], MAX_CHANNELS):
+            raise InputError(
+                f"the array's shape is {samples.shape}; give frames by channels, such as (48000, 2)"
+            )
+        self.rate, self.frames, self.widths = int(rate), shape[0], [shape[1]]
+        self._full_scale = 1 if samples.dtype.kind == "f" else -np.iinfo(samples.dtype).min
+        self._at = 0
+
+    def read(self, frames: int) -> Block:
+        block = self._samples[self._at : self._at + frames]
+        self._at += len(block)
+        with np.errstate(over="ignore"):  # the meter counts such samples
+            scaled: Block = np.divide(block, self._full_scale, dtype=np.float32, order="C")
+        return scaled
+
+    def hashes(self) -> list[str]:
+        return []
+
+    def close(self) -> None:
+        pass
 
 
 class FileSource:
     def __init__(
         self,
-        audio: StoredAudio,
+        audio: StoredAudio | ArrayAudio,
         name: str,
         roles: Sequence[str] = (),
         aliases: Mapping[str, str] = {},
