@@ -160,8 +160,14 @@ class Resolver:
     def live_offset(self, decks: tuple[Tap, Tap], now_s: float) -> Answer[BeatOffset] | None:
         outgoing, incoming = (self.moment(deck, now_s) for deck in decks)
         outgoing.start_s = incoming.start_s = now_s - LIVE_CONTEXT_S
-        replies = (source.beat_offset(outgoing, incoming) for source in self._sources)
-        best = _tightest(replies, MissingReason.NO_GRID, LIVE_ENOUGH_MS)
+        replies = []
+        for source in self._sources:
+            replies.append(reply := source.beat_offset(outgoing, incoming))
+            if isinstance(reply, Answer) and _with_frame_doubt(reply, None).error <= LIVE_ENOUGH_MS:
+                break
+        answers = sum(isinstance(reply, Answer) for reply in replies)
+        bpm = self.tempo(outgoing) if answers > 1 else None
+        best = _best_offset(replies, 60_000 / (bpm or USUAL_BPM))
         return best if isinstance(best, Answer) else None
 
     def levels(self, tap: Tap, start_s: float, end_s: float) -> Answer[BandLevels] | MissingReason:
@@ -274,16 +280,16 @@ def joint_evidence(evidence: Iterable[Evidence]) -> Evidence:
 
 
 def _tightest(
-    replies: Iterable[Reply[Value]], otherwise: MissingReason, enough: float = 0.0
+    replies: Iterable[Reply[Value]], otherwise: MissingReason
 ) -> Answer[Value] | MissingReason:
-    """Later sources are not asked once an answer's error is `enough`."""
+    """Later sources are not asked once an answer is exact."""
     best, reasons = None, []
     for reply in replies:
         if isinstance(reply, MissingReason):
             reasons.append(reply)
         elif reply and (best is None or reply.error < best.error):
             best = reply
-            if best.error <= enough:
+            if not best.error:
                 break
     return best or min(reasons, key=NOT_GIVEN.__contains__, default=otherwise)
 

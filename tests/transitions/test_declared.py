@@ -1,11 +1,20 @@
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from msgspec.structs import replace
 from pytest import approx
 
 from monitor.model.events import Phrase, Track, Transport
 from monitor.model.metric import Evidence
-from monitor.model.mix import BlendTrace, MissingReason, MixMetric, RejectionReason, Transition
+from monitor.model.mix import (
+    BlendTrace,
+    MetricFailed,
+    MissingReason,
+    MixMetric,
+    RejectionReason,
+    Transition,
+)
 from tests.transitions.sets import RATE, A, B, noise, play, set_of, summed, window, wiring
 
 BEAT, PHRASE = MixMetric.BEAT_ERROR, MixMetric.PHRASE_ERROR
@@ -463,3 +472,32 @@ def test_a_loud_sixteenth_does_not_contradict_a_grid(incoming, evidence):
     blend = played.transition
     assert (blend.beat_error_audio_ms, blend.beat_error_ms) == approx((125, 0), abs=4)
     assert (blend.evidence[BEAT], played.flaws) == (evidence, [])
+
+
+def test_the_live_offset_doubts_a_library_grid_too():
+    events = track(A), track(B, first_beat_s=0.026, grid_model="rekordbox"), runs(A), runs(B)
+    state = play(drums(), [*events, *BLEND], watch=[28]).states[28]
+    assert state.beat_offset_ms == approx(0, abs=4)
+
+
+DECK, WHEN = st.sampled_from([A, B]), st.floats(0, 14)
+POSITION = st.floats(-86_400, 86_400)
+GRID = st.lists(POSITION, min_size=2, max_size=40, unique=True).map(sorted).map(tuple)
+
+
+@settings(max_examples=25, derandomize=True, deadline=None)
+@given(
+    st.lists(
+        st.builds(Transport, DECK, st.booleans(), POSITION, st.floats(-100, 100), t=WHEN)
+        | st.builds(runs, DECK, st.floats(0, 30), st.floats(0.9, 1.1), WHEN)
+        | st.builds(Track, DECK, beats_s=GRID, first_downbeat=st.just(1), t=WHEN)
+        | st.builds(track, DECK, st.floats(20, 500), first_beat_s=POSITION, t=WHEN),
+        max_size=30,
+    )
+)
+def test_no_valid_declarations_fail_a_metric(events):
+    opening = [track(d, key="Am", phrases=PHRASES, first_downbeat=0) for d in (A, B)]
+    events = [*opening, runs(A), runs(B), *events, *window(4, 12)]
+    played = play(MASTER[: 15 * RATE], events, wiring(0), watch=[8], bugs=True)
+    assert played.all(MetricFailed) == []
+    assert played.states[8].totals.failures == {}

@@ -156,6 +156,7 @@ def _breaks(origins_s: Series, speeds: Series, jitter_s: float) -> np.ndarray:
 
 # Where a deck's playhead was, from its transport events.
 
+INSTANT_S = 1e-9
 EXACT_S = 0.001
 """Senders' own stamps are filtered too, if they scatter by more than this,"""
 STREAM_STEP_S = 0.75
@@ -178,7 +179,8 @@ class DeclaredPlayhead:
     """A playhead over a span of time. With no `assumed_jitter_s`, stamps are taken as they are."""
 
     def __init__(self, events: list[Transport], assumed_jitter_s: float | None) -> None:
-        events = [event for event, after in pairwise(events) if after.t > event.t] + events[-1:]
+        lasting = [event for event, after in pairwise(events) if after.t - event.t > INSTANT_S]
+        events = lasting + events[-1:]
         self.times_s = np.array([event.t for event in events], float)
         self.speeds = np.array([event.rate * event.playing for event in events], float)
         self.reported_s = np.array([event.position_s for event in events], float)

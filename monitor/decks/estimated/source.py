@@ -91,7 +91,7 @@ class Estimated(Source):
             stamp = decks, int(now_s)
             ms = self._live_offset.get(stamp, lambda: estimator.live_offset(*decks, now_s))
             offset, error_ms = (
-                None if ms is None else BeatOffset(abs(ms), ms, 1),
+                None if ms is None else BeatOffset(abs(ms), ms, 1, by_ear=True, beat_parts=4),
                 LIVE_OFFSET_ERROR_MS,
             )
         else:
