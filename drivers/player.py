@@ -15,10 +15,9 @@ from drivers.stream import Played, StreamRequest, Title
 
 FIRST_AUDIO_S = 15.0
 # A new connection would be sent a stalled source's last seconds again. Icecast drops it in ten.
-RESUME_S = 5.0
-# Long enough that a disconnection shows as an outage.
-FIRST_RETRY_S = 1.0
-MAX_RETRY_S = 3.0
+RESUME_S = 4.0
+OUTAGE_S = 1.0  # long enough that every failure raises an alert
+RETRY_S = 2.0
 MAX_INBOX_ITEMS = 1000
 RATES = range(8000, 384_001)
 
@@ -40,9 +39,9 @@ class Player:
         while self._await_audio(RESUME_S if heard else FIRST_AUDIO_S):
             if mismatch := self._mismatch():
                 break
-            self._play()
-            heard, reason = True, f"the stream from {station.host} has stalled"
+            heard, reason = True, f"the stream from {station.host} {self._play()}"
             self._parent.send(Missing(station.failure or reason))
+            _pause(self._parent, OUTAGE_S)
         station.fail(reason)
         self._parent.send(Missing(mismatch or str(station.failure), bool(mismatch)))
         return heard
@@ -67,8 +66,8 @@ class Player:
             return f"the stream has no channel {max(self._channels)}; change the taps' channels"
         return None
 
-    def _play(self) -> None:
-        """Until the stream ends or stalls."""
+    def _play(self) -> str:
+        """Until the stream fails. Returns how."""
         station, decoder = self._station, self._station.decoder
         device = Device(station.host, "HTTP", decoder.channels, decoder.rate)
         self._parent.send(Opened(device, decoder.rate, 0, counts_losses=True))
@@ -79,9 +78,12 @@ class Player:
             while self._inbox and playout.seconds < FULL_S:
                 playout.add(self._inbox.popleft(), now)
             stalled = playout.starved_s(now) > station.stall_s
-            self._send(playout.take_all() if stalled else playout.take(now, ended=ended), now)
-            if stalled or (ended and not playout.seconds):
-                return
+            if stalled or playout.behind_s > 2 * station.stall_s:
+                self._send(playout.take_all(), now)
+                return "has stalled" if stalled else "arrives more slowly than it plays"
+            self._send(playout.take(now, ended=ended), now)
+            if ended and not playout.seconds:
+                return "ended"
 
     def _send(self, items: list[Piece | str], now: float) -> None:
         blocks: list[Block] = []
@@ -107,16 +109,18 @@ class Player:
         blocks.clear()
 
 
+def _pause(parent: Parent, seconds: float) -> None:
+    until = time.monotonic() + seconds
+    while time.monotonic() < until:
+        parent.tick(HEARTBEAT_S)
+
+
 def _work(parent: Parent, request: StreamRequest) -> None:
-    pause_s = FIRST_RETRY_S
     playlists: dict[str, bytes] = {}
     while True:
         station = Station(request.url, request.rate, playlists)
-        heard = Player(parent, station, request.channels).run()
-        pause_s = FIRST_RETRY_S if heard else min(MAX_RETRY_S, 2 * pause_s)
-        until = time.monotonic() + pause_s
-        while time.monotonic() < until:
-            parent.tick(HEARTBEAT_S)
+        if not Player(parent, station, request.channels).run():
+            _pause(parent, RETRY_S)
 
 
 if __name__ == "__main__":

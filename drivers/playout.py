@@ -14,12 +14,15 @@ FULL_S = 60.0
 MIN_RESERVE_S = 2.0
 WINDOW_S = 15.0  # longer than an HLS segment
 CATCH_UP_S = 20.0
+DRIFT = 0.005  # more than any two clocks differ by
 MAX_SLIP_S = 0.1  # more in one turn would look like lost audio
 
 
 class Playout:
     def __init__(self, rate: int, now: float, *, live: bool) -> None:
         """What is not `live` comes as fast as it is read, so there is no catching up with it."""
+        self.behind_s = 0.0
+        """What slowing down has cost and not made up. It grows if the stream is slow for good."""
         self._rate, self._live = rate, live
         self._waiting: deque[Piece | str] = deque()
         self._frames = 0
@@ -45,13 +48,15 @@ class Playout:
 
     def take(self, now: float, *, ended: bool = False) -> list[Piece | str]:
         """What has fallen due since the last call."""
-        elapsed, self._taken_at = now - self._taken_at, now
+        elapsed = passed = now - self._taken_at
+        self._taken_at = now
         if self.seconds >= LOW_S:
             self._fed_at = now
             elapsed += self._catch_up(now, elapsed)
         elif not ended:
             self._spare_s = self._least_s = 0
             elapsed -= min(elapsed, MAX_SLIP_S) * (1 - (self.seconds / LOW_S) ** 2)
+        self.behind_s = max(0, self.behind_s + passed * (1 - DRIFT) - elapsed)
         self._due += elapsed * self._rate
         frames, self._due = int(self._due), self._due % 1
         return self._pop(frames)

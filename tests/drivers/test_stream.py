@@ -138,30 +138,36 @@ def test_the_password_goes_to_its_own_server_alone_and_into_no_message(stack):
     assert failure.endswith("Connection refused") and PASSWORD not in failure
 
 
-def played(burst_s, pauses, rate=8000):
+def played(burst_s, pauses, speed=1, rate=8000):
     """Audio arrives after each pause, as much as the pause lasted."""
     playout, clock, now = Playout(rate, 0, live=True), FrameClock(rate, 0), 0.0
     sent, heard, starved_s = 0, [], 0
-    for wait_s, audio_s in [(0, burst_s), *((pause, pause) for pause in pauses)]:
+    for wait_s, audio_s in [(0, burst_s), *((pause, speed * pause) for pause in pauses)]:
         for _ in range(round(wait_s / TICK_S)):
             now += TICK_S
             if blocks := playout.take(now):
                 heard += clock.add(Arrival(np.concatenate(blocks), now))
             starved_s = max(starved_s, playout.starved_s(now))
         playout.add(np.arange(sent, sent := sent + round(audio_s * rate)), now)
-    return heard, starved_s, playout.seconds
+    return heard, starved_s, playout
 
 
 @settings(max_examples=15, derandomize=True, deadline=None)
 @given(st.floats(0.1, 20), st.lists(st.floats(0.05, STALL_S - 0.1), min_size=1, max_size=8))
 def test_bursts_and_pauses_make_no_gap_and_lose_no_sample(burst_s, pauses):
-    heard, starved_s, _ = played(burst_s, pauses)
+    heard, starved_s, playout = played(burst_s, pauses)
+    assert playout.behind_s < 2 * STALL_S
     assert starved_s < STALL_S and not any(isinstance(each, Gap) for each in heard)
     samples = np.concatenate(heard)
     assert np.array_equal(samples, np.arange(len(samples)))
 
 
 def test_it_catches_up_with_a_long_burst_but_keeps_what_segments_need():
-    assert played(30, [0.25] * 480)[2] < 3
-    _, starved_s, in_hand_s = played(30, [10] * 30)
-    assert starved_s == 0 and in_hand_s < 21
+    assert played(30, [0.25] * 480)[2].seconds < 3
+    _, starved_s, playout = played(30, [10] * 30)
+    assert starved_s == 0 and playout.seconds < 21
+
+
+def test_a_stream_that_is_slow_for_good_shows_but_a_slow_clock_does_not():
+    assert played(4, [1] * 200, speed=0.9)[2].behind_s > 2 * STALL_S
+    assert played(2, [1] * 600, speed=0.998)[2].behind_s < 0.5
