@@ -15,6 +15,7 @@ from drivers.decoded import Block, Damage, DecodeError, Piece
 from drivers.salvage import Salvage
 
 MAX_LOST_S = 24 * 3600
+MAX_STRETCH = 48
 MAX_HEADER_BYTES = 1 << 16
 # FFmpeg reorders the channels of a wide Ogg. A config counts them in the file's own order.
 OGG_COLUMNS = {
@@ -78,12 +79,14 @@ class Decoder:
         salvage = Salvage(container, position)
         self.title = _title(container.metadata | salvage.stream.metadata)
         reordered = container.format.name == "ogg" and salvage.stream.codec.name != "flac"
-        for kind, run in groupby(salvage, _kind):
+        for kind, run in groupby(_merged(salvage, self._block_frames or 1), _kind):
             if kind is None:
                 yield from self._damage(sum(run))  # type: ignore[arg-type]
                 continue
             self._last = salvage
             self.rate, self.channels = self.rate or kind[0], self.channels or kind[1]
+            if kind[0] * MAX_STRETCH < self.rate:
+                raise DecodeError(f"its sample rate falls from {self.rate} to {kind[0]} Hz")
             yield from self._damage(0)
             for block in self._converted(run):  # type: ignore[arg-type]
                 columns = OGG_COLUMNS.get(block.shape[1]) if reordered else None
@@ -100,11 +103,30 @@ class Decoder:
             yield Damage(frames)
 
     def _converted(self, frames: Iterable[AudioFrame]) -> Iterator[Block]:
-        resampler = av.AudioResampler("flt", None, self.rate, self._block_frames, threads=1)
+        resampler = av.AudioResampler("flt", None, self.rate, threads=1)
         for frame in frames:
-            frame.pts = None
             yield from map(_block, resampler.resample(frame))
         yield from map(_block, filter(None, resampler.resample(None)))
+
+
+def _merged(items: Iterable[AudioFrame | float], frames: int) -> Iterator[AudioFrame | float]:
+    """Into frames at least so long, as converting a short one costs more than decoding it."""
+    fifo = av.AudioFifo()
+    for item in items:
+        if not isinstance(item, float):
+            item.pts = None
+            try:
+                fifo.write(item)
+            except ValueError:  # another format
+                yield from filter(None, [fifo.read()])
+                fifo = av.AudioFifo()
+                fifo.write(item)
+            if fifo.samples < frames:
+                continue
+        yield from filter(None, [fifo.read()])
+        if isinstance(item, float):
+            yield item
+    yield from filter(None, [fifo.read()])
 
 
 def _kind(item: AudioFrame | float) -> tuple[int, int, str, str] | None:

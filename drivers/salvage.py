@@ -1,5 +1,6 @@
 """Decodes one container to its end, through any damage, and measures the time that was lost."""
 
+import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -11,9 +12,10 @@ from av.container import InputContainer
 # These hold no timestamps, so lost time is reckoned from lost bytes. Each frame starts so.
 SYNC_BYTES = {"mp3": 0xFF, "aac": 0xFF, "ac3": 0x0B, "eac3": 0x0B}
 TAGS = (b"TAG", b"ID3", b"APETAGEX", b"LYRICSBEGIN")
+DURATION_TAG = re.compile(r"(\d{1,4}):(\d\d):(\d\d\.\d+)")
 # Garbage can pass for a lossy frame, but hardly for this many in a row.
 TRUSTED_RUN = 3
-JITTER_S = 0.05
+JITTER_S, FLAC_JITTER_S = 0.05, 1e-6
 # A longer jump of the timestamps is a new clock, and not lost time.
 MAX_JUMP_S = 3600
 # A capture begins and ends in mid-frame, which is no damage.
@@ -34,16 +36,17 @@ class Salvage:
         for other in container.streams:
             if other is not stream:
                 other.discard = av.stream.Discard.all
-        self.stream = stream
+        self.stream, self._codec = stream, stream.codec_context
         self._container, self._position = container, position
         self._format = container.format.name
         self._stamped = self._format not in SYNC_BYTES
-        self._jitter_s = 0.5 / stream.rate if self._format == "flac" else JITTER_S
+        self._jitter_s = FLAC_JITTER_S if self._format == "flac" else JITTER_S
         self._lossy = bool(stream.codec_context.codec.lossy)
         if not self._lossy:
             stream.codec_context.options = {"err_detect": "crccheck+explode"}
         self._held: list[tuple[AudioFrame, int]] = []
         self._trusted = self._in_tag = self._merged = False
+        self._shape = 0, 0
         self._next_s: float | None = None
         self._next_byte: int | None = None
         self._good_s = 0.0
@@ -89,7 +92,7 @@ class Salvage:
             if not self._stamped and memoryview(packet)[0] != SYNC_BYTES[self._format]:
                 return None  # the parser puts garbage in front of the next frame
         try:
-            return self.stream.codec_context.decode(packet)
+            return self._codec.decode(packet)
         except av.FFmpegError:
             return None if packet.size else []
 
@@ -110,7 +113,7 @@ class Salvage:
             self._next_s = None if first.pts is None else float(first.pts * packet.time_base)
         self._drop_held(packet.size)
         # An MP3 frame borrows bits from those before it, and the wrong ones make a loud noise.
-        self.stream.codec_context.flush_buffers()
+        self._codec.flush_buffers()
 
     def _drop_held(self, more_bytes: int = 0) -> None:
         """The frame just before the damage may hold the start of it."""
@@ -120,7 +123,8 @@ class Salvage:
         self._trusted = False
 
     def _hold(self, frame: AudioFrame, size: int) -> Iterator[AudioFrame | float]:
-        if self._held and _shape(frame) != _shape(self._held[-1][0]):
+        if (shape := (frame.sample_rate, frame.layout.nb_channels)) != self._shape:
+            self._shape = shape
             if self._trusted:
                 yield from self._release(keep=0)
             self._drop_held()
@@ -150,16 +154,23 @@ class Salvage:
                 return start_s - self._next_s
         return self.seconds_of(self._lost_bytes) if self._lost_bytes else 0
 
+    def _matroska_s(self) -> float:
+        """Its demuxer takes a damaged ending for the end, but it states the true length."""
+        if self._format != "matroska,webm":
+            return 0
+        if tag := DURATION_TAG.fullmatch(self.stream.metadata.get("DURATION", "")):
+            return 3600 * int(tag[1]) + 60 * int(tag[2]) + float(tag[3])
+        alone = len(self._container.streams) == 1
+        return (self._container.duration or 0) / av.time_base if alone else 0
+
     def _lost_at_end(self) -> float:
         stream, damaged = self.stream, self._lost_bytes or self._merged
         if damaged and self._next_s and stream.duration and stream.time_base:
             end_s = float(((stream.start_time or 0) + stream.duration) * stream.time_base)
-            if 0 < end_s - self._next_s < MAX_JUMP_S:
+            if end_s > self._next_s:
                 return end_s - self._next_s
+        if self._next_s and (short_s := self._matroska_s() - self._next_s) > 1:
+            return short_s
         unread = self._position() - (self._next_byte or 0)
         skipped = unread if unread > TRAILER_BYTES.get(self._format, unread) else 0
         return self.seconds_of(self._lost_bytes + skipped)
-
-
-def _shape(frame: AudioFrame) -> tuple[int, int]:
-    return frame.sample_rate, frame.layout.nb_channels

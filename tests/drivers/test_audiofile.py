@@ -75,7 +75,7 @@ def test_the_hash_is_the_whole_files_however_much_was_played(tmp_path, kind, sub
 
 def test_an_mp3_read_in_blocks_is_the_same_as_read_whole(tmp_path):
     path = write(tmp_path / "noise.mp3", "MP3", "MPEG_LAYER_III", channels=2)
-    assert read_all(path) == pytest.approx(soundfile.read(path, dtype="float32")[0], abs=1e-5)
+    assert abs(read_all(path) - soundfile.read(path)[0]).max() < 1e-5
 
 
 def test_a_wav_that_was_cut_short_gives_the_whole_frames_that_it_has(tmp_path):
@@ -192,6 +192,14 @@ def test_what_a_flac_promises_and_lacks_is_a_gap(tmp_path):
     audio = read_all(path)
     assert np.array_equal(audio[:8192], whole[:8192])
     assert len(audio) == len(whole) and np.isnan(audio[8192:]).all()
+
+
+def test_a_damaged_ending_of_a_matroska_file_is_a_gap(tmp_path):
+    path = encode(tmp_path / "set.mkv", music(4))
+    data = path.read_bytes()
+    path.write_bytes(data[: len(data) // 2].ljust(len(data), b"\0"))
+    lost = np.isnan(read_all(path)[:, 0])
+    assert len(lost) == pytest.approx(4 * RATE, abs=RATE // 10) and lost[-RATE:].all()
 
 
 def test_damage_to_one_tap_is_a_gap_in_all_and_they_stay_in_step(tmp_path):
