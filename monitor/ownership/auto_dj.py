@@ -115,10 +115,13 @@ class AutoDj:
     def _begin(
         self, report: ChangeReport, incoming: int | None = None, within_s: float = LONGEST_FADE_S
     ) -> Fade | None:
+        stopping = {change.number for change in report.changes if change.stops}
         ending = [
             (deck.until_outro_s, number)
             for number, deck in report.decks.items()
-            if number != incoming and deck.playing and deck.until_outro_s <= within_s
+            if number != incoming
+            and (deck.playing or number in stopping)
+            and deck.until_outro_s <= within_s
         ]
         if not ending:
             return None
@@ -136,5 +139,7 @@ class AutoDj:
 def has_ended(number: int, report: ChangeReport) -> bool:
     """The playhead may already be back at the start, for the next track."""
     deck = report.deck(number)
-    left = [c.before for c in report.changes if c.target == (number, MixxxControl.SEEK)]
-    return deck.until_end_s <= END_S or any(at >= deck.until_end_s - END_S for at in left)
+    rewound = [
+        c.before - c.after for c in report.changes if c.target == (number, MixxxControl.SEEK)
+    ]
+    return deck.until_end_s <= END_S or any(by >= deck.until_end_s - END_S for by in rewound)

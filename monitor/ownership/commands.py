@@ -25,6 +25,9 @@ STEPS = dict.fromkeys(
 
 LAG_S, KNOWN_LAG_S, LOAD_LAG_S = 0.5, 1.0, 5.0
 """How long Mixxx may take to report a message's effect: any, one seen before, and a load."""
+STALL_S = 0.35
+"""A longer gap between Mixxx's messages means that it was held up, and its reports with it. So a
+message that has had an effect has had them all by then."""
 MIDI_LEAD_S, LEAD_S = 0.02, 0.1
 """How long after its effect a message may be stamped. OSC's are copies, which can be sent late."""
 TOGETHER_S = 0.05
@@ -102,7 +105,9 @@ class Command:
 
     def repeats_effect(self, t: float, change: Change, stall_s: float) -> bool:
         effect = self.effects.get(change.target)
-        lag_s = LOAD_LAG_S if change.control is MixxxControl.LOAD else KNOWN_LAG_S
+        lag_s = KNOWN_LAG_S if self.waiting_s < inf else STALL_S
+        if change.control is MixxxControl.LOAD:
+            lag_s = LOAD_LAG_S
         if not effect or t - stall_s - self.sent_s > lag_s or self.burst_s > t + self.lead_s:
             return False
         if self.idle and self.repeated:  # all it can do is put the control back

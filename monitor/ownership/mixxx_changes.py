@@ -16,6 +16,7 @@ from monitor.ownership.commands import (
     LAG_S,
     LEAD_S,
     LOAD_LAG_S,
+    STALL_S,
     STEPS,
     Commands,
     PortAddress,
@@ -26,8 +27,6 @@ REACTION_S, RESET_S = 0.25, 1.5
 """How soon Mixxx reacts to a change, and how long it takes over a load."""
 CONTINUES_S = 0.3
 """A mapping's script can carry a move on, one way and without a pause."""
-STALL_S = 0.35
-"""A longer gap between Mixxx's messages means that it was held up, and its reports with it."""
 CAUSES = {
     MixxxControl.SEEK: (
         MixxxControl.PLAY,
@@ -107,7 +106,8 @@ class MixxxChanges:
                 change.stops and has_ended(change.number, report)
             )
             if self.auto_dj.explains(t, change, report) or by_itself:
-                self._explain(t, change, follows=change.control is MixxxControl.CROSSFADER)
+                follows = change.control in (MixxxControl.CROSSFADER, MixxxControl.SEEK)
+                self._explain(t, change, follows)
             else:
                 left.append(change)
         left.sort(key=lambda one: FIRST.index(one.control) if one.control in FIRST else len(FIRST))
@@ -180,8 +180,8 @@ class MixxxChanges:
             return any(
                 -LEAD_S <= t - cause.t <= within_s + self._stall_s(t)
                 for cause in causes
-                # Or two decks under sync would explain each other for ever.
-                if not (cause.follows and cause.change.control is control)
+                # Or a load and its seek, or two decks under sync, would explain each other.
+                if not (cause.follows and control in (cause.change.control, MixxxControl.LOAD))
             )
 
         if control in (MixxxControl.CROSSFADER, MixxxControl.PLAY) and after(

@@ -86,7 +86,7 @@ HANDS = [
     ([report(20, "1 seek 40 90")], "deck 1 seek"),
     ([report(20, "1 play 1 0", decks=[(0, 200)])], "deck 1 play"),
     ([report(20, "2 play 0 1", decks=[(PLAYING, 200), (PLAYING, 300)])], "deck 2 play"),
-    ([report(20, "2 load 0 0", "2 load 0 1")], "deck 2 load"),
+    ([report(20, "2 load 0 1", "2 analysis 0 1"), report(20.04, "2 seek 9 0")], "deck 2 load"),
     ([report(20, "1 loop 0 1")], "deck 1 loop"),
     ([report(20, "1 eq_kill 0 1")], "deck 1 EQ kill"),
 ]
@@ -157,6 +157,11 @@ def test_a_new_value_in_a_state_that_is_sent_again_and_again_is_a_command():
     assert not under_ai(*state, report(20.08, "1 volume 0.8 0.2")).takeovers
 
 
+def test_a_command_that_has_had_its_effect_hides_no_hand_on_the_same_control():
+    ai = midi(20, 0xB0, 10, 127, port=AI), report(20.02, "1 sync 0 1")
+    assert under_ai(*ai, report(20.5, "1 sync 1 0")).starts == [20.5]
+
+
 def test_reports_that_mixxx_sends_late_are_still_explained():
     stalled = [*snapshots(0, 20), *snapshots(22, DURATION)]
     late = midi(20, 0x90, 1, 127, port=AI), report(22, "1 loop 0 1")
@@ -180,6 +185,12 @@ def test_auto_djs_transition_is_none(left_s, seconds):
 )
 def test_a_hand_in_auto_djs_transition_is_found(events, start_s):
     assert under_auto_dj(*events).starts == [pytest.approx(start_s)]
+
+
+@pytest.mark.parametrize("left_s", [0, 4])
+def test_auto_djs_hard_cut_is_none(left_s):
+    changes = "1 play 1 0", "2 play 0 1", "0 crossfader 0 1"
+    assert not under_auto_dj(report(20, *changes, decks=[(0, left_s), (PLAYING, 300)])).takeovers
 
 
 def test_a_slow_load_is_still_auto_djs_but_the_next_one_is_not():
