@@ -10,7 +10,6 @@ import numpy as np
 from numba.core import event
 
 from monitor.alerts import recurrence
-from monitor.decks.recognised import recogniser
 from monitor.engine import Engine
 from monitor.model.config import Config
 from monitor.model.inputs import Gap, Start
@@ -30,6 +29,8 @@ def warm_up(config: Config) -> None:
     engine.finish()
     recurrence.warm_up()
     if config.library.tracks:
+        from monitor.decks.recognised import recogniser  # scipy is large, and nothing else needs it
+
         recogniser.warm_up()
 
 
