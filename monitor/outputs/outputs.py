@@ -15,6 +15,8 @@ import zmq
 
 from monitor.model.config import Config, OscPort
 from monitor.outputs.log import lines
+from monitor.outputs.night_report import NightReports
+from monitor.outputs.notify.digest import send_digests
 from monitor.outputs.notify.notifier import Notifier
 from monitor.outputs.prometheus import Exporter, Series
 from monitor.outputs.publisher import FactLogger, Publisher
@@ -26,9 +28,11 @@ from monitor.outputs.sockets import (
     inet_is_local,
 )
 from monitor.outputs.state import State
+from monitor.outputs.web.history import history_routes
 from monitor.outputs.web.routes import Feed, api_routes, make_app, page_routes
 from monitor.outputs.web.server import AccessControl, Connections, page_links
 from monitor.outputs.web.state import PageState
+from monitor.outputs.web.tonight import Tonight
 from monitor.sources.inbox import Inbox
 from monitor.sources.receivers import GuardedSocket, Senders, receive_events, receive_osc
 
@@ -94,10 +98,14 @@ class Outputs:
         puller = bind_zmq(context, zmq.PULL, "events", config.zmq, held)
         routes = api_routes(self._page_state, self.inbox, self.exporter.registry)
         routes += page_routes(self._feed, self.notifier)
+        reports = NightReports(config)
+        routes += history_routes(Tonight(config), reports, self._page_state, self._connections)
         app = make_app(AccessControl(config.http), self._connections, routes)
         self._jobs: list[Job] = [
             partial(self._connections.serve, app, http),
             self._feed.broadcast,
+            reports.serve,
+            partial(send_digests, self.notifier, reports),
             partial(receive_events, puller, self.inbox),
             *(
                 partial(receive_osc, self._bind_osc(osc), osc.port, self.inbox)

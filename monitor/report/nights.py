@@ -17,7 +17,7 @@ from monitor.report.coverage import lasted_s, total_s, unheard_s, unwatched
 from monitor.report.joined import RunSpan, join
 from monitor.report.result import Lack, Result, load_result, local_time, when
 from monitor.report.verdict import DEAD_AIR, Statement, Tone, findings, how_it_ended
-from monitor.store.folders import began_at, list_runs
+from monitor.store.folders import began_at, list_runs, night_of
 from monitor.store.format import Mode
 from monitor.store.run import Run
 
@@ -79,10 +79,10 @@ def parse_time(option: str, text: str, now: datetime, *, day_end: bool = False) 
 def last_night(runs: Path, rollover_hour: int, now: datetime) -> Nights:
     """The night that holds the latest midnight or, if that has no run, the latest that has one."""
     midnight = datetime.combine(now.date(), time.min).astimezone()
-    wanted = _night_of(midnight - timedelta(seconds=1), rollover_hour)
+    wanted = night_of(midnight - timedelta(seconds=1), rollover_hour)
     by_night = defaultdict(list)
     for folder in list_runs(runs):
-        by_night[_night_of(began_at(folder), rollover_hour)].append(folder)
+        by_night[night_of(began_at(folder), rollover_hour)].append(folder)
     for night in sorted(by_night, key=lambda night: (night == wanted, night), reverse=True):
         if found := _live(by_night[night]):
             return _report(found, rollover_hour, no_run_since=wanted if night < wanted else None)
@@ -197,7 +197,7 @@ def _report(
     for each in found:
         try:
             results.append(load_result(each.folder))
-            by_night[_night_of(each.began, rollover_hour)].append(results[-1])
+            by_night[night_of(each.began, rollover_hour)].append(results[-1])
         except InputError as error:
             unreadable[printable(each.folder.name)] = printable(str(error))
     if not results:
@@ -233,7 +233,3 @@ def _night(day: date, results: Sequence[Result]) -> Night:
         takeovers=takeovers.get("count"),
         takeovers_per_ai_minute=takeovers.get("per_ai_minute"),
     )
-
-
-def _night_of(moment: datetime, rollover_hour: int) -> date:
-    return (moment.astimezone() - timedelta(hours=rollover_hour)).date()

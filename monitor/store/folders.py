@@ -7,7 +7,7 @@ import secrets
 import shutil
 import tempfile
 from contextlib import suppress
-from datetime import datetime
+from datetime import date, datetime, timedelta
 from pathlib import Path
 
 from monitor.model.errors import InputError
@@ -87,6 +87,11 @@ def find_run(name: str, runs: Path) -> Path:
 
 def began_at(folder: Path) -> datetime:
     return datetime.fromtimestamp(_age(folder)[0]).astimezone()
+
+
+def night_of(moment: datetime, rollover_hour: int) -> date:
+    """The date of its evening. A night runs from rollover to rollover."""
+    return (moment.astimezone() - timedelta(hours=rollover_hour)).date()
 
 
 def _age(folder: Path) -> tuple[float, int, str]:

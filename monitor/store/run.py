@@ -83,8 +83,11 @@ class Run:
         for frame, kind, body in self._rows("SELECT frame, type, body FROM inputs ORDER BY seq"):
             yield frame, self._start(body) if kind == "start" else self._decode(body, Input)
 
-    def facts(self) -> list[Fact]:
-        rows = self._rows("SELECT body FROM facts ORDER BY seq")
+    def facts(self, *only: type[Fact]) -> list[Fact]:
+        """All of them, or those of some types."""
+        tags = [kind.__struct_config__.tag for kind in only]
+        where = f"WHERE type IN ({', '.join('?' * len(tags))})" if tags else ""
+        rows = self._rows(f"SELECT body FROM facts {where} ORDER BY seq", *tags)
         return [self._decode(body, Fact) for (body,) in rows]
 
     def readings(self) -> Iterator[Readings]:

@@ -47,7 +47,7 @@ class Stage:
         } | tables
         self.config = convert(self.tables, Config)
         self._stop, self._polled = threading.Event(), threading.Event()
-        self._rolls_over = False
+        self._rolls_over, self._overloads = False, 0
 
     def __enter__(self):
         with ExitStack() as held:
@@ -78,10 +78,20 @@ class Stage:
         """Facts that a tone could not give."""
         self.outputs.publisher.announce(self.daemon.writer.id, facts, lambda _: True)
 
+    def state_facts(self, *facts):
+        """The same, and into the journal."""
+        self.daemon.writer.backlog.add_facts(facts)
+        self.daemon.writer.cut_clips(facts)
+        self.daemon.writer.hurry()(20)
+        self.announce(*facts)
+
     def stored_facts(self):
         assert self.daemon.writer.hurry()(20)
         with self.daemon.writer.read() as run:
             return run.facts()
+
+    def overload_briefly(self):
+        self._overloads = 1
 
     def roll_over(self):
         before, self._rolls_over = self.state()["run_id"], True
@@ -104,6 +114,8 @@ class Stage:
         self._t += STEP_S
         time.sleep(max(0, self._started + self._t - time.monotonic()))
         gain = self.gain
+        if self._overloads:
+            gain, self._overloads = 1.2, self._overloads - 1
         return [Gap(len(TONE)) if gain is None else np.column_stack([TONE * gain] * 2)]
 
     def time_at(self, monotonic):

@@ -34,6 +34,7 @@ EVERYTHING = [
     ("/", None, {}),
     ("/metrics", None, {}),
     ("/api/state", None, {}),
+    ("/api/tonight", None, {}),
     ("/api/live", None, UPGRADE),
     ("/api/events", HEARTBEAT, {}),
     ("/api/acknowledge", b"", {}),
@@ -153,7 +154,8 @@ def test_beyond_loopback_the_token_opens_everything_and_is_kept_nowhere(tmp_path
         assert statuses(port, {}) == {401}
         assert statuses(port, {"Authorization": f"Bearer {TOKEN[:-1]}\xe9"}) == {401}
         assert statuses(port, {"Authorization": f"Bearer {TOKEN}", "Host": "pi"}) == {200, 101}
-        assert ask(port, "/?token=wrong").status == 401
+        for path in "/?token=wrong", "/report", "/clips/run/clips/0001-silence-master.wav":
+            assert ask(port, path).status == 401
 
         links = setwatch("link", "-c", daemon.config_file).stdout
         assert "127.0.0.1" not in links

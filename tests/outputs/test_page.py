@@ -17,6 +17,7 @@ pytestmark = pytest.mark.live
 expect.set_options(timeout=20_000)
 
 MARKUP = '<img src=x onerror="alert(1)">'
+FAILED_CONNECTION = re.compile("WebSocket|ERR_CONNECTION|ERR_EMPTY|status of 401")
 PHONE = {"viewport": {"width": 360, "height": 740}}
 
 
@@ -26,6 +27,10 @@ def says(page, id, text):
 
 def press(page, name):
     page.get_by_role("button", name=name, exact=True).click()
+
+
+def forget_failed_connections(page):
+    page.problems[:] = [each for each in page.problems if not FAILED_CONNECTION.search(each)]
 
 
 def transition(title):
@@ -57,7 +62,7 @@ def test_the_page_follows_the_daemon_and_knows_when_it_is_frozen_or_gone(page, t
     with Stage(http=daemon.config["http"]):
         says(page, "owner", "NOBODY")
         page.goto("about:blank")
-    page.problems[:] = [problem for problem in page.problems if "WebSocket" not in problem]
+    forget_failed_connections(page)
 
 
 def test_each_button_does_what_it_says_and_a_late_page_catches_up(page):
@@ -83,13 +88,15 @@ def test_each_button_does_what_it_says_and_a_late_page_catches_up(page):
         press(page, "Acknowledge")
         says(page, "status", "acknowledged")
 
-        stage.announce(transition("Last one"))
+        stage.state_facts(transition("Last one"))
         stage.roll_over()
         messages = []
         page.on("websocket", lambda link: link.on("framereceived", lambda m: messages.append(m)))
         page.reload()
         says(page, "status", "acknowledged")
-        says(page, "transitions", "! 31 ms")
+        says(page, "entries", "! 31 ms")
+        for listed in "Silence", "Takeover":
+            expect(page.locator("#entries b", has_text=listed)).to_have_count(1)
         history, frame = map(json.loads, messages[:2])
         seconds = history["history"]["seconds"] + frame["seconds"]
         assert seconds[0][0] == 0 and any("Silence" in second for second in seconds)
@@ -97,6 +104,7 @@ def test_each_button_does_what_it_says_and_a_late_page_catches_up(page):
         press(page, "Planned silence")
         press(page, "1 min")
         says(page, "status-title", "Planned silence")
+        says(page, "chips", "Planned silence: ")
         press(page, "End planned silence")
         expect(page.locator("#status-title")).to_have_text("Silence")
         expect(page.locator("#acknowledge")).to_be_enabled()
@@ -122,9 +130,9 @@ def test_on_a_phone_unknown_is_not_zero_and_names_stay_text(browser):
         says(phone, "takeover-count", "?")
 
         stage.outputs.inbox.put(Port(MARKUP, connected=True))
-        stage.announce(transition(MARKUP * 20))
+        stage.state_facts(transition(MARKUP * 20))
         says(phone, "takeover-count", "0")
-        for id in "name", "chips", "transitions":
+        for id in "name", "chips", "entries":
             says(phone, id, MARKUP)
         assert phone.locator("img").count() == 0
         assert phone.evaluate("document.documentElement.scrollWidth") == 360
@@ -132,4 +140,41 @@ def test_on_a_phone_unknown_is_not_zero_and_names_stay_text(browser):
         stage.stuck = True
         says(phone, "status", "Monitor lost")
         assert phone.request.get(f"http://127.0.0.1:{port}/api/state").ok
-        phone.problems[:] = [problem for problem in phone.problems if "WebSocket" not in problem]
+        forget_failed_connections(phone)
+
+
+def test_a_page_whose_token_has_changed_says_so_and_takes_the_new_one(page):
+    http = {"listen": f"127.0.0.1:{free_port()}"}
+    with Stage(http=http | {"token": "the-token-of-last-year"}):
+        page.goto(f"http://{http['listen']}/?token=the-token-of-last-year")
+        says(page, "status-title", "All clear")
+    with Stage(http=http | {"token": "the-token-of-this-year"}):
+        says(page, "status-title", "Token changed")
+        page.reload()
+        page.get_by_label("Token").fill("the-token-of-this-year")
+        press(page, "Open the booth page")
+        says(page, "status-title", "All clear")
+        page.goto("about:blank")
+    forget_failed_connections(page)
+
+
+def test_the_page_gives_reasons_and_is_red_only_for_what_is_severe(page):
+    page.set_viewport_size({"width": 740, "height": 360})
+    ownership = {"initial": "ai", "heartbeat_s": 0.5}
+    with Stage(ownership=ownership, midi=[{"port": "hands", "role": "human"}]) as stage:
+        page.goto(stage.url)
+        says(page, "owner", "AI")
+        stage.overload_briefly()
+        says(page, "status-facts", "minor")
+        expect(page.locator("#status")).to_have_attribute("data-level", "notice")
+        for owner in "human", "ai":
+            stage.post({"type": "owner", "owner": owner})
+        says(page, "takeover-note", "leaves out 1")
+        stage.post({"type": "heartbeat"})
+        says(page, "status-title", "AI lost")
+        stage.reload(ownership=ownership | {"heartbeat_s": 600})
+        stage.post({"type": "heartbeat"})
+        says(page, "status-title", "Nobody in control")
+        for id in "owner", "status-title":
+            expect(page.locator(f"#{id}")).to_be_in_viewport(ratio=1)
+        page.goto("about:blank")

@@ -26,7 +26,7 @@ from monitor.outputs.web.server import REQUEST_S, AccessControl, Connections
 from monitor.outputs.web.state import EncodedState, PageState
 from monitor.sources.inbox import EventRefused, Inbox, Overloaded
 
-# Sends the board to the open pages. A page that is behind misses frames, and holds up nobody.
+# Sends the state to the open pages. A page that is behind misses frames, and holds up nobody.
 
 log = structlog.get_logger()
 
@@ -125,8 +125,8 @@ FILE_TYPES = {
 HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
-        "connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
-        "require-trusted-types-for 'script'"
+        "media-src 'self'; connect-src 'self'; base-uri 'none'; form-action 'none'; "
+        "frame-ancestors 'none'; require-trusted-types-for 'script'"
     ),
     "Cross-Origin-Resource-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",

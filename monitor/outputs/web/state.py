@@ -14,12 +14,12 @@ from monitor.model.alerts import ALERTS, Alert, PlannedWindow, urgency
 from monitor.model.config import Config
 from monitor.model.events import Owner
 from monitor.model.facts import Fact
-from monitor.model.mix import Transition, TransitionStatus
 from monitor.model.ownership import Cause, OwnerChange
 from monitor.model.taps import Tap
 from monitor.outputs.notify.notifier import ActiveAlert, Notifier
 from monitor.outputs.notify.policy import SWITCHED_OFF, booth_name, is_stray
 from monitor.outputs.state import State
+from monitor.outputs.web.tonight import LISTED
 from monitor.sources import hours
 
 # The last minutes of the set, a second at a time, for the page's scrolling timeline.
@@ -39,6 +39,7 @@ class Second(msgspec.Struct, array_like=True):
     blend: bool = False
     planned: bool = False
     takeover: bool = False
+    severe: bool = False
 
 
 class RecentSeconds:
@@ -64,7 +65,7 @@ class RecentSeconds:
             return
         second, kind = self.second(at), alert.kind
         if second.alert is None or ALERTS[kind].priority > PRIORITIES[second.alert]:
-            second.alert = ALERTS[kind].title
+            second.alert, second.severe = ALERTS[kind].title, alert.severe
 
     def give_back(self, owner: Owner, since: float) -> None:
         """Undo a takeover that was withdrawn."""
@@ -82,7 +83,6 @@ class RecentSeconds:
 # The latest state and the recent past, as the booth page shows them, for other threads.
 
 PEAK_HOLD_S = 3.0
-TRANSITIONS = 4
 ENDING_S = 0.2  # a window that was just ended may reach a little past the audio
 
 
@@ -108,7 +108,7 @@ class PageState:
         self._state_at = 0.0
         self._timeline = RecentSeconds()
         self._peaks: deque[tuple[float, dict[Tap, float | None]]] = deque()
-        self._transitions: deque[dict[str, Any]] = deque(maxlen=TRANSITIONS)
+        self._news = 0
         self._revision = 0
         self._owner_since: float | None = None
         self._last_owner_since: float | None = None
@@ -118,6 +118,7 @@ class PageState:
     def on_fact(self, fact: Fact) -> None:
         now = self._now()
         with self._lock:
+            self._news += isinstance(fact, LISTED)
             match fact:
                 case Alert(end_s=None):
                     self._timeline.mark(fact, now)
@@ -129,15 +130,8 @@ class PageState:
                     self._last_owner_since, self._changed_at = self._owner_since, now
                     self._timeline.second(now).takeover |= fact.cause is Cause.TAKEOVER
                     carried_over = fact.cause is Cause.START and fact.t == 0
-                    if self._owner_since is None or not carried_over:
+                    if not carried_over or (self._owner_since is None and not fact.reason):
                         self._owner_since = now - (fact.decided_s - fact.t)
-                case Transition() if fact.status not in (
-                    TransitionStatus.STARTED,
-                    TransitionStatus.MERGED,
-                ):
-                    began = now - (fact.t - fact.start_s)
-                    self._transitions.appendleft(msgspec.to_builtins(fact) | {"at": began})
-                    self._revision += 1
                 case PlannedWindow() if fact.source != hours.SOURCE:
                     self._planned_until[fact.source] = now + fact.end_s - fact.t
                     if len(self._planned_until) > MAX_WINDOWS:
@@ -163,8 +157,8 @@ class PageState:
 
     def history(self) -> bytes:
         with self._lock:
-            seconds, transitions = list(self._timeline.past), list(self._transitions)
-        return msgspec.json.encode({"history": {"seconds": seconds, "transitions": transitions}})
+            seconds = list(self._timeline.past)
+        return msgspec.json.encode({"history": {"seconds": seconds}})
 
     def _now(self) -> float:
         now = time.monotonic()
@@ -182,6 +176,7 @@ class PageState:
         return {
             "at": now,
             "unix": state.unix,
+            "news": self._news,
             "name": booth_name(config.notify),
             "owner": state.owner,
             "cause": control.cause,
@@ -194,6 +189,7 @@ class PageState:
             "alerts": [_alert(each, closed=opens_at is not None) for each in standing],
             "meters": [self._meter(tap) for tap in state.taps],
             "ceiling_dbfs": config.clipping.ceiling_dbfs,
+            "stream_title": state.mix.stream_title,
             "blend": _blend(state),
             "beat_limit_ms": config.mix.beat_error_ms,
             "failed_metrics": list(state.mix.totals.failures),

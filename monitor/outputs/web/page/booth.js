@@ -1,35 +1,33 @@
 // Puts the booth page together.
 
 import { disableButtons, showButtons } from "./buttons.js";
-import { showFigures, showTransitions, voidFigures } from "./figures.js";
+import { showFigures, voidFigures } from "./figures.js";
 import { follow } from "./link.js";
 import { showLost, showStatus } from "./status.js";
 import { extendTimeline, resetTimeline } from "./timeline.js";
-
-let newTransitions = null; // they are dated by the frame that follows them
+import { followTonight, pauseTonight } from "./tonight.js";
 
 follow({
   onHistory(history) {
     resetTimeline(history.seconds);
-    newTransitions = history.transitions;
   },
 
   onFrame(frame, fresh) {
-    extendTimeline(frame.seconds);
-    if (newTransitions) showTransitions(newTransitions, frame);
-    newTransitions = null;
+    extendTimeline(frame.seconds, frame.unix - frame.at);
     if (!fresh) return;
     document.body.dataset.link = "live";
     showStatus(frame);
     showFigures(frame);
     showButtons(frame);
+    followTonight(frame);
   },
 
-  onLost(seconds) {
+  onLost(seconds, refused) {
     document.body.dataset.link = "lost";
-    showLost(seconds);
+    showLost(seconds, refused);
     voidFigures();
     disableButtons();
+    pauseTonight();
   },
 });
 

@@ -1,12 +1,11 @@
 // The meters, the takeovers, the beat offset and the last transitions.
 
-import { UNKNOWN, byId, duration, make, number, signed, tapName, timeOfDay, write } from "./words.js";
+import { UNKNOWN, byId, duration, make, number, signed, tapName, write } from "./words.js";
 
 const RANGE_DB = 48;
 const MARKS_DB = [-48, -36, -24, -12, 0];
 const SILENT_DB = -99;
 const GAUGE_LIMITS = 3; // the gauge's end, in beat error thresholds
-const OUTCOMES = { abandoned: "given up", unfinished: "unfinished", partial: "partly heard" };
 
 const clamp = (share) => Math.min(1, Math.max(0, share));
 const along = (dbfs) => `${100 * clamp(1 + dbfs / RANGE_DB)}%`;
@@ -38,20 +37,23 @@ function showFigure(id, text, tone = "") {
   byId(id).className = `figure ${tone}`;
 }
 
-function showMeters({ meters, ceiling_dbfs }) {
+function showMeters(frame) {
+  const { meters } = frame;
   const rows = byId("meters");
   if (rows.children.length !== meters.length) {
     rows.replaceChildren(...meters.map(() => byId("meter").content.cloneNode(true)));
   }
-  meters.forEach((meter, index) => showMeter(rows.children[index], meter, ceiling_dbfs));
+  meters.forEach((meter, index) => showMeter(rows.children[index], meter, frame));
 }
 
-function showMeter(row, { tap, peak_dbfs, held_dbfs, lufs, deck }, ceiling) {
+function showMeter(row, { tap, peak_dbfs, held_dbfs, lufs, deck }, frame) {
   const part = (name) => row.querySelector(`.${name}`);
   const known = peak_dbfs != null;
-  const over = known && held_dbfs >= ceiling;
+  const over = known && held_dbfs >= frame.ceiling_dbfs;
+  const severe = (alert) => alert.kind === "clipping" && alert.tap === tap && !alert.notice;
   row.classList.toggle("unknown", !known);
   row.classList.toggle("over", over);
+  row.classList.toggle("severe", frame.alerts.some(severe));
   write(part("tap"), tapName(tap));
   write(part("void"), "no audio");
   write(part("peak"), over ? "OVER" : level(known ? held_dbfs : null));
@@ -61,17 +63,22 @@ function showMeter(row, { tap, peak_dbfs, held_dbfs, lufs, deck }, ceiling) {
   }
   const about = deck
     ? [deck.bpm && number(deck.bpm, 1, "BPM"), deck.key, deck.title]
-    : [lufs != null && lufs > SILENT_DB && number(lufs, 1, "LUFS")];
+    : [lufs != null && lufs > SILENT_DB && number(lufs, 1, "LUFS"), frame.stream_title];
   write(part("about"), about.filter(Boolean).join(" \u00b7 "));
 }
 
 function showTakeovers({ takeovers, per_ai_minute, ai_s, watched }) {
   const neverWatched = takeovers == null || (!watched && !takeovers && !ai_s);
   showFigure("takeover-count", neverWatched ? UNKNOWN : String(takeovers));
-  const rate = per_ai_minute == null ? "No rate yet" : number(per_ai_minute, 2, "per AI minute");
+  // One in a long night must not round to none.
+  const digits = per_ai_minute ? Math.max(2, 1 - Math.floor(Math.log10(per_ai_minute))) : 2;
+  const rate = per_ai_minute == null ? "No rate yet" : number(per_ai_minute, digits, "per AI minute");
   write(byId("takeover-rate"), neverWatched ? "Not watched" : rate);
   let note = `In ${duration(ai_s)} under the AI`;
+  const unrated = takeovers - Math.round((per_ai_minute * ai_s) / 60);
+  if (unrated > 0) note = `The rate leaves out ${unrated} in time that was not watched`;
   if (takeovers == null) note = "Needs a human MIDI port, or self_reported";
+  else if (!watched && unrated > 0) note = `\u2715 ${note}, as now`;
   else if (!watched) note = "\u2715 A takeover could not be seen now";
   write(byId("takeover-note"), note);
   byId("takeover-note").classList.toggle("warn", takeovers != null && !watched);
@@ -98,33 +105,4 @@ function showBeat({ blend, beat_limit_ms, meters }) {
   showFigure("beat-offset", signed(offset, 0, "ms"), loose ? "warn" : "");
   byId("needle").style.left = `${100 * clamp(0.5 + offset / reach / 2)}%`;
   write(byId("beat-note"), decks + verdict + (blend.evidence === "estimated" ? " (estimated)" : ""));
-}
-
-export function showTransitions(transitions, frame) {
-  const rows = transitions.map((each) => transitionRow(each, frame));
-  if (!rows.length) {
-    rows.push(make("tr", ""));
-    rows[0].appendChild(make("td", "None yet", "idle")).colSpan = 6;
-  }
-  byId("transitions").replaceChildren(...rows);
-}
-
-function transitionRow(transition, frame) {
-  const { status, duration_s, beat_error_ms, key_from, key_to } = transition;
-  const row = make("tr", "");
-  const cell = (text, flawed) =>
-    row.appendChild(make("td", flawed ? `! ${text}` : text, flawed ? "warn" : ""));
-  cell(timeOfDay(frame.unix - frame.at + transition.at));
-  cell(transition.title_to ?? tapName(transition.to));
-  if (OUTCOMES[status]) {
-    Object.assign(cell(OUTCOMES[status]), { colSpan: 4, className: "idle" });
-    return row;
-  }
-  const cut = duration_s === 0;
-  cell(cut ? "cut" : number(duration_s, 0, "s"));
-  cell(cut ? "\u2013" : number(beat_error_ms, 0, "ms"), beat_error_ms > frame.beat_limit_ms);
-  cell(signed(transition.loudness_change_lu, 1, "LU"));
-  const keys = `${key_from ?? UNKNOWN} \u2192 ${key_to ?? UNKNOWN}`;
-  cell(key_from || key_to ? keys : UNKNOWN, transition.harmonic_compatible === false);
-  return row;
 }

@@ -8,6 +8,7 @@ const CLOCK_DRIFT = 0.001;
 
 export function follow({ onHistory, onFrame, onLost }) {
   let socket, openedAt, quickest;
+  let refused = false;
   let freshAt = performance.now();
 
   function connect() {
@@ -16,11 +17,20 @@ export function follow({ onHistory, onFrame, onLost }) {
     socket?.close();
     socket = new WebSocket(address);
     socket.onmessage = receive;
+    socket.onerror = askWhy;
     openedAt = performance.now();
     quickest = null;
   }
 
+  // A WebSocket keeps the status of its refusal from the page.
+  async function askWhy() {
+    const options = { method: "HEAD", signal: AbortSignal.timeout(GIVE_UP_MS) };
+    const answer = await fetch("api/state", options).catch(() => null);
+    refused = [401, 403].includes(answer?.status);
+  }
+
   function receive(event) {
+    refused = false;
     const message = JSON.parse(event.data);
     if (message.history) {
       onHistory(message.history);
@@ -43,7 +53,7 @@ export function follow({ onHistory, onFrame, onLost }) {
   function check() {
     const now = performance.now();
     const closed = socket.readyState === WebSocket.CLOSED;
-    if (closed || now - freshAt > LOST_MS) onLost((now - freshAt) / 1000);
+    if (closed || now - freshAt > LOST_MS) onLost((now - freshAt) / 1000, refused);
     if (now - Math.max(openedAt, freshAt) > (closed ? RETRY_MS : GIVE_UP_MS)) connect();
   }
 

@@ -18,6 +18,11 @@ const SIGNS = {
   acknowledged: "!",
   lost: "?",
 };
+const REFUSED = {
+  title: "Token changed",
+  facts: "The monitor is running, but no longer lets this page in. Nothing here is live.",
+  advice: "Open the new link that \u201csetwatch link\u201d prints, or reload and enter the token.",
+};
 
 export function showStatus(frame) {
   write(byId("name"), frame.name);
@@ -27,15 +32,15 @@ export function showStatus(frame) {
   showChips(chipsOf(frame));
 }
 
-export function showLost(seconds) {
+export function showLost(seconds, refused) {
   write(byId("clock"), "");
   showOwner("unknown", UNKNOWN, "Unknown");
-  show({
-    level: "lost",
+  const lost = {
     title: "Monitor lost",
     facts: `No word for ${duration(seconds)}. Nothing on this page is live.`,
     advice: "Listen to the room, then check setwatch and the network. This page keeps trying.",
-  });
+  };
+  show({ level: "lost", ...(refused ? REFUSED : lost) });
 }
 
 function showOwner(owner, name, since) {
@@ -45,7 +50,7 @@ function showOwner(owner, name, since) {
 }
 
 function ownerSince({ owner, cause, owner_s }) {
-  if (owner_s == null) return "";
+  if (owner_s == null) return "Since before the monitor's restart";
   if (CAUSES[cause]) return `${CAUSES[cause]} ${duration(owner_s)} ago`;
   return owner === "none" ? "Waiting for the AI or a person to act" : `For ${duration(owner_s)}`;
 }
@@ -62,7 +67,8 @@ function show({ level, title, facts, advice = "" }, booth = "setwatch") {
 
 function mostUrgent(frame) {
   const waiting = frame.alerts.filter((alert) => !alert.excused);
-  const alert = waiting.find((each) => !each.acknowledged && !each.notice) ?? waiting[0];
+  const severe = waiting.filter((alert) => !alert.notice);
+  const alert = severe.find((each) => !each.acknowledged) ?? severe[0];
   if (alert) return alertStatus(alert, frame.alerts);
   if (frame.opens_at != null) {
     const facts = `Opens ${timeOfDay(frame.opens_at, { weekday: "long" })}`;
@@ -70,8 +76,14 @@ function mostUrgent(frame) {
   }
   if (frame.planned_s != null) {
     const facts = `No silence alert for another ${duration(Math.ceil(frame.planned_s))}`;
-    return { level: "quiet", title: "Planned silence", facts };
+    return { level: "quiet", title: "Planned silence", facts, advice: alsoActive(waiting) };
   }
+  if (frame.owner === "none" && frame.cause === "ai_lost") {
+    const facts = "The AI was lost, and has not acted since";
+    const advice = `Take over, or hand back if the AI is playing. ${alsoActive(waiting)}`;
+    return { level: "notice", title: "Nobody in control", facts, advice };
+  }
+  if (waiting.length) return alertStatus(waiting[0], frame.alerts);
   return { level: "clear", title: "All clear", facts: "No alert is active" };
 }
 
@@ -102,6 +114,9 @@ function alsoActive(alerts) {
 
 function chipsOf(frame) {
   const chips = [];
+  if (frame.planned_s != null && frame.opens_at == null) {
+    chips.push([`Planned silence: ${duration(Math.ceil(frame.planned_s))} left`, "warn"]);
+  }
   for (const [port, connected] of Object.entries(frame.ports)) {
     chips.push(connected ? [`\u2713 ${port}`] : [`\u2715 ${port}: not connected`, "warn"]);
   }

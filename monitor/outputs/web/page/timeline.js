@@ -1,11 +1,13 @@
 // The scrolling timeline. Each lane is told apart by its place and its words, as well as colour.
 
-import { byId } from "./words.js";
+import { byId, make, timeOfDay, write } from "./words.js";
 
 const KEPT_S = 600;
 const SPANS_S = [120, 300, KEPT_S]; // it widens as the set grows
+const POINTER_PX = 6;
 const QUIETEST_LUFS = -40;
 const OWNERS = { ai: ["AI", "ai"], human: ["Human", "human"], none: ["Nobody", "soft"] };
+const LANES = [fault, activity, control];
 
 const canvas = byId("timeline");
 const pen = canvas.getContext("2d");
@@ -14,6 +16,7 @@ const colour = (name) => style.getPropertyValue(`--${name}`);
 
 const seconds = new Map();
 let drawnAt = null;
+let zeroUnix, secondAt;
 
 export function resetTimeline(rows) {
   seconds.clear();
@@ -21,7 +24,8 @@ export function resetTimeline(rows) {
   rows.forEach(keep);
 }
 
-export function extendTimeline(rows) {
+export function extendTimeline(rows, unixAtZero) {
+  zeroUnix = unixAtZero;
   rows.forEach(keep);
   const [now] = rows.at(-1);
   if (now === drawnAt) return;
@@ -31,9 +35,21 @@ export function extendTimeline(rows) {
 }
 
 new ResizeObserver(draw).observe(canvas);
+for (const event of ["pointerdown", "pointermove"]) canvas.addEventListener(event, point);
+canvas.addEventListener("pointerleave", (event) => event.pointerType === "mouse" && point({}));
+canvas.addEventListener("pointercancel", () => point({}));
 
-function keep([at, lufs, owner, alert, blend, planned, takeover]) {
-  seconds.set(at, { at, lufs, owner, alert, blend, planned, takeover });
+// Says what lies under a pointer, which is too wide to hit one second.
+function point({ offsetX }) {
+  const [first, last] = [-1, 1].map((side) => secondAt?.(offsetX + side * POINTER_PX));
+  const near = [...seconds.values()].filter(({ at }) => at >= first && at <= last);
+  const labels = new Set(LANES.flatMap((lane) => near.map((second) => lane(second)?.[0])));
+  const time = near.length && timeOfDay(zeroUnix + (first + last) / 2, { second: "2-digit" });
+  write(byId("pointed"), time ? `${time}: ${[...labels].filter(Boolean).join(", ")}` : "");
+}
+
+function keep([at, lufs, owner, alert, blend, planned, takeover, severe]) {
+  seconds.set(at, { at, lufs, owner, alert, blend, planned, takeover, severe });
 }
 
 function draw() {
@@ -49,20 +65,30 @@ function draw() {
   const age = drawnAt - Math.min(...seconds.keys());
   const span = SPANS_S.find((each) => each > age) ?? KEPT_S;
   const x = (at) => Math.round(width * (1 - (drawnAt + 1 - at) / span));
+  secondAt = (place) => drawnAt + 1 - span * (1 - place / width);
   const lane = 1.3 * em;
   const top = (lanesUp) => height - lanesUp * (lane + 2);
 
   drawLoudness(x, lane + 2, top(3) - 2);
-  drawLane(x, 0, lane, ({ alert }) => alert && [alert, "bad"], { spill: true });
-  drawLane(x, top(3), lane, activity, { spill: true });
-  drawLane(x, top(2), lane, (second) => OWNERS[second.takeover ? "human" : second.owner]);
+  const tops = [0, top(3), top(2)];
+  const key = new Map();
+  LANES.forEach((describe, index) => drawLane(x, tops[index], lane, describe, key));
   drawAxis(x, span, top(0.45));
+  showKey(key);
+}
+
+function fault({ alert, severe }) {
+  return alert ? [alert, severe ? "bad" : "warn"] : null;
 }
 
 function activity({ lufs, blend, planned }) {
   if (planned) return ["Planned silence", "soft"];
   if (lufs == null) return ["No audio", "warn"];
-  return blend && ["Blend", "blend"];
+  return blend ? ["Blend", "blend"] : null;
+}
+
+function control({ owner, takeover }) {
+  return OWNERS[takeover ? "human" : owner];
 }
 
 function drawLoudness(x, top, bottom) {
@@ -86,28 +112,50 @@ function runsOf(describe) {
   return runs;
 }
 
-// A label that is too long for its run shrinks to its initial or, with `spill`, stands before it.
-function drawLane(x, top, height, describe, { spill = false } = {}) {
+// A run too short for its label has letters in it or before it, and the key spells them out.
+function drawLane(x, top, height, describe, key) {
   const margin = height / 4;
+  const width = (text) => pen.measureText(text).width;
   let free = 0;
   pen.textAlign = "left";
   for (const { label, tone, start, end } of runsOf(describe)) {
     const left = Math.max(0, x(start));
-    const wide = Math.max(2, x(end) - left);
+    const wide = Math.max(3, x(end) - left);
+    const put = (text, at, ink) => {
+      pen.fillStyle = colour(ink);
+      pen.fillText(text, at, top + height / 2);
+    };
     pen.fillStyle = colour(tone);
     pen.fillRect(left, top, wide, height);
-    const needs = pen.measureText(label).width + 2 * margin;
-    if (needs <= wide) {
-      pen.fillStyle = colour("ground");
-      pen.fillText(label, left + margin, top + height / 2);
-    } else if (spill && left - needs >= free) {
-      pen.fillText(label, left - needs + margin, top + height / 2);
-    } else if (wide >= pen.measureText(label[0]).width) {
-      pen.fillStyle = colour("ground");
-      pen.fillText(label[0], left + (wide - pen.measureText(label[0]).width) / 2, top + height / 2);
+    const needs = width(label) + 2 * margin;
+    if (needs <= wide) put(label, left + margin, "ground");
+    else if (left - needs >= free) put(label, left - needs + margin, tone);
+    else {
+      const letters = lettersOf(label, tone, key);
+      if (width(letters) <= wide) put(letters, left + (wide - width(letters)) / 2, "ground");
+      else if (left - width(letters) - 3 >= free) put(letters, left - width(letters) - 2, tone);
     }
     free = left + wide;
   }
+}
+
+function lettersOf(label, tone, key) {
+  if (!key.has(label)) {
+    const taken = [...key.values()].map(({ letters }) => letters);
+    const letters = [1, 2, 3].map((n) => label.slice(0, n)).find((each) => !taken.includes(each));
+    key.set(label, { letters: letters ?? label, tone });
+  }
+  return key.get(label).letters;
+}
+
+function showKey(key) {
+  const items = [...key].map(([label, { letters, tone }]) => {
+    const item = make("li", label);
+    item.prepend(make("b", letters));
+    item.firstChild.style.background = colour(tone);
+    return item;
+  });
+  byId("key").replaceChildren(...items);
 }
 
 function drawAxis(x, span, y) {

@@ -1,0 +1,97 @@
+"""Tonight's list, its clips, the report's link and the digest, across a restart."""
+
+import io
+import json
+import time
+from datetime import datetime, timedelta
+from datetime import time as clock_time
+from itertools import pairwise
+
+import pytest
+import soundfile
+from hypothesis import given
+from hypothesis import strategies as st
+from msgspec.structs import replace
+
+from monitor.model.config import NotifyConfig
+from monitor.outputs.notify.digest import is_due
+from monitor.runtime.checkpoint import find_checkpoint, write_checkpoint
+from tests.outputs.receiver import Webhook
+from tests.outputs.stage import Stage
+from tests.outputs.test_page import transition
+from tests.rig import wait_until
+
+
+def tonight(stage):
+    return json.loads(stage.request("/api/tonight")[1])["entries"]
+
+
+@pytest.mark.live
+def test_the_night_is_listed_played_reported_and_digested_once_across_restarts(tmp_path):
+    with Webhook() as hook:
+        tables = {
+            # So that the night does not end during the test.
+            "storage": {
+                "dir": str(tmp_path),
+                "rollover_hour": (datetime.now().hour + 12) % 24,
+                "min_free_gb": 0,
+            },
+            "ownership": {"initial": "ai", "self_reported": True},
+            "notify": {"urls": [hook.url], "kinds": [], "digest_at": f"{datetime.now():%H:%M}"},
+        }
+        with Stage(**tables) as stage:
+            stage.post({"type": "owner", "owner": "human"})
+            stage.gain, silent_at = 0, time.time()
+            wait_until(lambda: stage.state()["alerts"], "the silence")
+            stage.state_facts(transition("Next"))
+        path, checkpoint = find_checkpoint(tmp_path, stage.daemon._checkpoints.booth)
+        yesterday = replace(checkpoint.notifier, digest_unix=time.time() - 80_000)
+        write_checkpoint(path.parent, replace(checkpoint, notifier=yesterday))
+        assert hook.titles == []
+
+        with Stage(gain=0, **tables) as stage:
+            stage.roll_over()
+            stage.gain = 0.25
+
+            def silences():
+                return [each for each in tonight(stage) if each["title"] == "Silence"]
+
+            wait_until(lambda: silences() and "end_unix" in silences()[0], "its end")
+            [silence] = silences()
+            assert silence["unix"] == pytest.approx(silent_at, abs=2)
+            entries = {entry["group"]: entry for entry in tonight(stage)}
+            assert entries["takeover"]["ongoing"]
+            for group in "severe", "takeover", "transition":
+                status, body = stage.request(f"/clips/{entries[group]['clip']}")
+                assert status == 200 and soundfile.info(io.BytesIO(body)).duration > 0.4
+            assert stage.request(f"/clips/{path.parent.name}/journal.sqlite")[0] == 404
+
+            assert "The music stopped once" in hook.wait_for("last night")["message"]
+            status, page = stage.request("/report")
+            assert status == 200 and b"The music stopped once" in page
+
+        with Stage(**tables) as stage:
+            settled = datetime.fromtimestamp(stage.outputs.notifier.digest_unix)
+            assert not is_due(stage.config.notify.digest_time, settled, datetime.now())
+        assert len(hook.titles) == 1
+
+
+@given(st.times(), st.lists(st.integers(1, 600), max_size=60))
+def test_a_digest_is_due_once_for_each_time_that_its_hour_has_come(at, waits):
+    now = settled = start = datetime(2027, 1, 4, 9)
+    sent = []
+    for minutes in waits:
+        now += timedelta(minutes=minutes)
+        if is_due(at, settled, now):
+            sent.append(settled := now)
+    hours = [datetime.combine(start.date() + timedelta(days), at) for days in range(30)]
+    hours = [hour for hour in hours if start < hour <= now]
+    assert len(sent) == len(hours)
+    assert all(sum(a < hour <= b for hour in hours) == 1 for a, b in pairwise([start, *sent]))
+
+
+def test_the_digests_time_is_checked():
+    assert NotifyConfig(digest_at=" 8:30").digest_time == clock_time(8, 30)
+    for text in "8", "24:00", "8:30 pm":
+        with pytest.raises(ValueError, match="write it like"):
+            NotifyConfig(digest_at=text)
