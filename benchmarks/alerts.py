@@ -1,6 +1,6 @@
 """Count the planted faults that the alerts catch, and their false alarms on real music.
 
-    python -m benchmarks.alerts planted MUSIC [--tracks N] [--kind KIND]
+    python -m benchmarks.alerts planted MUSIC [--tracks N] [--every N] [--kind KIND]
     python -m benchmarks.alerts clean FOLDER [--split tune]
 
 MUSIC is a folder with a tracks.csv. Debian's packages of game music are unpacked in FOLDER.
@@ -28,15 +28,15 @@ from monitor.model.config import Config
 from monitor.model.taps import Layout, Tap
 
 PACKAGES = {
-    "tune": "drascula-music hyperrogue-music neverball-common singularity-music starfighter-data "
-    "supertux-data trackballs-data warzone2100-music",
-    "held": "amoebax-data ardentryst btanks-data colobot-common-sounds extremetuxracer-data "
-    "fillets-ng-data flare-game freedink-data frozen-bubble-data hedgewars-data marsshooter-data "
-    "nexuiz-music openclonk-data planetblupi-music-ogg ufoai-music warmux-data "
-    "wesnoth-1.16-music xmoto-data asc-music berusky2-data davegnukem-data "
-    "freedroidrpg-data lincity-ng-data naev-data",
+    "tune": "amoebax-data ardentryst btanks-data colobot-common-sounds drascula-music "
+    "extremetuxracer-data fillets-ng-data flare-game freedink-data frozen-bubble-data "
+    "hedgewars-data hyperrogue-music marsshooter-data neverball-common nexuiz-music openclonk-data "
+    "planetblupi-music-ogg singularity-music starfighter-data supertux-data trackballs-data "
+    "warzone2100-music",
+    "held": "asc-music berusky2-data davegnukem-data freedroidrpg-data lincity-ng-data naev-data "
+    "ufoai-music warmux-data wesnoth-1.16-music xmoto-data",
 }
-"""Split by package, as a game's tracks share their composers, before any was listened to."""
+"""By package, as a game's tracks share their composers. Whatever informs a rule goes in tune."""
 SOUND_EFFECTS = {"ambient", "soundfx", "Sounds", "sounds"}  # folders of rain, wind and engines
 SHORTEST_S = 45
 SET_RATE = 44_100
@@ -83,7 +83,8 @@ def scenes(folder: Path) -> Iterator[tuple[str, Scene]]:
     """Each track with the next that is at least 3% faster or slower, in any octave."""
     with (folder / "tracks.csv").open(encoding="utf-8-sig") as table:
         tempos = {row["file"]: float(row["bpm"]) for row in csv.DictReader(table) if row["bpm"]}
-    names = sorted(tempos, key=lambda name: digest(name.encode()))
+    names = [name for name in tempos if soundfile.info(folder / name).duration >= 2 * SHORTEST_S]
+    names.sort(key=lambda name: digest(name.encode()))
     longest_s = START_S + max(form.seconds for form in FORMS) + AFTER_S
 
     def load(name: str) -> np.ndarray:
@@ -120,9 +121,9 @@ def verdict(form: Form, alerts: list[Alert], own: list[Alert]) -> str:
 def planted(options: argparse.Namespace) -> None:
     counts: dict[str, Counter] = defaultdict(Counter)
     forms = [form for form in FORMS if not options.kind or (form.kind or "music") in options.kind]
-    for name, scene in islice(scenes(options.folder), options.tracks):
+    for index, (name, scene) in enumerate(islice(scenes(options.folder), options.tracks)):
         own = Listener(scene.rate).play(scene.music).finish()
-        for form in forms:
+        for form in forms[index % options.every :: options.every]:
             alerts = Listener(scene.rate).play(form.plant(scene)).finish()
             counts[form.kind or "music"][outcome := verdict(form, alerts, own)] += 1
             if outcome != "right":
@@ -199,6 +200,7 @@ def main() -> None:
     parser.add_argument("test", choices=["planted", "clean"])
     parser.add_argument("folder", type=Path)
     parser.add_argument("--tracks", type=int, help="plant faults in only so many")
+    parser.add_argument("--every", type=int, default=1, help="give each track every Nth form")
     parser.add_argument("--kind", action="append", help='plant only this kind, or "music"')
     parser.add_argument("--split", choices=list(PACKAGES), default="held")
     options = parser.parse_args()

@@ -28,6 +28,7 @@ CELLS_PER_S = CELLS_PER_HOP * HOPS_PER_S
 HOLE = 10 ** (-35 / 10)
 EMPTY = 10 ** (-60 / 10)  # a hole of a few cells must be this deep
 EDGE = 10 ** (-22 / 10)  # sound that was already weaker than this has died away, not been cut
+STEP, STEP_CELLS = 10 ** (16 / 10), 6
 LONG_HOLE_CELLS = 60
 REST_CELLS = 20
 SMEAR_CELLS = 24  # lossy coding spreads a cut over so many
@@ -258,7 +259,7 @@ def _find_cuts(state: Any, cells: Any, longest: int) -> tuple[int, int, float, f
         if cuts.hole_cells == 0:
             edge = EDGE * cuts.around
             cuts.sharp = min(_mean(cells, cell - 3, cell), _mean(cells, cell - 9, cell)) > edge
-            cuts.abrupt = _mean(cells, cell - 2 * SMEAR_CELLS, cell - SMEAR_CELLS) > edge
+            cuts.abrupt = _falls_at_once(cells, cell, edge)
             cuts.counted = False
         cuts.hole_cells += 1
         now_s = (cell - KEPT_CELLS + 1) / CELLS_PER_S
@@ -272,6 +273,17 @@ def _find_cuts(state: Any, cells: Any, longest: int) -> tuple[int, int, float, f
         if cuts.hole_cells > longest:  # silence, or a quiet passage: the new normal
             cuts.around = power
     return count, rests, first_s, until_s
+
+
+@step
+def _falls_at_once(cells: Any, hole: int, edge: float) -> bool:
+    """A codec leaves a faint tail after a cut, but the quickest release of a note has no step."""
+    tail = cells[hole]
+    for cut in range(hole - 1, hole - SMEAR_CELLS, -1):
+        if _mean(cells, cut - STEP_CELLS, cut) > max(edge, STEP * tail):
+            return True
+        tail = max(tail, cells[cut])
+    return False
 
 
 @step

@@ -5,7 +5,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
-from monitor.alerts.seconds import Period, Values
+from monitor.alerts.seconds import FAINT, Period, Values
 from monitor.model.alerts import AlertKind
 
 Spectrum = NDArray[np.float64]
@@ -19,6 +19,7 @@ TONAL = 0.2  # of the power, in lines: with less, the sound is noise
 NEARLY_ALL = 0.98
 CHORD_LINES, CHORD = 12, 0.999  # a splice spreads more than this over its harmonics
 BRIGHT_HZ, BRIGHT = 1000, 1e-3  # noise with less above this is a rumble, as in a drone
+STILL = 0.8  # noise moves by 0.66, or 0.78 after a codec, and a wall of distorted guitars by 0.9
 SPLICE_HZ, SPLICE = 5000, 1e-5
 MAINS_HZ = np.outer((50, 60), np.linspace(0.99, 1.01, 101)).ravel()
 
@@ -47,7 +48,17 @@ def name_texture(
         return STUCK if period and (spliced or sum(shares) < CHORD) else None
     if period:
         return STUCK
-    return STATIC if spectrum[BRIGHT_HZ:].sum() > BRIGHT * total else None
+    bright = spectrum[BRIGHT_HZ:].sum() > BRIGHT * total
+    return STATIC if bright and _movement(wave, rate) < STILL else None
+
+
+def _movement(wave: Values, rate: int) -> float:
+    """How much the log power of a narrow band varies between frames of 50 ms, up to 4 kHz."""
+    size = rate // 20
+    frames = wave[: len(wave) // size * size].reshape(-1, size)
+    powers = np.abs(np.fft.rfft(frames * np.hanning(size))[:, 2:198]) ** 2
+    logs = np.log(powers.reshape(len(frames), -1, 4).sum(axis=2) + FAINT)
+    return float((logs - logs.mean(axis=1, keepdims=True)).std(axis=0).mean())  # less any crackle
 
 
 def _spectrum(wave: Values, rate: int) -> Spectrum:

@@ -107,6 +107,21 @@ def test_a_fault_stays_one_alert_across_two_runs(name, at_s):
     assert alert.end_s + at_s == pytest.approx(START_S + form.seconds, abs=5)
 
 
+def test_notes_with_a_quick_release_are_no_dropouts():
+    into_bar_s = np.arange(40 * RATE)[:, None] / RATE % 2
+    release = np.clip((1.8 - into_bar_s) / 0.03, 0, 1) ** 3
+    assert booth().play(tracks()[0][: 40 * RATE] * release).finish().kinds == []
+
+
+def test_a_wall_of_sound_whose_notes_move_is_no_noise():
+    random = np.random.default_rng(0)
+    spectra = np.fft.rfft(random.standard_normal((200, RATE // 8))) * np.repeat(
+        random.uniform(0.2, 1, (200, 91)), 11, axis=1
+    )
+    wall = np.fft.irfft(spectra).reshape(-1, 1).repeat(2, axis=1) / 10
+    assert booth().play(wall).finish().kinds == []
+
+
 def test_lost_audio_is_no_recovery_and_no_dropout():
     noise = planted("dark noise")[: 60 * RATE]
     heard = booth().play(noise).lose(20).play(noise[-5 * RATE :]).finish()
