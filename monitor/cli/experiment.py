@@ -360,7 +360,7 @@ def _serve(
         link = bind_inet(socket.SOCK_STREAM, "--host and --port", address, held)
         network = Network([lambda: test.serve(link)])
         held.callback(network.close)
-        pages = page_links(HttpConfig(f"{address.rpartition(':')[0]}:{link.getsockname()[1]}"))
+        pages, _ = page_links(HttpConfig(f"{address.rpartition(':')[0]}:{link.getsockname()[1]}"))
         where = "for each listener" if listeners else f"at {pages[0]}"
         links = [f"{name}: {page}?{query}" for name, query in queries.items() for page in pages]
         opening = f"{counted(len(windows), 'trial')} {where} (Ctrl-C stops it)"

@@ -101,10 +101,25 @@ def headline(comparison: Comparison) -> list[str]:
             f"(interval: {figure(name, low)} to {figure(name, high)})."
         )
     lines.append(alerts_text(comparison))
-    if level := named(Verdict.NONE_FOUND):
+    leaning = {name: way for name in named(Verdict.NONE_FOUND) if (way := _way(metrics[name]))}
+    for name, way in leaning.items():
+        lines.append(
+            f"{quantity(name)} is {way} in {comparison.b.name} in all {metrics[name].pairs} pairs, "
+            f"but its interval ({_bound(name, metrics[name])}) includes zero: try more pairs."
+        )
+    if level := [name for name in named(Verdict.NONE_FOUND) if name not in leaning]:
         bounds = ", ".join(f"{_titles([name])} ({_bound(name, metrics[name])})" for name in level)
         lines.append(f"No difference was found in {bounds}.")
     return lines
+
+
+def _way(metric: MetricComparison) -> Verdict | None:
+    """The way in which every pair differs, if they agree."""
+    pairs = zip(metric.a.values, metric.b.values, strict=True)
+    differences = [b - a for a, b in pairs if a is not None and b is not None]
+    if min(differences) > 0:
+        return Verdict.HIGHER
+    return Verdict.LOWER if max(differences) < 0 else None
 
 
 def _titles(names: Sequence[str]) -> str:

@@ -155,10 +155,11 @@ def _peaks(result: Result) -> str:
     if master.peak_dbfs is None:
         return ""
     text = f"The master peaked at {master.peak_dbfs:+z.1f} dBFS"
+    if master.clipped_samples:
+        text += f", with {master.clipped_samples:,} samples at the ceiling"
     if (result.sum_peak_dbfs or 0) > 0:
-        text += f", and the decks' sum at {result.sum_peak_dbfs:+.1f}"
-    at_ceiling = f"; {master.clipped_samples:,} of its samples were at the ceiling"
-    return text + at_ceiling * bool(master.clipped_samples) + "."
+        text += f". The decks' sum reached {result.sum_peak_dbfs:+.1f} dBFS"
+    return f"{text}."
 
 
 def _all_clear(result: Result, subject: str, headline: str, detail: str) -> Statement:

@@ -37,6 +37,6 @@ def test_the_protocol_finds_the_planted_difference_and_no_other(tmp_path):
     assert float(found[1]) == pytest.approx(15, abs=1.5)
     assert found[0] in (tmp_path / "old-new.html").read_text()
     assert "No difference was found in beat error (" in equal
-    assert not re.search(r" (higher|lower) in ", equal)
+    assert not re.search(r" (higher|lower) in twin than", equal)
     assert "The listeners preferred new (p = 0.031" in summary
     assert re.search(r"lower beat error +6 of 6", summary)
