@@ -4,7 +4,7 @@ import socket
 import subprocess
 import threading
 import time
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import partial
 from hashlib import md5
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -12,6 +12,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+import requests
 
 from tests.media import RATE, encode, music
 
@@ -43,7 +44,8 @@ ICECAST = """<icecast>
 LIQUIDSOAP = """
 settings.init.allow_root.set(true)
 radio = mksafe(playlist(mode="normal", "{folder}/tracks.m3u"))
-output.file.hls(playlist="live.m3u8", segment_duration=4., segments=5, "{folder}/hls",
+"""
+HLS = """output.file.hls(playlist="live.m3u8", segment_duration=4., segments=5, "{folder}/hls",
   [("aac", %ffmpeg(format="mpegts", %audio(codec="aac", b="96k", aac_coder="fast")))], radio)
 """
 OUTPUT = """output.icecast({encoder}, host="127.0.0.1", port={port}, password="source",
@@ -68,7 +70,7 @@ def serve(stack, handler):
 class Radio(ExitStack):
     """Plays two tracks in turn. The second has SILENT_S of digital silence in its middle."""
 
-    def __init__(self):
+    def __init__(self, formats):
         super().__init__()
         self.folder = folder = Path(self.enter_context(TemporaryDirectory()))
         folder.chmod(0o755)  # started as root, Icecast becomes nobody
@@ -84,7 +86,9 @@ class Radio(ExitStack):
         (folder / "tracks.m3u").write_text(f"{folder}/a.flac\n{folder}/b.flac\n")
         (folder / "icecast.xml").write_text(ICECAST.format(port=self.port, folder=folder))
         script = LIQUIDSOAP.format(folder=folder)
-        for mount, encoder in MOUNTS.items():
+        script += HLS.format(folder=folder) if "hls" in formats else ""
+        for mount in MOUNTS.keys() & set(formats):
+            encoder = MOUNTS[mount]
             mime = MIME.get(mount, "application/ogg")
             script += OUTPUT.format(encoder=encoder, port=self.port, mount=mount, mime=mime)
         (folder / "radio.liq").write_text(script)
@@ -92,17 +96,25 @@ class Radio(ExitStack):
         self.urls = {mount: f"http://127.0.0.1:{self.port}/{mount}" for mount in MOUNTS}
         self.urls["mp3"] = f"http://dj:{PASSWORD}@127.0.0.1:{self.port}/mp3"
         self.urls["hls"] = f"{hls}/live.m3u8"
+        self.urls = {name: self.urls[name] for name in formats}
 
     def start(self):
         self.start_icecast()
         self.liquidsoap = self._run("liquidsoap", self.folder / "radio.liq")
         deadline = time.monotonic() + 170
-        while len(list(self.folder.glob("hls/*.ts"))) < 4:
+        while not all(map(self._is_on_air, self.urls)):
             assert self.liquidsoap.poll() is None and time.monotonic() < deadline
             time.sleep(0.2)
 
     def start_icecast(self):
         self.icecast = self._run("icecast2", "-c", self.folder / "icecast.xml")
+
+    def _is_on_air(self, name):
+        if name == "hls":
+            return len(list(self.folder.glob("hls/*.ts"))) >= 4
+        with suppress(OSError), requests.get(self.urls[name], stream=True, timeout=5) as answer:
+            return answer.ok
+        return False
 
     def _run(self, *command):
         log = self.enter_context((self.folder / f"{command[0]}.log").open("a"))

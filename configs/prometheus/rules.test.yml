@@ -386,4 +386,4 @@ tests:
             exp_annotations:
               summary: "main: audio lost on deck1"
               description: >-
-                Listen to the room, then check the sound card, its cable and the audio server.
+                Listen, then check the sound card, its cable and the audio or stream server.

@@ -37,7 +37,7 @@ groups:
         annotations:
           summary: "{{ $labels.booth }}: audio lost{{ with $labels.tap }} on {{ . }}{{ end }}"
           description: >-
-            Listen to the room, then check the sound card, its cable and the audio server.
+            Listen, then check the sound card, its cable and the audio or stream server.
 
       - alert: SetwatchAiLost
         expr: setwatch:alert_recent{kind="ai_lost"} unless on (job, instance) setwatch:closed
@@ -213,7 +213,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.booth }}: a capture process keeps restarting"
-          description: Check the sound card, its cable and the audio server.
+          description: Check the sound card, its cable and the audio or stream server.
 
       - alert: SetwatchLosingRecords
         expr: |

@@ -177,7 +177,7 @@ ALERTS: dict[AlertKind, AlertText] = {
     AlertKind.AUDIO_LOST: AlertText(
         priority=70,
         title="Audio lost",
-        remedy="Listen to the room, then check the sound card, its cable and the audio server.",
+        remedy="Listen, then check the sound card, its cable and the audio or stream server.",
     ),
     AlertKind.STUCK: AlertText(
         priority=68,

@@ -13,7 +13,7 @@ from monitor.model.documents import convert, plain_values, read_toml_and_tables
 from monitor.model.errors import InputError
 from monitor.model.schema import fold_keys
 
-WIRING = ("taps", "midi", "osc")
+WIRING = ("audio", "taps", "midi", "osc")
 
 
 @dataclass(frozen=True)

@@ -55,6 +55,7 @@ class PendingClip:
         """A file that any player opens, and its ending: FLAC if that loses nothing, else WAV."""
         audio, rate, file = self.audio(), self.layout.rate, io.BytesIO()
         fits = rate <= MAX_ODD_FLAC_RATE or rate % 10 == 0
+        fits = fits and _as_24_bits(audio[::101]) is not None  # most floats show at a glance
         if fits and (words := _as_24_bits(audio)) is not None:
             subtype = "PCM_24" if (words & 0xFF00).any() else "PCM_16"
             soundfile.write(file, words, rate, subtype, format="FLAC", compression_level=0.125)

@@ -1,3 +1,4 @@
+import shutil
 import threading
 import time
 from contextlib import ExitStack, suppress
@@ -7,6 +8,7 @@ import pytest
 from monitor.model.config import AudioConfig
 from tests.daemon import Daemon, result_of, setwatch
 from tests.media import encode, music
+from tests.needs import ROOT
 from tests.radio import PASSWORD, Files, serve
 
 
@@ -26,7 +28,8 @@ def test_a_stream_is_heard_lost_and_heard_again_and_its_password_is_kept_nowhere
 
     with ExitStack() as stack:
         url = serve(stack, Station).replace("//", f"//dj:{PASSWORD}@") + f"/live?key={PASSWORD}"
-        config = {"storage": {"record": True}}
+        config = {"storage": {"record": True, "max_total_gb": 1e-9}}
+        old = shutil.copytree(ROOT / "tests/store/formats/1", tmp_path / "booth/runs/old")
         daemon = stack.enter_context(Daemon(tmp_path / "booth", config, ("run", "--url", url)))
         daemon.wait_for("state", lambda state: state["taps"]["master"]["peak_dbfs"] is not None)
         daemon.wait_for("state", lambda state: state["mix"]["stream_title"] == "First")
@@ -34,11 +37,13 @@ def test_a_stream_is_heard_lost_and_heard_again_and_its_password_is_kept_nowhere
         since = time.monotonic()
         daemon.wait_for("alert", lambda alert: alert["end_s"], after=since, kind="audio_lost")
         daemon.stop()
+    assert not old.exists() and daemon.runs(), "the daemon prunes all but its own run"
     result = daemon.report()
     assert {alert["kind"] for alert in result["alerts"]} == {"audio_lost"}
     assert result["alerts"][-1]["detail"].endswith("ended")
     assert [(play["title"], play["path"]) for play in result["tracklist"]] == [("First", None)]
-    again = result_of("replay", daemon.runs()[-1])
+    daemon.configure({"audio": {"device": "what --url took the place of"}})
+    again = result_of("replay", daemon.runs()[-1], "-c", daemon.config_file)
     assert all(again[key] == result[key] for key in ("alerts", "taps", "tracklist"))
     for path in filter(lambda path: path.is_file(), daemon.folder.rglob("*")):
         assert PASSWORD.encode() not in path.read_bytes(), path

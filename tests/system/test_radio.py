@@ -1,4 +1,4 @@
-"""`run --url` against real Icecast and Liquidsoap, in six formats at once. About three minutes."""
+"""`run --url` against real Icecast and Liquidsoap. Each pair of formats takes three minutes."""
 
 import signal
 import time
@@ -26,11 +26,12 @@ def lose_and_regain(daemons, breaks, mends):
 
 
 @pytest.mark.timeout(900)
-def test_a_station_is_heard_and_its_faults_are_told_apart(tmp_path_factory):
+@pytest.mark.parametrize("formats", ["mp3 hls", "ogg opus", "aac flac"])
+def test_a_station_is_heard_and_its_faults_are_told_apart(tmp_path_factory, formats):
     needs.program("icecast2")
     needs.program("liquidsoap")
     with ExitStack() as stack:
-        radio = stack.enter_context(Radio())
+        radio = stack.enter_context(Radio(formats.split()))
         radio.start()
         daemons = {}
         for name, url in radio.urls.items():
