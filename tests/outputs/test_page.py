@@ -132,6 +132,7 @@ def test_on_a_phone_unknown_is_not_zero_and_names_stay_text(browser):
         stage.outputs.inbox.put(Port(MARKUP, connected=True))
         stage.state_facts(transition(MARKUP * 20))
         says(phone, "takeover-count", "0")
+        says(phone, "takeover-note", "Mouse and keys not watched")
         for id in "name", "chips", "entries":
             says(phone, id, MARKUP)
         assert phone.locator("img").count() == 0

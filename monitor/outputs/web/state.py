@@ -185,6 +185,7 @@ class PageState:
             "per_ai_minute": control.per_ai_minute,
             "ai_s": control.ai_seconds,
             "watched": control.watched,
+            "watching": control.watching,
             "ports": {name: port.connected for name, port in control.ports.items()},
             "alerts": [_alert(each, closed=opens_at is not None) for each in standing],
             "meters": [self._meter(tap) for tap in state.taps],

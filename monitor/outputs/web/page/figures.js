@@ -67,17 +67,18 @@ function showMeter(row, { tap, peak_dbfs, held_dbfs, lufs, deck }, frame) {
   write(part("about"), about.filter(Boolean).join(" \u00b7 "));
 }
 
-function showTakeovers({ takeovers, per_ai_minute, ai_s, watched }) {
+function showTakeovers({ takeovers, per_ai_minute, ai_s, watched, watching }) {
   const neverWatched = takeovers == null || (!watched && !takeovers && !ai_s);
   showFigure("takeover-count", neverWatched ? UNKNOWN : String(takeovers));
   // One in a long night must not round to none.
   const digits = per_ai_minute ? Math.max(2, 1 - Math.floor(Math.log10(per_ai_minute))) : 2;
   const rate = per_ai_minute == null ? "No rate yet" : number(per_ai_minute, digits, "per AI minute");
   write(byId("takeover-rate"), neverWatched ? "Not watched" : rate);
-  let note = `In ${duration(ai_s)} under the AI`;
+  const mouse = watching.includes("mixxx") ? "watched too" : "not watched";
+  let note = `In ${duration(ai_s)} under the AI. Mouse and keys ${mouse}`;
   const unrated = takeovers - Math.round((per_ai_minute * ai_s) / 60);
   if (unrated > 0) note = `The rate leaves out ${unrated} in time that was not watched`;
-  if (takeovers == null) note = "Needs a human MIDI port, or self_reported";
+  if (takeovers == null) note = "Needs a human MIDI port, Mixxx's reports, or self_reported";
   else if (!watched && unrated > 0) note = `\u2715 ${note}, as now`;
   else if (!watched) note = "\u2715 A takeover could not be seen now";
   write(byId("takeover-note"), note);
