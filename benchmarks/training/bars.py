@@ -1,6 +1,6 @@
 """Fit the network that finds bar lines. It needs autograd, which setwatch itself does not.
 
-python -m benchmarks.training.bars monitor/tracks/bars.npz CORPUS/tune CORPUS/dev
+python -m benchmarks.training.bars monitor/tracks/bars.npz CORPUS/tune
 """
 
 import argparse
@@ -18,7 +18,7 @@ from monitor.tracks.bars import bar_cues, downbeat_votes
 from monitor.tracks.beatgrid import find_beatgrid
 from monitor.tracks.sounds import Sounds, beat_sounds
 
-NETWORKS, WIDTH = 4, 24
+WIDTH = 24
 STEPS, BATCH, BEATS, RATE, DECAY = 2000, 24, 32, 4e-3, 0.1
 SKIPPED_BEATS = 5  # or it would learn that a track starts on a bar line
 DROPPED, JITTER = 0.3, 0.3
@@ -63,9 +63,9 @@ def batch(examples: list[Example], random: np.random.Generator) -> tuple[np.ndar
     return np.stack(passages), np.eye(4, dtype=np.float32)[places]
 
 
-def fit(examples: list[Example], seed: int) -> dict[str, np.ndarray]:
+def fit(examples: list[Example]) -> dict[str, np.ndarray]:
     """By AdamW."""
-    random = np.random.default_rng(seed)
+    random = np.random.default_rng(0)
 
     def matrix(rows: int, columns: int, gain: float) -> np.ndarray:
         return np.float32(random.normal(0, gain / rows**0.5, (rows, columns)))
@@ -88,11 +88,6 @@ def fit(examples: list[Example], seed: int) -> dict[str, np.ndarray]:
     return weights
 
 
-def save(examples: list[Example], path: Path) -> None:
-    networks = [fit(examples, seed) for seed in range(NETWORKS)]
-    np.savez(path, **{name: np.float16([each[name] for each in networks]) for name in networks[0]})
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("weights", type=Path)
@@ -100,7 +95,8 @@ def main() -> None:
     options = parser.parse_args()
     tracks = [t for folder in options.music for t in read_truth(folder) if t.downbeat is not None]
     examples = Parallel(n_jobs=-1)(map(delayed(example), tracks))
-    save([each for each in examples if each], options.weights)
+    weights = fit([each for each in examples if each])
+    np.savez(options.weights, **{name: np.float16(values) for name, values in weights.items()})
 
 
 if __name__ == "__main__":

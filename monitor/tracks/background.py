@@ -22,7 +22,7 @@ import structlog
 from monitor.model.config import LibraryConfig
 from monitor.model.errors import InputError
 from monitor.model.schema import Record, valid_text
-from monitor.tracks.cache import Analysis, TrackCache, analysis_of
+from monitor.tracks.cache import ANALYSIS_FILE, Analysis, TrackCache, analysis_of
 from monitor.tracks.catalogue import find_sidecar
 from monitor.tracks.files import Stamp, check_exist, stamp_of
 from monitor.tracks.pool import Pool, PoolBuilder, log_problems
@@ -103,7 +103,7 @@ class PoolWatcher:
             match message:
                 case _Update(pool, waiting) if pool != self.pool:
                     self.pool = pool
-                    log.info("tracks are ready", count=len(pool.tracks), waiting=waiting)
+                    log.info("tracks analysed", count=len(pool.tracks), waiting=waiting)
                 case _Done(problems, stamps):
                     log_problems([each for each in problems if each not in self._problems])
                     self._problems = set(problems)
@@ -174,12 +174,13 @@ def _build_pool(paths: list[Path], libraries: list[Path]) -> Iterator[_Message]:
     # A JSON file that appears beside a playlist's track shows in that track's folder.
     folders = {path.parent for path in builder.audio}
     watched = (*builder.files.searched, *folders, *builder.audio, *sidecars, *libraries)
-    stamps = {path: _stamp(path) for path in (*watched, TrackCache().folder)}
+    stamps = {path: _stamp(path) for path in watched}
     # What changed during the search may have been missed, or be half written.
     fresh = {p for p, stamp in stamps.items() if stamp and began_ns < stamp[-1] <= time.time_ns()}
     builder.waiting = [path for path in builder.waiting if path not in fresh]
     left = len(builder.waiting)
     yield _Update(builder.pool, left)
+    os.nice(NICENESS)  # only now: on a busy machine, even the cached tracks would be long coming
     updated = time.monotonic()
     for _ in builder.analyse(jobs=1):  # the other cores are the DJ's
         left -= 1
@@ -187,11 +188,13 @@ def _build_pool(paths: list[Path], libraries: list[Path]) -> Iterator[_Message]:
             yield _Update(builder.pool, left)
             updated = time.monotonic()
     seen = {bytes(path): UNREAD if path in fresh else stamp for path, stamp in stamps.items()}
+    for track in builder.pool.tracks[:1]:  # so that a cache which is deleted is filled again
+        kept = Path(track.folder, ANALYSIS_FILE)
+        seen[bytes(kept)] = _stamp(kept)
     yield _Done([*map(str, builder.problems)], seen)
 
 
 def _serve() -> None:
-    os.nice(NICENESS)
     # Its workers inherit standard output, and must neither write to the pipe nor hold it open.
     pipe = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
@@ -207,7 +210,9 @@ def _serve() -> None:
     try:
         if request.libraries is None:
             signal.setitimer(signal.ITIMER_REAL, ONE_TRACK_S)
-            send(_Answer(analysis_of(paths[0])))
+            if not (analysis := TrackCache().find(paths[0])):
+                os.nice(NICENESS)
+            send(_Answer(analysis or analysis_of(paths[0])))
         else:
             for message in _build_pool(paths, [Path(os.fsdecode(p)) for p in request.libraries]):
                 send(message)

@@ -24,7 +24,7 @@ _REACHES = (-1, 0, 1)
 def find_downbeat(cues: Floats, sounds: Sounds) -> tuple[int, float]:
     """The first beat that starts a bar, and the chance that it does."""
     votes = downbeat_votes(np, _weights(), bar_cues(cues, sounds))
-    scores = votes.mean(axis=(0, 1), dtype=np.float64)
+    scores = votes.mean(axis=0, dtype=np.float64)
     odds = np.exp(scores - scores.max())
     return int(odds.argmax()), float(odds.max() / odds.sum())
 
@@ -59,6 +59,5 @@ def downbeat_votes(xp: Any, weights: Mapping[str, Any], cues: Any) -> Any:
 
 @cache
 def _weights() -> dict[str, Floats]:
-    """Each array's first axis runs over networks that were fitted apart."""
     with files(__package__).joinpath("bars.npz").open("rb") as file:
         return {name: values.astype(np.float32) for name, values in np.load(file).items()}
