@@ -59,6 +59,10 @@ def phrase_error(transition: FinishedTransition) -> Measurement:
         return Measurement(position)
     evidence = joint_evidence([position.evidence, transition.start_evidence])
     [beat], [length_s] = track.grid.locate(np.array([position.value.position_s]))
+    # Own phrases cover the whole track. Past a doubtful one, the next sure one may be minutes away.
+    nearest = min(track.phrases, key=lambda phrase: abs(phrase.beat - beat))
+    if is_own(track.phrase_model) and nearest.beat not in sure:
+        return Measurement(MissingReason.UNSURE_PHRASES)
     return Measurement(
         Evidence.ESTIMATED if is_own(track.phrase_model) else evidence,
         {

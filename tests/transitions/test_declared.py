@@ -227,6 +227,14 @@ def test_a_cut_has_a_phrase_error_though_its_deck_stops_and_is_reloaded():
     assert (cut.phrase_error_beats, cut.key_from) == (approx(2, abs=0.001), "Am")
 
 
+def test_an_estimated_phrase_error_is_missing_where_the_nearest_boundary_is_unsure():
+    phrases = Phrase(0, 0.9), Phrase(32, 0.3), Phrase(64, 0.9)
+    events = track(A, phrases=phrases, phrase_model="setwatch-phrases/1"), runs(A)
+    assert declared(*events, blend=window(5, 30)).transition.phrase_error_beats == approx(10)
+    unsure = declared(*events, blend=window(15, 30)).transition
+    assert unsure.missing[PHRASE] is MissingReason.UNSURE_PHRASES
+
+
 def test_phrases_are_never_guessed():
     unsure = declared(track(A, phrases=(Phrase(32, 0.2),)), runs(A)).metrics[PHRASE]
     assert (unsure.evidence, unsure.exclusions["unsure_phrases"]) == (Evidence.UNAVAILABLE, 1)
