@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import signal
 import socket
 import subprocess
@@ -9,7 +10,7 @@ import sys
 import tempfile
 import threading
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import msgspec
 import numpy as np
@@ -147,6 +148,23 @@ def test_a_reload_outside_the_run_and_another_process_s_watchdog_are_not_told(mo
     assert [line for _, line in manager.heard] == ["READY=1", "STOPPING=1"]
 
 
+@pytest.mark.parametrize("unit", MANAGERS)
+def test_the_units_reload_command_fails_with_the_cause_of_a_refusal(unit, tmp_path, monkeypatch):
+    answer = tmp_path / "reload"
+    monkeypatch.setenv("SETWATCH_RELOAD_FILE", str(answer))
+    line = settings_of(unit)["ExecReload"].replace("$$", "$")
+    command = shlex.split(line.replace("${SETWATCH_RELOAD_FILE}", str(answer)))
+    notifier = Notifier()
+    with suppress(ValueError), notifier.reloading():
+        raise ValueError("hold_s is no number")
+    refused = subprocess.run(command, capture_output=True, text=True)
+    assert refused.returncode == 1
+    assert "hold_s is no number" in refused.stdout
+    with notifier.reloading():
+        pass
+    subprocess.run(command, check=True)
+
+
 @pytest.mark.live
 def test_the_watchdog_is_fed_with_no_device_and_not_while_the_loop_is_stuck(tmp_path):
     stall = tmp_path / "stall"
@@ -158,6 +176,10 @@ def test_the_watchdog_is_fed_with_no_device_and_not_while_the_loop_is_stuck(tmp_
             manager.wait_for("READY=1", seconds=START_S)
             daemon.wait_for("state", lambda state: state["alerts"])
             assert daemon.metric("setwatch_alert_active", kind="audio_lost") == 1
+            wait_until(
+                lambda: any("not plugged in" in line.get("cause", "") for line in daemon.log()),
+                "the cause to be logged",
+            )
             manager.wait_for("WATCHDOG=1", manager.count("WATCHDOG=1") + 3)
 
             def stuck():

@@ -22,7 +22,7 @@ from monitor.model.config_file import runs_folder
 from monitor.model.errors import InputError, RunError
 from monitor.model.events import Autopilot, OwnerDeclared
 from monitor.model.facts import Fact
-from monitor.model.inputs import Carry, Reload, Tick
+from monitor.model.inputs import Carry, Gap, Input, Reload, Tick
 from monitor.model.ownership import OwnerChange
 from monitor.model.taps import Block
 from monitor.model.words import printable
@@ -86,6 +86,7 @@ class Daemon(Loop):
         self._held = held
         self._opening_hours = OpeningHours(config.hours)
         self._state_due = self._carry_due = 0.0
+        self._gap_reason: str | None = None
         signal.signal(signal.SIGHUP, lambda *_: self.reload())
         check_runs_folder(runs_folder(config))
         sweep_drafts(runs_folder(config))
@@ -145,6 +146,13 @@ class Daemon(Loop):
         self._day = self._today()
         self._overdue_since: float | None = None
         self._follow_wall_clock()
+
+    def apply(self, event: Input) -> None:
+        # An alert names only its first cause, and the operator needs the present one.
+        if isinstance(event, Gap) and event.reason != self._gap_reason:
+            self._gap_reason = event.reason
+            log.info("audio is missing", cause=event.reason)
+        super().apply(event)
 
     def feed(self, block: Block) -> None:
         started = time.perf_counter()
