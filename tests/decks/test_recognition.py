@@ -1,21 +1,28 @@
 """Recognition, from a master and a pool to plays, transitions and metrics."""
 
+import shutil
 import threading
 import time
 from functools import cache
+from pathlib import Path
 
 import msgspec
 import numpy as np
 import pytest
+import soundfile
 from numba.core import event
 
 from monitor.decks.recognised.recogniser import warm_up
+from monitor.model.config import Config, StorageConfig
+from monitor.model.config_file import with_tracks
 from monitor.model.events import Track
 from monitor.model.inputs import Gap, Input
 from monitor.model.metric import Evidence
 from monitor.model.mix import MissingReason, MixMetric, TransitionStatus
 from monitor.runtime import recognition
 from monitor.runtime.recognition import LiveRecognition, ReplayRecognition
+from monitor.runtime.replay import replay_files
+from monitor.runtime.rescore import replay_run
 from monitor.transitions.summary import plays
 from tests.decks.songs import MASTER, RATE, fader, pool, sound, times
 from tests.transitions.sets import A, B, C, play, summed, window, wiring
@@ -223,3 +230,18 @@ def test_a_failure_in_the_thread_reaches_the_loop():
         for _ in range(1000):
             observer.hear(Gap(1))
             time.sleep(0.01)
+
+
+def test_a_stored_run_replays_without_the_music(tmp_path):
+    music = tmp_path / "music"
+    music.mkdir()
+    for song in (1, 2):
+        soundfile.write(music / f"{song}.wav", sound(song, times(40)), RATE)
+    soundfile.write(tmp_path / "mix.wav", sum(blend()), RATE)
+    config = with_tracks(Config(storage=StorageConfig(dir=str(tmp_path / "runs"))), [music])
+    first = replay_files(tmp_path / "mix.wav", config)
+    assert [Path(entry.path).name for entry in first.tracklist] == ["1.wav", "2.wav"]
+    assert first.transitions[0].path_to == str(music / "2.wav")
+    shutil.rmtree(music)
+    again = replay_run(tmp_path / "runs" / first.run_id)
+    assert (again.tracklist, again.transitions) == (first.tracklist, first.transitions)

@@ -17,6 +17,7 @@ _KNEE_HZ, _SPACING, _FIRST = 467.0, 0.03, 2.5
 _HALF_WIDTH = 1.5
 """Neighbours overlap, so that a change of pitch can be interpolated."""
 _BATCH = 50
+LOUDEST = 1e4
 
 
 def hz_of(band: Doubles) -> Doubles:
@@ -44,8 +45,9 @@ def reach(rate: int) -> int:
 def mono(audio: Floats) -> Floats:
     """The mean of the channels. Samples that are not sound count as silence."""
     with np.errstate(invalid="ignore", over="ignore"):
-        mean = audio @ np.full(audio.shape[1], 1 / audio.shape[1], np.float32)
-        mean[~(np.abs(mean) < 1e4)] = 0
+        mean: Floats = sum(audio.T[1:], audio.T[0]) / np.float32(audio.shape[1])
+        if not np.vdot(mean, mean) < LOUDEST**2:
+            mean[~(np.abs(mean) < LOUDEST)] = 0
     return mean
 
 

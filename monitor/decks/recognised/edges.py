@@ -14,13 +14,15 @@ FIRST_GROUP = 2
 """The bass is left out, as DJs swap it."""
 LONGEST_S = 70
 RELATIVE_ERROR, FLOOR_ERROR = 0.5, 1.2
-MOST_WEIGHT, LEAST_ERROR = 1e7, 2e-4
+LEAST_ERROR = 2e-4
+"""Of a gain: in proportion, over the root of its weight, and at the least."""
 STEP_PRIOR = 0.3
+"""How likely the last of the curves is, which starts with a step, beside each of the others."""
 INAUDIBLE = 10**-4.5
 """Of a track's usual power. Its own fade-out ends there."""
 SUDDEN_S = 1.8
 
-_LENGTHS_S = np.geomspace(0.7, 80, 22, dtype=np.float32)
+_LENGTHS_S = np.geomspace(0.7, 80, 18, dtype=np.float32)
 _X = np.linspace(0, 1, 201)
 _CURVES = np.square(
     [
@@ -74,7 +76,7 @@ def fader(steps: list[Step]) -> tuple[Doubles, Doubles]:
         trust = 1 / (errors + (values - gain[:, None]) ** 2 / 4)
         mean = (values * trust).sum(axis=1) / trust.sum(axis=1)
         gain = np.maximum(mean, 0)
-    return mean, FLOOR_ERROR / np.sqrt(np.minimum(weights, MOST_WEIGHT).sum(axis=1)) + LEAST_ERROR
+    return mean, FLOOR_ERROR / np.sqrt(weights.sum(axis=1)) + LEAST_ERROR
 
 
 def _own_start(steps: list[Step], direction: int) -> float:
@@ -87,7 +89,7 @@ def _fit(gain: Doubles, noise: Doubles, own_start_s: float) -> tuple[float, floa
     """The start and length of the fader's move: the medians of all that fit, by likelihood."""
     first_heard, up = (_first_above(gain - 2 * noise, share) for share in (0.03, 0.5))
     gain, noise = gain[: up + 4], noise[: up + 4]
-    starts_s = np.arange(max(-10, first_heard - 22), first_heard + 2, 0.25, dtype=np.float32)
+    starts_s = np.arange(max(-10, first_heard - 18), first_heard + 2, 0.25, dtype=np.float32)
     since_s = np.arange(len(gain), dtype=np.float32) + np.float32(0.5) - starts_s[:, None]
     travel = (since_s / _LENGTHS_S[:, None, None] * (len(_X) - 1)).clip(0, len(_X) - 1)
     scale = (RELATIVE_ERROR / noise).astype(np.float32)

@@ -29,7 +29,7 @@ CLOSED, KEPT_LEVEL = 3e-4, 0.1
 """The shares of its level under which a fader is closed, and a jump has landed on other music."""
 REACH, LAG_COST = 4.0, 0.015
 RATE_CHANGES = np.exp(np.array([-12, -8, -5, -3, -1.5, 1.5, 3, 5, 8, 12]) / 100)
-JUMP_REACH = 40 * STEP
+JUMP_REACH = 24 * STEP
 """Longer jumps are left to the search."""
 MOVED = 0.6
 """Columns of surprise that mean a new rate."""
@@ -81,7 +81,7 @@ class Step:
     @property
     def sound(self) -> Floats:
         assert self.gains and self.power is not None
-        return self.gains.applied(self.power)
+        return self.power * self.gains.by_band
 
 
 class Follower:
@@ -115,7 +115,7 @@ class Follower:
         step = self.steps[number]
         found = self._align(step, target)
         recent = [self.steps.get(number - direction * n) for n in range(1, 6)]
-        usual = max((each.match for each in recent if each), default=0.0)
+        usual = min(sorted(each.match for each in recent if each)[-2:])
         changed = False
         if unexplained and usual > 2 * HEARD and found.match < SLIPPED * usual:
             before = replace(step, match=found.match)
@@ -323,17 +323,18 @@ class Follower:
 
     def _rivals(self, steps: list[tuple[Floats, Doubles]]) -> list[float]:
         """The shifts at which these steps, together, match best."""
-        lowest = max(-RIVAL_REACH, -round(steps[0][1][0]) - STEP)
-        highest = min(RIVAL_REACH, self.template.columns - round(steps[-1][1][-1]) + STEP)
+        targets, paths = (
+            np.concatenate([part[::4] for part in parts]) for parts in zip(*steps, strict=True)
+        )
+        columns = np.rint(paths).astype(int)
+        lowest = max(-RIVAL_REACH, -columns.min())
+        highest = min(RIVAL_REACH, self.template.columns - columns.max())
         if highest - lowest < 3:
             return []
+        matches = self.template.scan(targets, columns.min() + lowest, columns.max() + highest)
         totals = np.zeros(highest - lowest, np.float32)
-        for target, path in steps:
-            columns = np.rint(path[::3]).astype(int)
-            first = columns[0] + lowest
-            matches = self.template.scan(target[::3], first, columns[-1] + highest)
-            for row, moved in zip(matches, columns - columns[0], strict=True):
-                totals += row[moved : moved + len(totals)]
+        for row, moved in zip(matches, columns - columns.min(), strict=True):
+            totals += row[moved : moved + len(totals)]
         tops = np.flatnonzero((totals[1:-1] > totals[:-2]) & (totals[1:-1] >= totals[2:])) + 1
         heights = totals[tops] + np.maximum(totals[tops - 1], totals[tops + 1]) / 2
         tops = tops[np.argsort(-heights)[:RIVALS]][

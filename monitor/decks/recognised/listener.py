@@ -15,6 +15,7 @@ from monitor.decks.recognised.matching import (
     STEP,
     Template,
     detail,
+    floor_of,
     lateness,
     peak,
     unpitched,
@@ -40,7 +41,7 @@ FAINT = 0.04
 RESUMED_STEPS = 20
 CLEAR, PROOF = 0.33, 0.7
 """A play is named once its matches above the first add up to the second."""
-RECONSIDERED_AT = (10, 25, 60, 120)
+RECONSIDERED_AT = (12, 40, 120)
 
 Search = Callable[[Attacks, float], Iterable[tuple[Recording, Candidate]]]
 
@@ -51,6 +52,10 @@ class Sound:
     whole: bool
     """None of it was lost in capture."""
     level: float
+    floor: Floats
+
+    def detail(self, known: Floats | None) -> Floats:
+        return detail(self.power, known, self.floor)
 
 
 class Followed(Follower):
@@ -92,7 +97,7 @@ class Listener:
         self._searched = 0
 
     def hear(self, number: int, power: Floats, whole: bool) -> None:
-        self.sounds[number] = Sound(power, whole, float(power.sum()) / STEP)
+        self.sounds[number] = Sound(power, whole, float(power.sum()) / STEP, floor_of(power))
         playing = [play for play in self.plays if play.playing]
         self._follow(playing, number, 1)
         for play in playing:
@@ -130,23 +135,24 @@ class Listener:
             known = self.known(number, play)
             # A play that has faded out needs no other explanation.
             unexplained = known is None or _unexplained(sound.power, known) > 0.1
-            moved |= play.correct(number, direction, detail(sound.power, known), unexplained)
+            moved |= play.correct(number, direction, sound.detail(known), unexplained)
         if moved:
             self._unmix(number)
         self._judge(number, [play for play in present if play not in plays])
 
     def _judge(self, number: int, stale: list[Followed]) -> None:
         """Settles each play's match in a step. The `stale` ones are first measured again."""
-        power, present = self.sounds[number].power, self.at(number)
+        sound, present = self.sounds[number], self.at(number)
         known = _or_nothing(self.known(number))
-        left = detail(power, known)
+        left, whole = sound.detail(known), known + sound.floor
         stood = True
         for play in present:
             play.touch(number)
-            target = detail(power, self.known(number, play))
+            target = sound.detail(self.known(number, play))
             if play in stale:
                 play.measure(number, target)
-            late = lateness(left, play.steps[number].sound, power, known)
+            step = play.steps[number]
+            late = lateness(left, step.sound, whole) if step.heard else 0.0
             stood &= play.confirm(number, 1 - _energy(left) / _energy(target), late)
         if not stood:
             self._unmix(number)
@@ -217,7 +223,7 @@ class Listener:
 
         @cache
         def targets(without: Followed | None) -> list[Floats]:
-            return [detail(self.sounds[n].power, self.known(n, without)) for n in checked]
+            return [self.sounds[n].detail(self.known(n, without)) for n in checked]
 
         recent = [play for play in self.plays if max(play.steps) > number - RESUMED_STEPS]
         recent.sort(key=lambda play: -max(play.steps))

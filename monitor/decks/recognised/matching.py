@@ -6,6 +6,7 @@ EQ and level are not in it, nor is most of what two tracks in one key and tempo 
 
 import math
 from functools import lru_cache
+from mmap import mmap
 from typing import NamedTuple
 
 import numpy as np
@@ -36,31 +37,38 @@ KEPT_STEPS = 600
 
 _AROUND = smoothing(BANDS, 6)
 _FINE = np.eye(BANDS, dtype=np.float32) - _AROUND
+_MASK, _MEAN = _AROUND * MASKED, np.full((1, STEP), 1 / STEP, np.float32)
 _AMPLITUDE = np.sqrt(POWER)
 
 
-def detail(power: Floats, known: Floats | None = None, *, steady: bool = False) -> Floats:
+def floor_of(power: Floats) -> Floats:
+    return np.asarray(_MEAN @ power @ _MASK + SILENT)
+
+
+def detail(
+    power: Floats, known: Floats | None = None, floor: Floats | None = None, *, steady: bool = False
+) -> Floats:
     """Of one step, or of a stack of them. With `known`, only of what that does not explain.
     `steady` keeps the notes that last, so that each column stands alone."""
-    floor = power.mean(axis=-2, keepdims=True) @ _AROUND * MASKED + SILENT
+    floor = floor_of(power) if floor is None else floor
     level = power + floor
     if known is not None:
         level /= known + floor
     np.log(level, out=level)
     if not steady:
-        level -= level.mean(axis=-2, keepdims=True)
+        level -= _MEAN @ level
     return np.asarray(level @ _FINE)
 
 
-def lateness(left: Floats, sound: Floats, power: Floats, known: Floats) -> float:
-    """By how many columns a track's fitted `sound` trails the real one, to first order. `left` is
-    the detail that all that is `known` leaves of `power`."""
-    floor = power.mean(axis=0) @ _AROUND * MASKED + SILENT
-    amplitude = np.sqrt(sound[1:-1])
-    change = amplitude * (np.sqrt(sound[2:]) - np.sqrt(sound[:-2])) / (known[1:-1] + floor)
-    change = (change - change.mean(axis=0)) @ _FINE
+def lateness(left: Floats, sound: Floats, whole: Floats) -> float:
+    """By how many columns a track's fitted `sound` trails the real one, to first order. `whole` is
+    all that was fitted, with the floor, and `left` the detail that it does not explain."""
+    amplitude, change = np.sqrt(sound), np.zeros_like(sound)
+    change[1:-1] = amplitude[1:-1] * (amplitude[2:] - amplitude[:-2]) / whole[1:-1]
+    change[1:-1] -= _MEAN @ change
+    change = change @ _FINE
     # Differences over two columns understate the slope, and so overstate the lateness.
-    return 0.8 * float(np.vdot(left[1:-1], change) / (np.vdot(change, change) + 1e-6))
+    return 0.8 * float(np.vdot(left, change) / (np.vdot(change, change) + 1e-6))
 
 
 def correlation(one: Floats, other: Floats) -> float:
@@ -81,32 +89,47 @@ class Template:
         self._bands = np.asarray(bands).view()
         self._bands.flags.writeable = False  # as when mapped, or the kernel would compile twice
         self.columns = len(bands)
-        self._details: dict[int, Floats] = {}
+        self.release()
 
     def power(self, path: Doubles, pitch: float) -> Floats:
         """What it sounds like, played along these columns."""
         return np.asarray(_warp(self._bands, _AMPLITUDE, path, _bands_at(1 / pitch)))
 
     def release(self) -> None:
-        self._details.clear()
+        """Memory that has not been written to takes no room."""
+        steps = self.columns // STEP + 1
+        self._read = np.zeros(steps, bool)
+        self._details = np.frombuffer(mmap(-1, steps * STEP * BANDS * 4), np.float32).reshape(
+            -1, BANDS
+        )
+        self._sizes = np.zeros(steps * STEP, np.float32)
 
-    def detail(self, first: int, last: int) -> Floats:
-        if len(self._details) > KEPT_STEPS:
-            self.release()
-        steps = range(first // STEP, (last - 1) // STEP + 1)
-        if unread := [step for step in steps if step not in self._details]:
-            columns = np.add.outer(np.array(unread) * STEP, np.arange(STEP))
-            power = POWER.take(self._bands.take(columns, axis=0, mode="clip"))
-            power[(columns < 0) | (columns >= self.columns)] = 0
-            self._details.update(zip(unread, detail(power), strict=True))
-        whole = np.concatenate([self._details[step] for step in steps])
-        return whole[first % STEP :][: last - first]
+    def detail(self, first: int, last: int) -> tuple[Floats, Floats]:
+        """Of these columns, which may lie outside the track; and the size of each."""
+        start, end = (min(max(each, 0), len(self._sizes)) for each in (first, last))
+        steps = slice(start // STEP, -(-end // STEP))
+        if not self._read[steps].all():
+            if self._read.sum() > KEPT_STEPS:
+                self.release()
+            unread = np.flatnonzero(~self._read[steps]) + steps.start
+            for some in np.split(unread, range(16, len(unread), 16)):
+                columns = np.add.outer(some * STEP, np.arange(STEP))
+                found = detail(POWER.take(self._bands.take(columns, axis=0, mode="clip")))
+                self._details[columns] = found
+                self._sizes[columns] = np.einsum("ijk,ijk->ij", found, found)
+            self._read[steps] = True
+        own, sizes = self._details[start:end], self._sizes[start:end]
+        if len(own) == last - first:
+            return own, sizes
+        before = min(max(start - first, 0), last - first)
+        padding = before, last - first - len(own) - before
+        return np.pad(own, (padding, (0, 0))), np.pad(sizes, padding)
 
     def matches(self, target: Floats, paths: Doubles, reach: float) -> Doubles:
         """For each of some paths close together, the match at every lag within `reach`."""
         first, last = math.floor(paths.min() - reach) - 2, math.ceil(paths.max() + reach) + 3
-        own = self.detail(first, last)
-        sizes = np.einsum("ij,ij->i", own, own) * np.vdot(target, target)
+        own, sizes = self.detail(first, last)
+        sizes = sizes * np.vdot(target, target)
         return np.asarray(_along(target @ own.T, sizes, paths - first, round(reach / LAG_STEP)))
 
     def align(self, target: Floats, path: Doubles, reach: float, lag_cost: float) -> Alignment:
@@ -114,17 +137,19 @@ class Template:
 
     def scan(self, target: Floats, first: int, last: int) -> Floats:
         """The match of each column of the target with each of these columns of the track."""
-        own = self.detail(first, last)
-        sizes = np.sqrt(np.einsum("ij,ij->i", own, own))
+        own, sizes = self.detail(first, last)
+        sizes = np.sqrt(sizes)
         scale = math.sqrt(np.vdot(target, target) / len(target)) + 1e-6
         # Quiet columns would otherwise count as much as the rest, and loud ones attract paths.
-        return np.asarray((target / scale) @ own.T / (0.7 * sizes + 0.3 * sizes.mean() + 1e-6))
+        matches: Floats = (target / scale) @ own.T
+        matches *= 1 / (0.7 * sizes + 0.3 * sizes.mean() + 1e-6)
+        return matches
 
     def jumping(self, target: Floats, path: Doubles, reach: int, forward: bool) -> Doubles:
         """How far from `path` each column is, on the best path that is allowed to jump."""
         start = round(path[0])
-        first, last = max(start - reach, -STEP), min(start + reach, self.columns) + 2 * STEP
-        if not first <= start < last - 2 * STEP:
+        first, last = max(start - reach, min(start, 0)), min(start + reach, self.columns) + 2 * STEP
+        if not -STEP <= start < last - 2 * STEP:
             return np.zeros(STEP)
         moved = np.rint(path - path[0]).astype(np.int64).clip(0, 2 * STEP - 1)
         matches, order = self.scan(target, first, last), 1 if forward else -1

@@ -5,7 +5,7 @@ from array import array
 from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, zip_longest
 
 import numpy as np
 
@@ -21,6 +21,8 @@ MARGIN_S = 1.0
 """The playhead holds this far beyond a play's edges, which are less exact than it is."""
 STEADY_S, SETTLED_S = 4.0, 15.0
 """A rate that holds for the first is a tempo. After the second, it will not be revised."""
+STAIR_S = 10.0
+"""A gentle ramp can be drawn as stairs, so a shorter one on the way is no tempo."""
 RATE_ERRORS = 8.0
 """A rate is in doubt by this many of its playhead's errors, over the time for which it held."""
 
@@ -102,10 +104,19 @@ class Play:
             return
         end_s = min(self.end_s, heard_s)
         least = rules.min_tempo_change_bpm / (self.track.bpm or USUAL_BPM)
-        for steady in self._steady_rates(end_s, least, max(STEADY_S, rules.tempo_settle_s)):
+        rates = self._steady_rates(end_s, least, max(STEADY_S, rules.tempo_settle_s))
+        for steady, after in zip_longest(rates, rates[1:]):
             before = self._steady
             if not self.end and steady.start_s > heard_s - SETTLED_S:
                 return
+            if (
+                before
+                and steady.start_s != before.start_s
+                and steady.end_s - steady.start_s < STAIR_S
+            ):
+                onward = after and (after.rate - steady.rate) * (steady.rate - before.rate) > 0
+                if onward or not (after or self.end):
+                    continue
             self._steady = steady
             if before is None or steady.start_s == before.start_s:
                 continue  # it is the same stretch, drawn again

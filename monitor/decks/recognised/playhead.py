@@ -11,7 +11,7 @@ from monitor.model.recognition import Stretch
 LEAST_NOISE_S = 0.0008
 BIAS_S = 0.001
 """What no number of measurements averages out."""
-STEADY_COST, RAMP_COST, OUTLIER_COST = 30.0, 50.0, 12.0
+STEADY_COST, RAMP_COST, OUTLIER_COST = 30.0, 42.0, 12.0
 """In squared standard errors."""
 FEWEST = 4
 CENTRE_S = (STEP - 1) / 2 / COLUMNS_PER_S

@@ -75,7 +75,8 @@ class Reporter:
             told.track, told.playhead = play.track.id, []
             fields["track"], changed_from = play.track.track, min(play.steps)
         revised = changed_from < now or turn or end_s is not None
-        if revised and play.whole:
+        reached_back = revised and changed_from <= min(play.heard, default=now)
+        if play.whole and (reached_back or turn or end_s is not None):
             fields["start"] = self._edge(play, 1)
         # An end is not judged again from what little is left of its play.
         if (end_s is not None and play.playing) or not (

@@ -26,9 +26,7 @@ class Gains(NamedTuple):
     """In proportion to one over its variance, were the track too quiet to matter."""
     level: float
     """The median of the groups in which the track has sound."""
-
-    def applied(self, power: Floats) -> Floats:
-        return power * np.maximum(self.value, 0).astype(np.float32).repeat(WIDTH)
+    by_band: Floats
 
 
 def unmix(power: Floats, tracks: list[Floats]) -> list[Gains]:
@@ -41,7 +39,14 @@ def unmix(power: Floats, tracks: list[Floats]) -> list[Gains]:
     for value, weight, track in zip(values, weights, tracks, strict=False):
         own = track.sum(axis=0).reshape(GROUPS, WIDTH).sum(axis=1)
         sounding = np.sort(value[own >= own.max() * 1e-3])
-        found.append(Gains(value, weight, float(sounding[len(sounding) // 2])))
+        found.append(
+            Gains(
+                value,
+                weight,
+                float(sounding[len(sounding) // 2]),
+                np.maximum(value, 0).astype(np.float32).repeat(WIDTH),
+            )
+        )
     return found
 
 
@@ -84,7 +89,7 @@ def _fit(power: Floats, parts: Floats) -> tuple[Doubles, Doubles]:
                     left = sums[i, count, g]
                     for j in range(count):
                         left -= sums[i, j, g] * gains[j, g] * (j != i)
-                    # The 1 keeps a track that is silent here from being turned up without end.
+                    # The 0.1 keeps a track that is silent here from being turned up without end.
                     signed[i, g] = left / (sums[i, i, g] + 1e-1)
                     gains[i, g] = max(signed[i, g], 0.0)
             for i in range(count):
