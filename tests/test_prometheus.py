@@ -10,6 +10,7 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 from msgspec.structs import fields, replace
+from prometheus_client import generate_latest
 
 from monitor.engine import Engine
 from monitor.model.alerts import ALERTS
@@ -144,6 +145,16 @@ def test_a_transition_is_observed_once_though_its_id_returns_in_the_next_run():
         booth.roll_over()
     assert booth.value("transition_duration_seconds_sum") == 16
     assert booth.value("beat_error_seconds_count") == 0
+
+
+def test_a_ports_name_loses_its_terminal_escapes():
+    config = replace(SET.config, midi=(replace(SET.config.midi[0], port="DJ\x1b[2J\x9b"),))
+    exporter, engine = Exporter(config), Engine(config, RATE)
+    engine.apply(Start())
+    exporter.on_state(state_of("run", RATE, engine.snapshot(), HEALTH))
+    text = generate_latest(exporter.registry).decode()
+    assert 'port="DJ\ufffd[2J\ufffd"' in text
+    assert not {"\x1b", "\x9b"} & set(text)
 
 
 def test_a_lost_tap_has_its_series_from_the_start():

@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import signal
 import subprocess
 
@@ -13,11 +14,11 @@ from monitor.experiment.pairing import pair_runs, run_differences
 from monitor.model.errors import InputError
 from monitor.report import result
 from monitor.runtime import batch
-from monitor.runtime import batch as receipts
 from monitor.tracks.cache import analysis_of
 from monitor.workers import Crash, Workers
 from tests.daemon import SETWATCH, setwatch
 from tests.experiment.lab import Lab
+from tests.needs import shared
 from tests.rig import wait_until
 from tests.sets import BOOTH_TOML
 from tests.tracks.songs import save
@@ -67,7 +68,7 @@ def test_a_rerun_skips_what_is_done_without_reading_the_audio(bench, monkeypatch
     assert bench.run() == ["scored", "scored"]
     bench.audio.touch()
     assert bench.run() == ["skipped", "skipped"]
-    monkeypatch.setattr(receipts, "hash_of", None)
+    monkeypatch.setattr(batch, "hash_of", None)
     assert bench.run() == ["skipped", "skipped"]
     assert bench.run(force=True) == ["scored", "scored"]
 
@@ -100,6 +101,17 @@ def test_a_rerun_notices_what_a_look_up_would_find(bench):
         assert bench.run() == ["skipped", "scored"]
         assert bench.run() == ["skipped", "skipped"]
     beside.unlink()
+    assert bench.run() == ["skipped", "scored"]
+
+
+def test_a_rerun_notices_a_change_deep_in_a_library_folder(bench):
+    library = shutil.copytree(shared("library/rekordbox/USBANLZ"), bench.folder / "USBANLZ")
+    bench.config.write_text(BOOTH_TOML + '[library]\npaths = ["USBANLZ"]')
+    bench.events.write_text('{"t": 0, "type": "track", "deck": "deck1", "title": "Demo Track 1"}')
+    bench.run()
+    assert bench.run() == ["skipped", "skipped"]
+    (library / "P016/0000875E").chmod(0o700)
+    (library / "P016/0000875E/ANLZ0000.EXT").unlink()  # its phrases
     assert bench.run() == ["skipped", "scored"]
 
 

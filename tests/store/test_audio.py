@@ -99,6 +99,21 @@ def test_a_clip_is_compressed_where_that_loses_nothing(tmp_path, step, gain, sub
     assert read_clip(loop.writer.folder, clip)[0].tobytes() == audio.tobytes()
 
 
+def test_a_recording_and_its_clips_are_not_for_other_users(tmp_path):
+    umask = os.umask(0)
+    try:
+        loop = start_run(tmp_path)
+        take_over(loop, 0)
+        loop.feed(noise(RATE))
+        loop.finish()
+        loop.writer.keep_up(last=True)
+        clip, *_ = end(loop).clips
+    finally:
+        os.umask(umask)
+    modes = [(loop.writer.folder / name).stat().st_mode for name in (".", RECORDING, clip.file)]
+    assert [mode & 0o777 for mode in modes] == [0o750, 0o640, 0o640]
+
+
 def test_past_the_budget_the_worst_incidents_keep_their_clips(tmp_path):
     clip_gb = 20 * RATE * 8 / 1e9
     loop = start_run(tmp_path, max_clips_gb=2.5 * clip_gb)
