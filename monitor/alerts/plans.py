@@ -21,14 +21,17 @@ class Plans:
         """The windows that the event opens or changes."""
         start_s, end_s = event.t, event.t + event.duration_s
         self.windows = [window for window in self.windows if window.end_s > now_s - KEEP_S]
-        own = [w for w in self.windows if w.source == event.source and w.end_s >= start_s]
+        maker = event.producer, event.source
+        own = [w for w in self.windows if (w.producer, w.source) == maker and w.end_s >= start_s]
         if event.duration_s == 0:
             return [self._move_end(window, max(start_s, window.start_s), now_s) for window in own]
         for window in own:
             if window.start_s <= start_s:
                 return [self._move_end(window, end_s, now_s)] if end_s > window.end_s else []
 
-        window = PlannedWindow(t=now_s, start_s=start_s, end_s=end_s, source=event.source)
+        window = PlannedWindow(
+            t=now_s, start_s=start_s, end_s=end_s, source=event.source, producer=event.producer
+        )
         self.windows.append(window)
         return [window, self._drop(now_s)] if len(self.windows) > MAX_WINDOWS else [window]
 

@@ -75,7 +75,7 @@ def silence_metric(
         if isinstance(fact, Pause)
     }
     windows = {
-        (fact.source, fact.start_s): (fact.start_s, fact.end_s)
+        (fact.producer, fact.source, fact.start_s): (fact.start_s, fact.end_s)
         for fact in facts
         if isinstance(fact, PlannedWindow)
     }

@@ -26,7 +26,7 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from monitor.decks.keys import Key
-from monitor.model.events import DAY_S, Autopilot, Midi, Track, Transport
+from monitor.model.events import DAY_S, Autopilot, Midi, Producer, Track, Transport
 from monitor.model.taps import Tap
 
 SOURCE = "mixxx"
@@ -149,6 +149,7 @@ class Telemetry:
                 t=t,
                 on_arrival=True,
                 source=SOURCE,
+                producer=Producer.TELEMETRY,
             )
 
         before = self._decks.pop(deck, None)
@@ -177,6 +178,7 @@ def _track(deck: Tap, grid: _Grid | None, key: str | None, t: float, same_track:
         t=t,
         on_arrival=True,
         source=SOURCE,
+        producer=Producer.TELEMETRY,
     )
 
 

@@ -4,7 +4,7 @@ from enum import auto
 
 from msgspec.structs import force_setattr, replace
 
-from monitor.model.events import Owner
+from monitor.model.events import Owner, Producer
 from monitor.model.schema import Choice, Record
 from monitor.model.taps import Tap
 from monitor.model.words import duration
@@ -114,12 +114,13 @@ class Pause(Record, frozen=True, kw_only=True, tag="pause", tag_field="fact"):
 
 
 class PlannedWindow(Record, frozen=True, kw_only=True, tag="planned_window", tag_field="fact"):
-    """Silence is intended. Stated again, with the same start and source, if its end moves."""
+    """Silence is intended. Stated again, with the same start and maker, if its end moves."""
 
     t: float
     start_s: float
     end_s: float
     source: str | None = None
+    producer: Producer | None = None
     dropped: bool = False
     """Ended early, because too many windows were open."""
 

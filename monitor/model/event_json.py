@@ -62,6 +62,7 @@ def _event(fields: dict[str, Any], schema: Any, decks: Collection[Tap]) -> FileE
     if kind is None:
         names = ", ".join(each.__struct_config__.tag for each in types)
         raise ValueError(f"`type` must be one of {names}")
+    fields.pop("producer", None)
     event: FileEvent = convert(fields, kind)
     # A booth with its decks tapped knows them all. Any other must take the sender's word.
     if len(decks) >= 2:

@@ -32,6 +32,14 @@ class Phase(Choice):
     END = auto()
 
 
+class Producer(Choice):
+    """The parts of setwatch that make events of the same types as senders do."""
+
+    TELEMETRY = auto()
+    LOOKUP = auto()
+    HOURS = auto()
+
+
 class Stamped(Record, frozen=True, kw_only=True, omit_defaults=True, tag_field="type"):
     t: Time = 0.0
     """When it was true, on the run's clock. The engine reads no other time."""
@@ -40,6 +48,9 @@ class Stamped(Record, frozen=True, kw_only=True, omit_defaults=True, tag_field="
     on_arrival: bool = False
     """`t` is only when it arrived, so it carries the sender's jitter."""
     source: Name | None = None
+    """A name of the maker's own choice, which proves nothing."""
+    producer: Producer | None = None
+    """None from a sender, which cannot set it."""
 
 
 class OwnerDeclared(Stamped, frozen=True, tag="owner"):

@@ -21,7 +21,6 @@ from monitor.model.inputs import Carry
 from monitor.model.ownership import ControlCarry, LivenessCarry
 from monitor.model.schema import Record
 from monitor.outputs.notify.notifier import NotifierCarry
-from monitor.sources.hours import SOURCE as HOURS
 from monitor.store.booth import BoothIdentity
 from monitor.store.folders import is_locked
 from monitor.store.format import LOCK, Mode
@@ -119,7 +118,7 @@ def _audio_after(audio: AudioCarry, down_s: float) -> AudioCarry:
         planned=tuple(
             replace(window, start_s=window.start_s - down_s, end_s=window.end_s - down_s)
             for window in audio.planned
-            if window.end_s > down_s and window.source != HOURS  # the config gives those again
+            if window.end_s > down_s and not window.producer  # the config gives its hours again
         ),
         pause_start_s=_before(paused_s, down_s),
     )

@@ -6,9 +6,7 @@ from typing import Protocol
 
 import numpy as np
 import structlog
-from msgspec.structs import replace
 
-from monitor.decks.telemetry import SOURCE as TELEMETRY
 from monitor.engine import Engine
 from monitor.model.events import Track
 from monitor.model.facts import Fact
@@ -17,16 +15,13 @@ from monitor.model.inputs import Carry, Gap, Input, ObserverFailed, Start, Stora
 from monitor.model.taps import Block
 from monitor.model.words import printable
 from monitor.runtime.lookups import Lookups
-from monitor.sources.hours import SOURCE as HOURS
 from monitor.sources.source import Delivery, NewRate, Source
 from monitor.store.format import INTERRUPTED
 from monitor.store.journal import StorageError
 from monitor.store.writer import RunWriter
-from monitor.tracks.catalogue import SOURCE as LIBRARY
 
 log = structlog.get_logger()
 
-OWN_SOURCES = (LIBRARY, TELEMETRY, HOURS)
 MENDED_S = 1.0  # a disk that works only now and then is one alert
 
 
@@ -111,11 +106,9 @@ class Loop:
             self.apply(delivery)
             for observer in self.observers:
                 self._observe(observer, observer.hear, delivery)
-        elif self._lookups is None:
-            self.apply(delivery)
         else:
-            self.apply(_from_sender(delivery))
-            if isinstance(delivery, Track):
+            self.apply(delivery)
+            if self._lookups and isinstance(delivery, Track):
                 self._lookups.ask(delivery)
                 self._take_answers()
 
@@ -182,10 +175,3 @@ class Loop:
             log.warning("trouble with the storage", detail=trouble)
         if self._lookups:  # a stored run's alerts are its own, not this disk's
             self.apply(StorageStatus(trouble and printable(trouble), t=now))
-
-
-def _from_sender(event: Input) -> Input:
-    """A sender that takes one of setwatch's own names gets a capital, and stays a sender."""
-    if event.source and event.source in OWN_SOURCES:
-        return replace(event, source=event.source.capitalize())
-    return event

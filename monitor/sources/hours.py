@@ -5,9 +5,8 @@ from datetime import datetime, time, timedelta, tzinfo
 from typing import NamedTuple
 
 from monitor.model.config import HoursConfig
-from monitor.model.events import PlannedSilence
+from monitor.model.events import PlannedSilence, Producer
 
-SOURCE = "hours"
 LOOK_DAYS = 9
 LEAD_S = 60  # a closure is declared ahead, so that no frame falls before it
 TOLERANCE_S = 1.0  # between the wall clock and the run's, before a closure is dated again
@@ -99,4 +98,4 @@ def _agree(one: Closure, other: Closure) -> bool:
 
 
 def _silence(t: float, duration_s: float) -> PlannedSilence:
-    return PlannedSilence(duration_s, t=t, source=SOURCE)
+    return PlannedSilence(duration_s, t=t, source="hours", producer=Producer.HOURS)

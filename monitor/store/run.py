@@ -12,11 +12,12 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
+from monitor.model.alerts import PlannedWindow
 from monitor.model.documents import append_json
 from monitor.model.errors import InputError
-from monitor.model.events import Transport
+from monitor.model.events import PlannedSilence, Producer, Track, Transport
 from monitor.model.facts import Fact
-from monitor.model.inputs import Gap, Input, Reload, Start
+from monitor.model.inputs import Carry, Gap, Input, Reload, Start
 from monitor.model.ownership import Note
 from monitor.model.schema import Choice, Record
 from monitor.model.taps import READING, Readings
@@ -34,8 +35,6 @@ from monitor.store.format import (
     Header,
     Progress,
 )
-
-# Reads a stored run, whether it is finished, running or was killed.
 
 CHUNK_READINGS = 6000
 RECOPY = "if this is a copy, copy the run's whole folder again"
@@ -81,7 +80,8 @@ class Run:
     def inputs(self) -> Iterator[tuple[int, Input]]:
         """Each input with the frame at which it was applied, in flat memory."""
         for frame, kind, body in self._rows("SELECT frame, type, body FROM inputs ORDER BY seq"):
-            yield frame, self._start(body) if kind == "start" else self._decode(body, Input)
+            event = self._start(body) if kind == "start" else self._decode(body, Input)
+            yield frame, _with_producer(event) if self.format == 1 else event
 
     def facts(self, *only: type[Fact]) -> list[Fact]:
         """All of them, or those of some types."""
@@ -195,6 +195,24 @@ def _connect(folder: Path, running: bool) -> sqlite3.Connection:
     return sqlite3.connect(
         f"{journal.as_uri()}?mode=ro&immutable={settled:d}", uri=True, isolation_level=None
     )
+
+
+def _with_producer(stored: Any) -> Any:
+    """Format 1 told setwatch's own events by their `source` alone."""
+    match stored:
+        case Start(carry=Carry() as carry):
+            audio = replace(carry.audio, planned=tuple(map(_with_producer, carry.audio.planned)))
+            decks = tuple(map(_with_producer, carry.decks))
+            return replace(stored, carry=replace(carry, audio=audio, decks=decks))
+        case PlannedSilence(source="hours") | PlannedWindow(source="hours"):
+            return replace(stored, producer=Producer.HOURS)
+        case Track(source="library"):
+            return replace(stored, producer=Producer.LOOKUP)
+        case Track(source="mixxx") if not (stored.title or stored.path or stored.phrases):
+            return replace(stored, producer=Producer.TELEMETRY)
+        case Transport(source="mixxx", on_arrival=True):
+            return replace(stored, producer=Producer.TELEMETRY)
+    return stored
 
 
 def _with_hashes(header: Header, hashes: dict[str, str]) -> Header:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from monitor.model.documents import convert, read_text
 from monitor.model.errors import InputError
-from monitor.model.events import Track
+from monitor.model.events import Producer, Track
 from monitor.model.schema import MAX_TEXT, Record, fold_keys, valid_text
 from monitor.tracks.cache import Analysis
 from monitor.tracks.files import is_audio_file
@@ -18,7 +18,6 @@ from monitor.tracks.index import LibraryIndex, file_name, shared_depth
 from monitor.tracks.libraries import Listing, plain_path
 from monitor.tracks.merge import BLANK, FIELDS, completed, has_grid, is_complete, with_analysis
 
-SOURCE = "library"
 MAX_SIDECAR_BYTES = 4 << 20
 
 
@@ -62,7 +61,14 @@ class Catalogue:
             for name in FIELDS
             if (value := getattr(known, name)) != getattr(track, name)
         }
-        return Track(track.deck, t=track.t, source=SOURCE, same_track=True, **added)
+        return Track(
+            track.deck,
+            t=track.t,
+            source="library",
+            producer=Producer.LOOKUP,
+            same_track=True,
+            **added,
+        )
 
     def given(self, audio: Path, *, only_one: bool) -> tuple[Track, list[str]]:
         """What the user's files say of a track, and their faults.

@@ -13,14 +13,15 @@ import pytest
 import soundfile
 
 from monitor.alerts.audio import AudioAlerts
+from monitor.alerts.plans import Plans
 from monitor.engine import Engine
 from monitor.meter.meter import Meter
 from monitor.model.alerts import Alert, AlertKind
-from monitor.model.config import Config
+from monitor.model.config import Config, HoursConfig
 from monitor.model.documents import convert
 from monitor.model.errors import InputError, RunError
-from monitor.model.events import PlannedSilence, Track, Transport
-from monitor.model.inputs import Gap, LookupMissed, Start
+from monitor.model.events import DAY_S, PlannedSilence, Producer, Track, Transport
+from monitor.model.inputs import Gap, LookupMissed, Reload, Start
 from monitor.model.taps import Tap
 from monitor.outputs.notify import notifier
 from monitor.ownership.watcher import OwnershipWatcher
@@ -39,7 +40,7 @@ RATE = 48_000
 MASTER = {"master": {"channels": [1, 2]}}
 
 
-class Silence:
+class ScriptedSource:
     """A source that gives each step of a script, and a second of silence, per poll."""
 
     rate = RATE
@@ -76,11 +77,7 @@ def watch(tmp_path, monkeypatch, script, **tables):
     stop = threading.Event()
     with ExitStack() as held:
         running = daemon.Daemon(config, lambda: config, tmp_path, Mode.LIVE, held)
-
-        def send(**event):
-            return lambda: running.outputs.inbox.submit(json.dumps(event).encode())
-
-        running.watch(lambda: Silence(script(send), stop), stop)
+        running.watch(lambda: ScriptedSource(script(running), stop), stop)
     return list_runs(tmp_path / "runs")
 
 
@@ -104,6 +101,30 @@ def test_closed_time_outlasts_a_rollover(tmp_path, monkeypatch):
             assert compute_result(run).alerts == []
 
 
+def test_closed_time_outlasts_a_reload_and_steps_of_the_clock(tmp_path, monkeypatch):
+    real_time = time.time
+    much_later = f"{datetime.now() + timedelta(days=3):%A}".lower()
+
+    def step(seconds):
+        return lambda: monkeypatch.setattr(daemon.time, "time", lambda: real_time() + seconds)
+
+    def script(running):
+        def reload():
+            hours = HoursConfig(**{much_later: "12:00-13:00"})
+            running.outputs.inbox.put(Reload(msgspec.structs.replace(running.config, hours=hours)))
+
+        return [idle, reload, idle, step(600), idle, step(-600), idle, idle]
+
+    options = {"hours": {"daily": "closed"}, "silence": {"hold_s": 0.5}}
+    [folder] = watch(tmp_path, monkeypatch, script, **options)
+    assert len(inputs(folder, Reload)) == 1
+    lengths_s = [event.duration_s for event in inputs(folder, PlannedSilence)]
+    reloaded = [seconds for seconds in lengths_s if 0 < seconds < 5 * DAY_S]
+    assert max(reloaded) - min(reloaded) == pytest.approx(1200, abs=100)
+    with Run(folder) as run:
+        assert compute_result(run).alerts == []
+
+
 def test_closing_time_does_not_come_early(tmp_path, monkeypatch):
     now = datetime.now()
     closes = (now + timedelta(seconds=65)).replace(second=0, microsecond=0)
@@ -122,15 +143,20 @@ def test_live_inputs_are_taken_as_in_a_replay(tmp_path, monkeypatch):
 
     monkeypatch.setattr(Catalogue, "look_up", look_up)
 
-    def script(send):
-        yield send(type="track", deck="deck1", path="a.mp3", same_track=True, source="mixxx")
-        yield send(type="track", deck="deck2", title="not text")
-        yield from [idle] * 4
+    def script(running):
+        def send(**event):
+            return lambda: running.outputs.inbox.submit(json.dumps(event).encode())
+
+        yield send(type="track", deck="deck1", path="a.mp3", same_track=True, source="library")
+        yield send(type="track", deck="deck2", title="not text", producer="lookup")
+        answered = threading.Event()
+        yield lambda: running._files.jobs.put(answered.set)
+        yield lambda: answered.wait(60)
 
     [folder] = watch(tmp_path, monkeypatch, script)
     tracks = inputs(folder, Track)
-    assert tracks[0].source == "Mixxx"
-    assert [track.bpm for track in tracks if track.source == "library"] == [120]
+    assert (tracks[0].source, tracks[0].producer) == ("library", None)
+    assert [track.bpm for track in tracks if track.producer is Producer.LOOKUP] == [120]
     assert [miss.deck for miss in inputs(folder, LookupMissed)] == [Tap.DECK2]
 
 
@@ -170,9 +196,9 @@ def test_a_bug_in_one_part_is_an_alert(tmp_path, monkeypatch, part, method, lost
     assert sum(engine.snapshot().mix.totals.failures.values()) == 1
 
 
-def carry_of_a_deck_at(position_s):
+def carry_of_a_deck_at(position_s, **stamp):
     engine = Engine(convert({"taps": MASTER}, Config), RATE)
-    for event in Start(), Transport(Tap.DECK1, True, position_s, 1), Gap(2 * RATE):
+    for event in Start(), Transport(Tap.DECK1, True, position_s, 1, **stamp), Gap(2 * RATE):
         engine.apply(event)
     engine.finish()
     return engine.carry
@@ -181,6 +207,41 @@ def carry_of_a_deck_at(position_s):
 def test_a_playhead_is_not_carried_past_the_end_of_any_track():
     assert carry_of_a_deck_at(100).decks[0].position_s == 102
     assert carry_of_a_deck_at(86_399).decks == ()
+
+
+@pytest.mark.parametrize(("producer", "carried"), [(None, 1), (Producer.TELEMETRY, 0)])
+def test_only_telemetry_loses_its_playhead_by_falling_silent(producer, carried):
+    stamp = {"source": "mixxx", "on_arrival": True, "producer": producer}
+    assert len(carry_of_a_deck_at(100, **stamp).decks) == carried
+
+
+def test_a_sender_named_hours_cannot_end_closed_time():
+    plans = Plans()
+    plans.add(PlannedSilence(60, source="hours", producer=Producer.HOURS), 0)
+    plans.add(PlannedSilence(0, t=1, source="hours"), 1)
+    assert plans.until_s(2) == 60
+
+
+@pytest.mark.parametrize(
+    ("version", "producers"),
+    [(1, [Producer.TELEMETRY, Producer.LOOKUP, None, Producer.HOURS]), (2, [None] * 4)],
+)
+def test_only_format_1_knew_its_own_events_by_name(tmp_path, version, producers):
+    folder = tmp_path / replay(tmp_path).run_id
+    events = [
+        Start(carry_of_a_deck_at(100)),
+        Track(Tap.DECK1, source="library"),
+        Track(Tap.DECK1, title="a sender's", source="mixxx"),
+        PlannedSilence(1, source="hours"),
+    ]
+    bodies = [msgspec.json.encode(event).decode() for event in events]
+    bodies[0] = bodies[0].replace('"playing"', '"source":"mixxx","on_arrival":true,"playing"')
+    with closing(sqlite3.connect(folder / JOURNAL)) as journal, journal:
+        journal.executescript(f"PRAGMA user_version = {version}; DELETE FROM inputs")
+        rows = [(json.loads(body)["type"], body) for body in bodies]
+        journal.executemany("INSERT INTO inputs (frame, type, body) VALUES (0, ?, ?)", rows)
+    start, *rest = inputs(folder, object)
+    assert [event.producer for event in (*start.carry.decks, *rest)] == producers
 
 
 def test_a_run_that_was_stored_with_such_a_playhead_is_read(tmp_path):

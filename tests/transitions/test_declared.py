@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 from pytest import approx
 
-from monitor.model.events import Phrase, Track, Transport
+from monitor.model.events import Phrase, Producer, Track, Transport
 from monitor.model.metric import Evidence
 from monitor.model.mix import (
     BlendTrace,
@@ -145,7 +145,7 @@ def test_arrival_jitter_does_not_show_up_as_beat_error(shape, seed, on_arrival):
 
 def test_positions_read_at_one_instant_are_exact_whatever_their_arrival():
     random = np.random.default_rng(0)
-    stamp = {"on_arrival": True, "source": "mixxx"}
+    stamp = {"on_arrival": True, "producer": Producer.TELEMETRY}
     events = [track(A, **stamp), track(B, **stamp)]
     for number, t in enumerate(np.arange(0, 38, 0.2).tolist()):
         arrival = t + random.uniform(0, 0.15)
@@ -244,15 +244,15 @@ def test_phrases_are_never_guessed():
 @pytest.mark.parametrize("telemetry_t", [0.5, 1.5])
 def test_telemetry_and_the_senders_own_track_combine(telemetry_t):
     own = track(A, title="mine", phrases=PHRASES, t=1)
-    reported = track(A, first_beat_s=0.5, key="Am", source="mixxx", t=telemetry_t)
+    reported = track(A, first_beat_s=0.5, key="Am", producer=Producer.TELEMETRY, t=telemetry_t)
     moved = replace(reported, first_beat_s=0.501, same_track=True, t=5)
     blend = declared(own, reported, moved, runs(A)).transition
     assert (blend.title_from, blend.key_from, blend.phrase_error_beats) == ("mine", "Am", 8)
 
 
 def test_a_track_that_only_telemetry_reports_does_not_inherit_the_last_ones_phrases():
-    first = track(A, title="mine", phrases=PHRASES), track(A, source="mixxx", t=0.2)
-    blend = declared(*first, track(A, source="mixxx", t=8), runs(A, t=8)).transition
+    first = track(A, title="mine", phrases=PHRASES), track(A, producer=Producer.TELEMETRY, t=0.2)
+    blend = declared(*first, track(A, producer=Producer.TELEMETRY, t=8), runs(A, t=8)).transition
     assert (blend.title_from, blend.phrase_error_beats) == (None, None)
 
 
@@ -264,7 +264,7 @@ def test_a_track_sent_again_is_the_same_and_one_that_differs_is_not():
 
 
 def test_a_library_look_up_fills_in_what_the_sender_left_out():
-    found = track(A, key="C", phrases=PHRASES, same_track=True, source="library", t=1)
+    found = track(A, key="C", phrases=PHRASES, same_track=True, producer=Producer.LOOKUP, t=1)
     blend = declared(Track(A, title="x", key="Am", t=1), (20, found), runs(A)).transition
     assert (blend.key_from, blend.bpm_from, blend.phrase_error_beats) == ("Am", 120, 8)
 
@@ -349,7 +349,7 @@ def test_the_order_of_transition_events_with_one_stamp_does_not_matter():
 
 @pytest.mark.parametrize(("last_s", "anchors"), [(10, None), (20, 12)])
 def test_positions_do_not_run_on_once_telemetry_falls_silent(last_s, anchors):
-    stamp = {"source": "mixxx", "on_arrival": True}
+    stamp = {"producer": Producer.TELEMETRY, "on_arrival": True}
     events = reports(A, lambda t: t, **stamp) + reports(B, lambda t: t - 0.01, **stamp)
     played = play(
         MASTER,

@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pytest import approx
 
-from monitor.model.events import Track, Transport
+from monitor.model.events import Producer, Track, Transport
 from monitor.model.metric import Evidence
 from monitor.model.mix import MixMetric, RejectionReason, Transition, TransitionStatus
 from monitor.model.taps import Tap
@@ -232,7 +232,7 @@ declarations = st.one_of(
         first_beat_s=st.sampled_from([None, 0.0]),
         key=st.sampled_from([None, "Am", "?"]),
         same_track=st.booleans(),
-        source=st.sampled_from([None, "mixxx", "library"]),
+        producer=st.sampled_from([None, *Producer]),
         t=times,
     ).map(lambda event: [event]),
 )

@@ -9,10 +9,9 @@ from operator import attrgetter
 import numpy as np
 from msgspec.structs import replace
 
-from monitor.decks.declared.tracks import TELEMETRY
 from monitor.decks.levels import HISTORY_S
 from monitor.decks.track import LoadedTrack, Series
-from monitor.model.events import Transport
+from monitor.model.events import Producer, Transport
 
 # A deck's recent transport events.
 
@@ -22,12 +21,13 @@ SAME_SNAPSHOT_S = 1.0
 TELEMETRY_LAPSE_S = 2.0
 
 _time = attrgetter("t")
+_snapshot = attrgetter("producer", "source", "snapshot")
 
 
 def holds_s(event: Transport) -> float:
     """How long an event stays in force. Telemetry reports a playing deck several times a second,
     so when it falls silent, the playhead is unknown."""
-    reported = event.playing and event.on_arrival and event.source == TELEMETRY
+    reported = event.playing and event.producer is Producer.TELEMETRY
     return TELEMETRY_LAPSE_S if reported else math.inf
 
 
@@ -69,14 +69,14 @@ def paired(
 ) -> tuple[list[Transport], list[Transport]] | None:
     """The events of two decks that were read at the same instants, given the same times, so that
     arrival jitter cancels between them. None unless most of the events pair up."""
-    by_number: dict[tuple[str | None, int | None], list[Transport]] = {}
+    by_number: dict[object, list[Transport]] = {}
     for event in second:
-        by_number.setdefault((event.source, event.snapshot), []).append(event)
+        by_number.setdefault(_snapshot(event), []).append(event)
     pairs = [
         (event, replace(other, t=event.t))
         for event in first
         if event.snapshot is not None
-        for other in by_number.get((event.source, event.snapshot), ())
+        for other in by_number.get(_snapshot(event), ())
         if abs(other.t - event.t) <= SAME_SNAPSHOT_S
     ]
     if not pairs or 2 * len(pairs) < min(len(first), len(second)):

@@ -7,9 +7,8 @@ import numpy as np
 from msgspec.structs import replace
 
 from monitor.decks.track import Grid, LoadedTrack, Series, tempo_distance
-from monitor.model.events import Track
+from monitor.model.events import Producer, Track
 
-LIBRARY, TELEMETRY = "library", "mixxx"
 FIELD_GROUPS = (
     ("title",),
     ("path",),
@@ -32,7 +31,7 @@ REPORTS_KEPT = 4096
 
 
 def is_telemetry(track: Track) -> bool:
-    return track.source == TELEMETRY and not (track.title or track.path or track.phrases)
+    return track.producer is Producer.TELEMETRY
 
 
 def _merged(base: Track, over: Track) -> Track:
@@ -62,8 +61,9 @@ class Load(LoadedTrack):
             return
         if self.named is None:
             self.named = track
-        elif track.source == LIBRARY:
-            self.named = replace(_merged(track, self.named), source=self.named.source)
+        elif track.producer is Producer.LOOKUP:
+            merged = _merged(track, self.named)
+            self.named = replace(merged, source=self.named.source, producer=self.named.producer)
         else:
             self.named = _merged(self.named, track)
         self.grid = Grid.of(self.named)
@@ -119,7 +119,7 @@ class Tracks:
         (self._load_for(track) or self._new_load(track)).take(track)
 
     def _load_for(self, track: Track) -> Load | None:
-        if track.source == LIBRARY and track.same_track:
+        if track.producer is Producer.LOOKUP and track.same_track:
             asked = (load for load in self._loads if load.named and load.named.t == track.t)
             return next(asked, None) or self.at(track.t)
         load = self.at(track.t)

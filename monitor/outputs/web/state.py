@@ -20,7 +20,6 @@ from monitor.outputs.notify.notifier import ActiveAlert, Notifier
 from monitor.outputs.notify.policy import SWITCHED_OFF, booth_name, is_stray
 from monitor.outputs.state import State
 from monitor.outputs.web.tonight import LISTED
-from monitor.sources import hours
 
 # The last minutes of the set, a second at a time, for the page's scrolling timeline.
 
@@ -132,7 +131,7 @@ class PageState:
                     carried_over = fact.cause is Cause.START and fact.t == 0
                     if not carried_over or (self._owner_since is None and not fact.reason):
                         self._owner_since = now - (fact.decided_s - fact.t)
-                case PlannedWindow() if fact.source != hours.SOURCE:
+                case PlannedWindow(producer=None):
                     self._planned_until[fact.source] = now + fact.end_s - fact.t
                     if len(self._planned_until) > MAX_WINDOWS:
                         first_over = min(self._planned_until, key=self._planned_until.__getitem__)
