@@ -3,6 +3,10 @@
 python -m benchmarks.takeovers record FOLDER auto-dj TRACK...           # an hour, hands off
 python -m benchmarks.takeovers record FOLDER ai TRACK... --moves        # 20 moves by xdotool
 python -m benchmarks.takeovers score FOLDER
+
+Recording needs the Mixxx rig that the tests use, and keeps the MIDI as an events file. A move is
+found if a takeover starts within 2 s of it, and any other takeover is false. For Mixxx 2.5, run
+benchmarks/unpack-mixxx and put its `bin` first on the PATH.
 """
 
 import argparse
