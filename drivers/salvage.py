@@ -105,7 +105,7 @@ class Salvage:
                 frame.pts = None
 
     def _reject(self, packet: Any) -> Iterator[AudioFrame | float]:
-        if not self._stamped and bytes(packet).startswith(TAGS):
+        if bytes(packet).startswith(TAGS):
             yield from self._release(keep=0)
             self._in_tag = True
         if self._next_s is None and self._stamped:

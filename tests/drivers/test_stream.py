@@ -100,6 +100,13 @@ def test_a_stations_link_and_an_hls_master_lead_to_the_audio(stack, tmp_path):
     assert np.array_equal(audio, read_whole(tmp_path / "a.ts")[0])
 
 
+def test_the_tags_of_mp3_segments_are_no_damage(stack, tmp_path):
+    encode(tmp_path / "a.mp3", music(2))
+    (tmp_path / "live.m3u8").write_text(hls("a.mp3", "a.mp3", "a.mp3"))
+    audio, _, _ = hear(serve(stack, partial(Files, directory=tmp_path)) + "/live.m3u8")
+    assert len(audio) == pytest.approx(6 * RATE, abs=RATE // 5)
+
+
 def test_segments_that_were_heard_are_no_recovery(stack, tmp_path):
     encode(tmp_path / "a.ts", music(2))
     (tmp_path / "live.m3u8").write_text(hls("a.ts"))
