@@ -224,8 +224,10 @@ class CheckpointWriter:
             notifier=self.notifier(),
         )
         try:
+            if self.path and not folder.exists():  # a run has none until its first commit
+                folder = self.path.parent
             write_checkpoint(folder, checkpoint)
-        except OSError:  # the run has no folder yet, or the `storage` alert says why
+        except OSError:  # the `storage` alert says why, if it lasts
             self._failing = True
             return
         earlier, self.path, self._failing = self.path, folder / FILE, False

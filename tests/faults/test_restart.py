@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager, suppress
 import numpy as np
 import pytest
 
-from tests.daemon import Daemon
+from tests.daemon import Daemon, result_of
 from tests.media import music
 from tests.outputs.receiver import Webhook
 from tests.radio import Files, serve
@@ -98,6 +98,10 @@ def test_kills_lose_no_recovery_and_start_no_second_fallback(tmp_path):
             assert later["unix"] - later["t"] + carried["start_s"] == pytest.approx(began, abs=2)
             sent = len(hook.titles)
             wait_until(lambda: len(hook.titles) > sent, "a reminder")
+            order(daemon, "/api/acknowledge")
+            station.rate = 44_100
+            anew = daemon.wait_for("state", sample_rate=44_100, seconds=60)
+            assert anew["owner"] == "human" and "silence" in [a["kind"] for a in anew["alerts"]]
             order(daemon, "/api/mute", duration_s=600)
 
         station.playing = True
@@ -107,11 +111,21 @@ def test_kills_lose_no_recovery_and_start_no_second_fallback(tmp_path):
             order(daemon, "/api/mute", duration_s=0)
             hook.wait_for("Silence on master is over")
             wait_until(lambda: lines(tmp_path / "recovered"), "the recovery command")
+            daemon.post({"type": "planned_silence", "duration_s": 600})
+            daemon.wait_for("state", lambda state: state["planned_silence_until_s"])
+
+        station.playing = False
+        with until_killed(daemon):
+            state = daemon.wait_for("state", lambda state: state["audio_frames"] > 44_100)
+            assert 400 < state["planned_silence_until_s"] < 600
+            assert not daemon.published("alert", kind="silence")
             daemon.stop()
+    night = result_of("report", "--since", "1h", "-c", daemon.config_file)
 
     assert len(lines(tmp_path / "started")) == len(lines(tmp_path / "recovered")) == 1
     assert [title.partition(": ")[2] for title in hook.titles if "still" not in title] == [
         "Silence on master",
         "Silence on master is over",
     ]
+    assert [alert["kind"] for alert in night["alerts"]].count("silence") == 1
     assert len(list(tmp_path.glob("runs/*/checkpoint.json"))) == 1

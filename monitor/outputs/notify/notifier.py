@@ -42,7 +42,8 @@ log = structlog.get_logger()
 COMMAND_SETTLE_S = 10  # fallback music cannot wait as long as a phone can
 FLUSH_S = 2.0
 FIRST_LOOK_S = 2.0  # after a restart, to hear whether a carried fault is still there
-SAVE_S = 0.1
+# How long a message, and the answer to a button, may wait for the checkpoint.
+SAVE_S, BUTTON_SAVE_S = 0.1, 1.0
 
 
 class ActiveAlert(NamedTuple):
@@ -176,11 +177,11 @@ class Notifier:
             for policy in self._people, self._programs:
                 everything = [history.number for history in policy.histories.values()]
                 policy.acknowledge(everything if numbers is None else numbers)
-        self._save(SAVE_S)
+        self._save(BUTTON_SAVE_S)
 
     def mute(self, seconds: float) -> None:
         self._muted_until = time.monotonic() + seconds
-        self._save(SAVE_S)
+        self._save(BUTTON_SAVE_S)
 
     def send_digest(self, verdict: str) -> None:
         with self._lock:
