@@ -112,30 +112,49 @@ function runsOf(describe) {
   return runs;
 }
 
-// A run too short for its label has letters in it or before it, and the key spells them out.
+// Runs too short for their labels are named together, before the first of those that stand close.
+// Where the names do not fit either, they shrink to letters, which the key spells out.
 function drawLane(x, top, height, describe, key) {
   const margin = height / 4;
   const width = (text) => pen.measureText(text).width;
+  const put = (text, left, tone) => {
+    pen.fillStyle = colour(tone);
+    pen.fillText(text, left, top + height / 2);
+  };
+  const clusters = [];
   let free = 0;
   pen.textAlign = "left";
-  for (const { label, tone, start, end } of runsOf(describe)) {
-    const left = Math.max(0, x(start));
-    const wide = Math.max(3, x(end) - left);
-    const put = (text, at, ink) => {
-      pen.fillStyle = colour(ink);
-      pen.fillText(text, at, top + height / 2);
+  for (const run of runsOf(describe)) {
+    run.left = Math.max(0, x(run.start));
+    run.wide = Math.max(3, x(run.end) - run.left);
+    pen.fillStyle = colour(run.tone);
+    pen.fillRect(run.left, top, run.wide, height);
+    const [last, room] = [clusters.at(-1), run.left - free];
+    if (width(run.label) + 2 * margin <= run.wide) put(run.label, run.left + margin, "ground");
+    else if (last?.end === free && room < 1.5 * height) last.runs.push(run);
+    else clusters.push({ room, runs: [run] });
+    free = run.left + run.wide;
+    if (clusters.at(-1)?.runs.at(-1) === run) clusters.at(-1).end = free;
+  }
+
+  for (const { room, runs } of clusters) {
+    const kinds = [...new Map(runs.map((run) => [run.label, run])).values()];
+    const putBefore = (name) => {
+      const texts = kinds.map((run, index) => name(run) + (index < kinds.length - 1 ? ", " : ""));
+      if (width(texts.join("")) + 2 * margin > room) return false;
+      let left = runs[0].left - margin - width(texts.join(""));
+      texts.forEach((text, index) => {
+        put(text, left, kinds[index].tone);
+        left += width(text);
+      });
+      return true;
     };
-    pen.fillStyle = colour(tone);
-    pen.fillRect(left, top, wide, height);
-    const needs = width(label) + 2 * margin;
-    if (needs <= wide) put(label, left + margin, "ground");
-    else if (left - needs >= free) put(label, left - needs + margin, tone);
-    else {
-      const letters = lettersOf(label, tone, key);
-      if (width(letters) <= wide) put(letters, left + (wide - width(letters)) / 2, "ground");
-      else if (left - width(letters) - 3 >= free) put(letters, left - width(letters) - 2, tone);
+    const letters = ({ label, tone }) => lettersOf(label, tone, key);
+    if (putBefore((run) => run.label) || putBefore(letters)) continue;
+    for (const run of runs) {
+      const spare = run.wide - width(letters(run));
+      if (spare >= 0) put(letters(run), run.left + spare / 2, "ground");
     }
-    free = left + wide;
   }
 }
 
