@@ -7,7 +7,6 @@ import pytest
 from monitor.model.config_file import load_config
 from monitor.model.errors import InputError
 from monitor.model.event_json import parse_live_event
-from monitor.model.taps import Tap
 from monitor.report.export import _cell
 from monitor.tracks.catalogue import read_sidecar
 from tests.daemon import setwatch
@@ -54,7 +53,7 @@ def test_a_vanishing_rate_is_standing_still(rate):
 
 def test_a_lone_surrogate_beside_a_track_costs_only_itself(tmp_path):
     (tmp_path / "a.json").write_text(r'{"bpm": 120, "key": "8A", "key_model": "mod\udce8le"}')
-    track = json.loads(msgspec.json.encode(read_sidecar(tmp_path / "a.wav", Tap.DECK1)))
+    track = json.loads(msgspec.json.encode(read_sidecar(tmp_path / "a.wav")))
     assert (track["bpm"], track["key_model"]) == (120, "mod?le")
 
 

@@ -20,12 +20,12 @@ name = "the big fader"
 # A library on a slow disk: it answers when the test has made this file.
 SLOW_LOOK_UPS = """
 import pathlib
-from monitor.library import catalogue
+from monitor.tracks import catalogue
 real = catalogue.read_sidecar
-def read_sidecar(audio, deck):
+def read_sidecar(audio):
     while not audio.with_name("answer").exists():
         time.sleep(0.02)
-    return real(audio, deck)
+    return real(audio)
 catalogue.read_sidecar = read_sidecar
 """
 

@@ -5,15 +5,14 @@ import sys
 LOAD = """
 import sys, threading
 from numba.core import event
-from monitor.model.config import Config
-from monitor.model.config import DeckTap, Fader, MasterTap, Taps
+from monitor.model.config import Config, DeckTap, FaderPoint, MasterTap, Taps
 from monitor.meter.kernel import advance
 from monitor.runtime.kernels import load_kernels
 
 stop = threading.Event()
 if "stop" in sys.argv:
     stop.set()
-taps = Taps(MasterTap((1, 2)), DeckTap((3, 4), Fader.PRE), DeckTap((5, 6), Fader.POST))
+taps = Taps(MasterTap((1, 2)), DeckTap((3, 4), FaderPoint.PRE), DeckTap((5, 6), FaderPoint.POST))
 with event.install_recorder("numba:run_pass") as passes:
     load_kernels(Config(taps=taps), stop)
 print(len(advance.signatures), len(passes.buffer))
