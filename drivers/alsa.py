@@ -124,7 +124,7 @@ class Loopback:
             return False
 
 
-class Recorder:
+class AlsaRecorder:
     """A running capture. The kernel keeps the audio until `read`, so it needs no thread."""
 
     def __init__(

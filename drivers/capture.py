@@ -14,12 +14,12 @@ from drivers.portaudio import JACK, PortAudio, Refused
 from drivers.ring import Ring
 from drivers.soundcard import (
     SAMPLE_BYTES,
+    CaptureRequest,
     Device,
     Devices,
     Misconfigured,
     Missing,
     Opened,
-    Request,
     Unavailable,
     Written,
     labels,
@@ -74,8 +74,8 @@ class Sender:
     def __init__(
         self,
         parent: Parent,
-        request: Request,
-        recorder: alsa.Recorder | portaudio.Recorder,
+        request: CaptureRequest,
+        recorder: alsa.AlsaRecorder | portaudio.Recorder,
         graph: JackGraph | None = None,
     ) -> None:
         self._parent, self._recorder = parent, recorder
@@ -118,7 +118,7 @@ class Sender:
 
 
 class Capture:
-    def __init__(self, parent: Parent, request: Request) -> None:
+    def __init__(self, parent: Parent, request: CaptureRequest) -> None:
         self._parent, self._request = parent, request
         self._graph: JackGraph | None = None
         self._pause_s = FIRST_RESCAN_S
@@ -188,7 +188,7 @@ class Capture:
     ) -> None:
         request = self._request
         with self._parent.allow(SLOW_CALL_S):
-            recorder = alsa.Recorder(source, request.channels, request.rate, subdevice)
+            recorder = alsa.AlsaRecorder(source, request.channels, request.rate, subdevice)
         self._pause_s = FIRST_RESCAN_S
         with closing(recorder):
             sender = Sender(self._parent, request, recorder)
@@ -327,7 +327,7 @@ def _list_devices(parent: Parent) -> Devices:
     return Devices(devices, problem, notes)
 
 
-def _work(parent: Parent, request: Request | None) -> None:
+def _work(parent: Parent, request: CaptureRequest | None) -> None:
     with parent.allow(START_S):
         load_jack()
     if request is None:
@@ -337,4 +337,4 @@ def _work(parent: Parent, request: Request | None) -> None:
 
 
 if __name__ == "__main__":
-    serve(_work, Request | None)
+    serve(_work, CaptureRequest | None)

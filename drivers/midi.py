@@ -35,14 +35,14 @@ class PortState(Message, frozen=True):
     reason: str | None = None
 
 
-class Received(Message, frozen=True):
+class MidiBatch(Message, frozen=True):
     messages: list[MidiMessage]
     dropped: int
     more: bool
     """Another report follows within one short tick, even if it is empty."""
 
 
-class Request(msgspec.Struct, frozen=True):
+class MidiRequest(msgspec.Struct, frozen=True):
     ports: Sequence[str]
     urgent: Sequence[str]
 
@@ -65,8 +65,8 @@ class MidiInputs:
         """The child is about to report, so a wait for it alone will be short."""
         self.states: dict[str, PortState] = {}
         """Each port's latest state, once it has been looked for."""
-        self.child = Child[PortState | Received](
-            READER, Request(ports, urgent), PortState | Received
+        self.child = Child[PortState | MidiBatch](
+            READER, MidiRequest(ports, urgent), PortState | MidiBatch
         )
         self._ports = ports
 
@@ -74,7 +74,7 @@ class MidiInputs:
         """Messages, and each port's first state and its changes, in order. Never waits."""
         news: list[MidiMessage | PortState] = []
         for report in self.child.receive():
-            if isinstance(report, Received):
+            if isinstance(report, MidiBatch):
                 self.dropped += report.dropped
                 self.expecting = report.more
                 news += report.messages

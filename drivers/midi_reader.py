@@ -20,7 +20,7 @@ from drivers.jackgraph import (
     library_outdated,
     load_jack,
 )
-from drivers.midi import MidiMessage, MidiPortInfo, Ports, PortState, Received, Request
+from drivers.midi import MidiBatch, MidiMessage, MidiPortInfo, MidiRequest, Ports, PortState
 from drivers.names import ALSA_ADDRESS, best_matches, listed
 
 QUEUE_MESSAGES = 8192
@@ -279,7 +279,7 @@ class WantedPort:
 
 
 class MidiReader:
-    def __init__(self, parent: Parent, apis: list[Api], request: Request) -> None:
+    def __init__(self, parent: Parent, apis: list[Api], request: MidiRequest) -> None:
         self._parent, self._apis = parent, apis
         self._ports = [WantedPort(parent, name, request.ports) for name in request.ports]
         self._urgent = request.urgent
@@ -321,7 +321,7 @@ class MidiReader:
             if message.port in self._urgent:
                 self._fast_until = message.stamp + FAST_FOR_S
         self._fast = time.monotonic() < self._fast_until
-        self._parent.send(Received(kept, self._dropped + len(messages) - len(kept), self._fast))
+        self._parent.send(MidiBatch(kept, self._dropped + len(messages) - len(kept), self._fast))
         self._dropped = 0
 
     def _check_ports(self) -> None:
@@ -348,7 +348,7 @@ def _list_ports(apis: list[Api]) -> Ports:
     return Ports([port for port in ports if notes or not port.name.startswith(BRIDGE)], notes)
 
 
-def _work(parent: Parent, request: Request | None) -> None:
+def _work(parent: Parent, request: MidiRequest | None) -> None:
     with parent.allow(START_S):
         apis = available_apis(parent)
     try:
@@ -362,4 +362,4 @@ def _work(parent: Parent, request: Request | None) -> None:
 
 
 if __name__ == "__main__":
-    serve(_work, Request | None)
+    serve(_work, MidiRequest | None)

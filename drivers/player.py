@@ -11,7 +11,7 @@ from drivers.decoded import Block, Piece
 from drivers.playout import FULL_S, Playout
 from drivers.soundcard import Device, Missing, Opened
 from drivers.station import Station
-from drivers.stream import Played, StreamRequest, Title
+from drivers.stream import StreamAudio, StreamRequest, Title
 
 FIRST_AUDIO_S = 15.0
 # A new connection would be sent a stalled source's last seconds again. Icecast drops it in ten.
@@ -104,7 +104,7 @@ class Player:
         elif blocks:
             # A mono stream is on both sides, as a listener hears it.
             audio = np.concatenate(blocks).take([n - 1 for n in self._channels], 1, mode="wrap")
-            self._parent.send(Played(now, bytearray(audio.data), self._lost))
+            self._parent.send(StreamAudio(now, bytearray(audio.data), self._lost))
             self._lost = 0
         blocks.clear()
 

@@ -24,7 +24,7 @@ class Device(msgspec.Struct, frozen=True):
     """The channels' names, on JACK and PipeWire."""
 
 
-class Request(msgspec.Struct, frozen=True):
+class CaptureRequest(msgspec.Struct, frozen=True):
     device: str
     channels: list[int]
     rate: int | None
@@ -126,7 +126,7 @@ class SoundCard:
     def __init__(self, device: str, channels: list[int], rate: int | None = None) -> None:
         self._memory = shared_memory()
         self._ring: Ring | None = None
-        request = Request(device, channels, rate, self._memory, RING_S)
+        request = CaptureRequest(device, channels, rate, self._memory, RING_S)
         self.child = Child[Opened | Missing | Written](
             CAPTURE, request, Opened | Missing | Written, [self._memory]
         )

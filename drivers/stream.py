@@ -14,7 +14,7 @@ class StreamRequest(msgspec.Struct, frozen=True):
     rate: int | None
 
 
-class Played(Message, frozen=True):
+class StreamAudio(Message, frozen=True):
     """`Audio`, on its way from the child."""
 
     stamp: float
@@ -33,8 +33,8 @@ class Stream:
     """Reads as a SoundCard does, and connects again whenever it must."""
 
     def __init__(self, url: str, channels: list[int], rate: int | None = None) -> None:
-        self.child = Child[Opened | Missing | Played | Title](
-            PLAYER, StreamRequest(url, channels, rate), Opened | Missing | Played | Title
+        self.child = Child[Opened | Missing | StreamAudio | Title](
+            PLAYER, StreamRequest(url, channels, rate), Opened | Missing | StreamAudio | Title
         )
 
     def read(self) -> list[Opened | Missing | Audio | Title]:
@@ -44,11 +44,11 @@ class Stream:
         self.child.close()
 
     def _take(
-        self, report: Opened | Missing | Played | Title | Ended
+        self, report: Opened | Missing | StreamAudio | Title | Ended
     ) -> Opened | Missing | Audio | Title:
         if isinstance(report, Ended):
             return Missing(f"the stream's process {report.reason}; starting it again")
-        if isinstance(report, Played):
+        if isinstance(report, StreamAudio):
             self.child.trust()
             return Audio(report.stamp, report.samples, report.lost, 0)
         return report

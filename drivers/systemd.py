@@ -13,7 +13,7 @@ MAX_STATUS = 500
 PATIENCE_S = 5.0  # at boot the manager's queue can be full, and a lost READY fails the start
 
 
-class Notifier:
+class SystemdNotifier:
     """Does nothing outside a `Type=notify` unit.
 
     Takes systemd's variables out of the environment, so that no child can speak for the service.

@@ -11,7 +11,7 @@ import pytest
 import soundfile
 
 from tests.daemon import SETWATCH, setwatch
-from tests.experiment.lab import fetch, serving
+from tests.experiment.experiments import fetch, serving
 from tests.manual import code_blocks, commands
 from tests.needs import program, shared
 

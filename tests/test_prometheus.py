@@ -18,7 +18,7 @@ from monitor.model.inputs import Gap, Start, StorageStatus
 from monitor.model.mix import Transition, TransitionStatus
 from monitor.model.taps import Tap
 from monitor.outputs.notify.policy import SWITCHED_OFF
-from monitor.outputs.prometheus import Exporter, PeakHold, Totals
+from monitor.outputs.prometheus import Exporter, PeakHold, TotalsAcrossRuns
 from monitor.outputs.state import Health, state_of
 from monitor.simulate.plan import Scenario
 from monitor.simulate.set import SimulatedSet
@@ -32,7 +32,7 @@ SET = SimulatedSet(Scenario(rate=RATE))
 HEALTH = Health(**{field.name: 0 for field in fields(Health)})
 
 
-class Booth:
+class ExporterHarness:
     """Tells an exporter what an engine says, in the order in which the daemon does."""
 
     def __init__(self):
@@ -79,7 +79,7 @@ def tone(seconds, level=0.1):
 
 def night(seconds, roll_over_every):
     """The counters after each second."""
-    booth, history, began = Booth(), [], 0
+    booth, history, began = ExporterHarness(), [], 0
     for second in range(seconds):
         for event in SET.events(second, second + 1):
             booth.apply(replace(event, t=event.t - began))
@@ -111,7 +111,7 @@ def test_rollovers_change_no_count():
 
 
 def test_a_count_that_is_taken_back_does_not_lower_its_total():
-    totals = Totals()
+    totals = TotalsAcrossRuns()
     for count in (3, 2):
         totals.update({"takeovers": count})
     assert totals.now == {"takeovers": 3}
@@ -121,7 +121,7 @@ def test_a_count_that_is_taken_back_does_not_lower_its_total():
 
 
 def test_an_alert_counts_once_however_often_it_is_stated():
-    booth = Booth()
+    booth = ExporterHarness()
     booth.apply(StorageStatus("the disk is full", t=0))
     booth.apply(StorageStatus("the disk has stalled", t=0))
     booth.roll_over()
@@ -134,7 +134,7 @@ def test_an_alert_counts_once_however_often_it_is_stated():
 
 
 def test_a_transition_is_observed_once_though_its_id_returns_in_the_next_run():
-    booth = Booth()
+    booth = ExporterHarness()
     decks = {"outgoing": Tap.DECK1, "incoming": Tap.DECK2}
     blend = Transition(
         t=9, id=1, status=TransitionStatus.MEASURED, start_s=1, duration_s=8, **decks
@@ -158,7 +158,7 @@ def test_a_ports_name_loses_its_terminal_escapes():
 
 
 def test_a_lost_tap_has_its_series_from_the_start():
-    booth = Booth()
+    booth = ExporterHarness()
     assert booth.value("alerts_total", kind="audio_lost", tap="deck1") == 0
     audio = tone(1)
     audio[:, 2] = np.nan
@@ -167,7 +167,7 @@ def test_a_lost_tap_has_its_series_from_the_start():
 
 
 def test_an_overload_between_two_scrapes_still_shows():
-    booth = Booth()
+    booth = ExporterHarness()
     for block in (tone(0.1, level=2), *[tone(1)] * 6):
         booth.feed(block)
     assert booth.value("peak_dbfs", tap="master") == pytest.approx(-20, abs=0.01)
@@ -187,7 +187,7 @@ def test_a_held_peak_is_the_highest_of_its_window(levels):
 
 
 def test_unknown_levels_are_absent():
-    booth = Booth()
+    booth = ExporterHarness()
     assert booth.value("recent_peak_dbfs", tap="master") is None
     booth.feed(tone(1))
     assert booth.value("momentary_lufs", tap="master") < 0

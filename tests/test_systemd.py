@@ -17,7 +17,7 @@ import numpy as np
 import psutil
 import pytest
 
-from drivers.systemd import Notifier
+from drivers.systemd import SystemdNotifier
 from monitor.report.result import load_result
 from monitor.runtime.daemon import LAST_WRITE_S
 from tests import needs
@@ -141,7 +141,7 @@ def test_a_reload_outside_the_run_and_another_process_s_watchdog_are_not_told(mo
     with manager_at(abstract=False) as manager:
         for name, value in (manager.env | {"WATCHDOG_PID": "1"}).items():
             monkeypatch.setenv(name, value)
-        notifier = Notifier()
+        notifier = SystemdNotifier()
         reload = notifier.reloading()(lambda: None)
         for step in (reload, notifier.ready, notifier.feed_watchdog, notifier.stopping, reload):
             step()
@@ -154,7 +154,7 @@ def test_the_units_reload_command_fails_with_the_cause_of_a_refusal(unit, tmp_pa
     monkeypatch.setenv("SETWATCH_RELOAD_FILE", str(answer))
     line = settings_of(unit)["ExecReload"].replace("$$", "$")
     command = shlex.split(line.replace("${SETWATCH_RELOAD_FILE}", str(answer)))
-    notifier = Notifier()
+    notifier = SystemdNotifier()
     with suppress(ValueError), notifier.reloading():
         raise ValueError("hold_s is no number")
     refused = subprocess.run(command, capture_output=True, text=True)

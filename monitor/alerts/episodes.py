@@ -9,8 +9,6 @@ from monitor.meter.hops import HOPS_PER_S, MOMENTARY_HOPS
 from monitor.meter.jit import step
 from monitor.model.taps import Tap
 
-# All that the audio alerts' kernel remembers, and the edges that it reports.
-
 # What an episode or an edge is about. GAP and SILENCE are kept with the master.
 SILENCE, CLIPPING, FLAT_TOPS, DEAD_CHANNEL, GARBLED, GAP, REVIVAL, PAUSE = range(8)
 # An episode's variant.

@@ -114,7 +114,7 @@ def judge_loss(watch: Any, lost_s: float, heard_s: float, loss: Any) -> None:
             end(watch, loss, watch.now_s)
 
 
-# Puts the meter's hops through the rules, so that Python sees only the edges.
+# The pass over a block's hops.
 
 
 @kernel

@@ -19,8 +19,6 @@ from monitor.cli.options import (
 )
 from monitor.model.errors import InputError
 
-# `setwatch run`: the daemon.
-
 
 def run(
     config_file: ConfigFile = None,
@@ -76,9 +74,6 @@ def run(
         Daemon(config, read_config, base, Mode.LIVE, held).watch(lambda: LiveSource(config), stop)
 
 
-# `setwatch demo`: monitors a simulated set.
-
-
 def demo(
     config_file: ConfigFile = None,
     seed: Annotated[int, typer.Option(min=0, help="Chooses the tracks and the timing.")] = 0,
@@ -123,9 +118,6 @@ def demo(
         print_result(load_result(folder))
 
 
-# `setwatch tail`: follows a running daemon.
-
-
 def tail(
     config_file: ConfigFile = None,
     connect: Annotated[
@@ -149,9 +141,6 @@ def tail(
             show_live(messages, address)
         else:
             print_lines(messages, address)
-
-
-# `setwatch keys` and `setwatch link`: secrets for listening beyond loopback.
 
 
 def keys(config_file: ConfigFile = None) -> None:

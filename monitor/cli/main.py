@@ -13,9 +13,8 @@ import typer
 from monitor.cli.analyse import analyse
 from monitor.cli.experiment import batch, compare, listen, simulate
 from monitor.cli.live import demo, keys, link, run, tail
-from monitor.cli.prune import prune
 from monitor.cli.replay import replay
-from monitor.cli.runs import note, report, runs
+from monitor.cli.runs import note, prune, report, runs
 from monitor.cli.setup import check, devices, init, learn
 from monitor.model.errors import InputError, RunError
 

@@ -122,7 +122,7 @@ def tell_of_compiling() -> None:
         return
     from numba.core import event
 
-    class Teller(event.Listener):  # type: ignore[misc]
+    class CompileNotice(event.Listener):  # type: ignore[misc]
         told = False
 
         def on_start(self, _: object) -> None:
@@ -133,7 +133,7 @@ def tell_of_compiling() -> None:
         def on_end(self, _: object) -> None:
             pass
 
-    event.register("numba:compile", Teller())
+    event.register("numba:compile", CompileNotice())
 
 
 def stop_on_signals() -> threading.Event:

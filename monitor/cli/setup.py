@@ -280,7 +280,7 @@ def check(
     from monitor.outputs.sockets import check_exposure
     from monitor.runtime.lookups import open_catalogue, read_mappings
     from monitor.setup.checkup import check_up, describe_checkup
-    from monitor.setup.probes import audition
+    from monitor.setup.probes import sample_booth
 
     config = load_live_config(config_file)
     mappings = {mapped.port: mapped.controls for mapped in read_mappings(config)}
@@ -288,9 +288,9 @@ def check(
     check_exposure(config)
     heard = None
     if seconds:
-        if config.audio.device or config.audio.url:  # with neither, the audition refuses at once
+        if config.audio.device or config.audio.url:  # with neither, the source refuses at once
             print(f"Listening for {seconds:g} s. Leave the controller alone.\n", file=sys.stderr)
-        heard = audition(config, seconds)
+        heard = sample_booth(config, seconds)
         tell_of_compiling()
     outputs = _try_storage(config) + (_test_receivers(config) if notify else [])
     checkup = check_up(config, mappings, heard, outputs)
@@ -358,7 +358,7 @@ def learn(
     from monitor.model.ownership import ControlMap
     from monitor.ownership.mixxx_mapping import read_mixxx
     from monitor.ownership.profile import write_profile
-    from monitor.setup.lesson import give_lesson
+    from monitor.setup.learn_dialogue import ask_for_controls
 
     with interruptible():
         output, force = claim_file(output, force)
@@ -366,7 +366,9 @@ def learn(
             raise InputError(f"{output}: a profile's name must end in .toml")
         port, mapping = _controller(config_file, port)
         mixxx = mixxx or mapping
-        controls = give_lesson(port, decks, seconds, read_mixxx(mixxx) if mixxx else ControlMap())
+        controls = ask_for_controls(
+            port, decks, seconds, read_mixxx(mixxx) if mixxx else ControlMap()
+        )
     if output.exists() and not force:
         output, _ = claim_file(output, force)  # it has appeared meanwhile
     write_profile(output.resolve(), controls, port, mixxx and mixxx.resolve())

@@ -95,7 +95,7 @@ class BeatOffset(NamedTuple):
     """Each anchor's time in seconds, and its offset."""
     bar_beats: int | None = None
     """How many whole beats apart the two tracks' bar lines are."""
-    by_ear: bool = False
+    from_audio: bool = False
     """It rests on no grid, so it may have taken an off-beat for the beat."""
     beat_parts: int = 1
     """It is known only to within this part of a beat: 4 if notes start on the sixteenths."""
@@ -118,11 +118,11 @@ class TempoMove(NamedTuple):
     rate_to: float
     rate_per_s: float | None
     bpm_at_rate_one: float | None
-    by_ear: bool = False
+    from_audio: bool = False
     """Its source knows no track, so it may be an octave out, or a change of track."""
 
 
-class Source:
+class EvidenceSource:
     """One kind of evidence. It overrides the questions that it can answer.
 
     Questions come well after the time that they are about, so a source may revise the past.

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from monitor.decks.evidence import Answer, BandLevels, Reply, Source, Span
+from monitor.decks.evidence import Answer, BandLevels, EvidenceSource, Reply, Span
 from monitor.decks.shares import Shares
 from monitor.decks.track import Series
 from monitor.model.config import Config, MixConfig
@@ -18,8 +18,6 @@ from monitor.model.levels import from_lufs
 from monitor.model.metric import Evidence
 from monitor.model.mix import MixMetric, Part
 from monitor.model.taps import READING, READINGS_PER_S, Block, Layout, Tap
-
-# The last half hour of each tap's level.
 
 HISTORY_S = 1800
 CAPACITY = HISTORY_S * READINGS_PER_S
@@ -49,8 +47,6 @@ class LevelHistory:
         values = np.asarray(self._ring)[index % CAPACITY * self._width + column]
         return np.where(kept, values, np.nan).astype(float)
 
-
-# When a deck is audible.
 
 MOMENTARY_READINGS = 4
 SPANS_KEPT = 64
@@ -206,7 +202,7 @@ LISTENING = MixMetric.TRANSITION_DURATION
 """Following which decks are audible is that metric's work."""
 
 
-class TapLevels(Source):
+class TapLevels(EvidenceSource):
     """Measured after a fader. Before one, a deck's level is its estimated share of the master."""
 
     evidence = Evidence.MEASURED

@@ -8,7 +8,15 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from monitor.decks.evidence import Answer, BeatOffset, Passage, PlayedKey, Playhead, Reply, Source
+from monitor.decks.evidence import (
+    Answer,
+    BeatOffset,
+    EvidenceSource,
+    Passage,
+    PlayedKey,
+    Playhead,
+    Reply,
+)
 from monitor.decks.keys import parse_key
 from monitor.decks.track import LIBRARY_PROGRAMS, LoadedTrack, Series, is_own
 from monitor.model.config import Config
@@ -117,7 +125,7 @@ def _middle(values: Series) -> float:
     return float(np.sort(values)[round((len(values) - 1) / 2)])
 
 
-class PlayheadSource(Source):
+class PlayheadSource(EvidenceSource):
     """A source that gives `track`, `transport` and `playhead`, from which the rest follows."""
 
     def __init__(self, config: Config) -> None:

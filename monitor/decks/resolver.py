@@ -15,11 +15,11 @@ from monitor.decks.evidence import (
     Answer,
     BandLevels,
     BeatOffset,
+    EvidenceSource,
     Passage,
     PlayedKey,
     Position,
     Reply,
-    Source,
     Span,
     TempoMove,
     Value,
@@ -28,7 +28,6 @@ from monitor.decks.playheads import PlayheadSource
 from monitor.decks.track import USUAL_BPM, tempo_distance
 from monitor.model.config import Config
 from monitor.model.levels import from_lufs
-from monitor.model.metric import Evidence
 from monitor.model.mix import MissingReason, RejectionReason
 from monitor.model.taps import READINGS_PER_S, Tap
 
@@ -61,7 +60,7 @@ NOT_GIVEN = (MissingReason.NO_GRID, MissingReason.NO_POSITION)
 class Resolver:
     def __init__(
         self,
-        sources: Sequence[Source],
+        sources: Sequence[EvidenceSource],
         config: Config,
         reject: Callable[[Tap, RejectionReason], None],
     ) -> None:
@@ -115,7 +114,7 @@ class Resolver:
         """Each is taken from the first source that was truly following its deck."""
         for rank, source in enumerate(self._sources):
             for found in source.tempo_moves(until_s):
-                move = self._on_track(found) if found.by_ear else found
+                move = self._on_track(found) if found.from_audio else found
                 if move and all(self._missed(s, move, now_s) for s in self._sources[:rank]):
                     yield Answer(move, source.evidence)
 
@@ -199,7 +198,9 @@ class Resolver:
                         Position(position_s, float(speeds[last])), source.evidence, error_s
                     )
 
-    def _keys(self, passage: Passage, sources: Sequence[Source]) -> Iterator[Reply[PlayedKey]]:
+    def _keys(
+        self, passage: Passage, sources: Sequence[EvidenceSource]
+    ) -> Iterator[Reply[PlayedKey]]:
         for source in sources:
             reply = source.key(passage)
             if isinstance(reply, Answer):
@@ -209,7 +210,7 @@ class Resolver:
                     continue
             yield reply
 
-    def _missed(self, source: Source, move: TempoMove, now_s: float) -> bool:
+    def _missed(self, source: EvidenceSource, move: TempoMove, now_s: float) -> bool:
         """Whether a move that a later source heard is not this one's to tell."""
         deck, ratio = move.deck, move.rate_to / move.rate_from
         if not source.playing(deck, move.end_s):
@@ -273,12 +274,6 @@ class Resolver:
         return RejectionReason.TEMPO_DISAGREES_WITH_AUDIO if differs else None
 
 
-def joint_evidence(evidence: Iterable[Evidence]) -> Evidence:
-    """Of a value that rests on several answers."""
-    first, *others = set(evidence)
-    return Evidence.MIXED if others else first
-
-
 def _tightest(
     replies: Iterable[Reply[Value]], otherwise: MissingReason
 ) -> Answer[Value] | MissingReason:
@@ -297,17 +292,17 @@ def _tightest(
 def _best_offset(
     replies: list[Reply[BeatOffset]], period_ms: float
 ) -> Answer[BeatOffset] | MissingReason:
-    """Grids know which beat is which, and the ear knows just where it sounds."""
+    """Grids know which beat is which, and the audio shows just where it sounds."""
     answers = [reply for reply in replies if isinstance(reply, Answer)]
-    ear = next((answer for answer in answers if answer.value.by_ear), None)
-    grids = [answer for answer in answers if not answer.value.by_ear]
+    heard = next((answer for answer in answers if answer.value.from_audio), None)
+    grids = [answer for answer in answers if not answer.value.from_audio]
     if not grids:
         return _tightest(replies, MissingReason.NO_GRID)
-    ear = ear and _on_same_beat(ear, min(grids, key=lambda answer: answer.error), period_ms)
-    grids = [_with_frame_doubt(answer, ear) for answer in grids]
+    heard = heard and _on_same_beat(heard, min(grids, key=lambda answer: answer.error), period_ms)
+    grids = [_with_frame_doubt(answer, heard) for answer in grids]
     best = min(grids, key=lambda answer: answer.error)
-    if ear and ear.error < best.error and not _far_apart(best, ear.value, period_ms):
-        best = ear
+    if heard and heard.error < best.error and not _far_apart(best, heard.value, period_ms):
+        best = heard
     bars = (answer.value.bar_beats for answer in [best, *grids])
     bar_beats = next((beats for beats in bars if beats is not None), None)
     return replace(best, value=best.value._replace(bar_beats=bar_beats))
@@ -316,7 +311,7 @@ def _best_offset(
 def _on_same_beat(
     heard: Answer[BeatOffset], grid: Answer[BeatOffset], period_ms: float
 ) -> Answer[BeatOffset]:
-    """The ear's answer, moved by whole off-beats if that brings it onto the grids'. On dance
+    """The audio's answer, moved by whole off-beats if that brings it onto the grids'. On dance
     music it often takes a sixteenth for the beat, and is sure of it."""
     offset = heard.value
     apart_ms = grid.value.offset_ms - offset.offset_ms
@@ -331,11 +326,11 @@ def _on_same_beat(
 
 
 def _with_frame_doubt(
-    grid: Answer[BeatOffset], ear: Answer[BeatOffset] | None
+    grid: Answer[BeatOffset], heard: Answer[BeatOffset] | None
 ) -> Answer[BeatOffset]:
     """A library's grid may be a frame out until the audio confirms it. A sender may have taken
     its own from a library, which shows when the audio is just one frame away."""
-    apart_ms = abs(grid.value.offset_ms - ear.value.offset_ms) if ear else math.inf
+    apart_ms = abs(grid.value.offset_ms - heard.value.offset_ms) if heard else math.inf
     unconfirmed = grid.value.foreign_grid and apart_ms > MP3_FRAME_MS / 2
     if unconfirmed or abs(apart_ms - MP3_FRAME_MS) <= FRAME_MATCH_MS:
         return replace(grid, error=math.hypot(grid.error, MP3_FRAME_MS))
@@ -343,14 +338,14 @@ def _with_frame_doubt(
 
 
 def _phases_differ(claimed: Reply[BeatOffset], heard: Reply[BeatOffset], period_ms: float) -> bool:
-    """Off-beats can put the ear half a beat out, so that much apart is no contradiction. Decks
+    """Off-beats can put an estimate half a beat out, so that much apart is no contradiction. Decks
     that drift through each other have no one offset to compare."""
     if not (isinstance(claimed, Answer) and isinstance(heard, Answer)):
         return False
     offsets = claimed.value, heard.value
     steady = all(each.error_ms - abs(each.offset_ms) < MAX_DISAGREEMENT_MS / 2 for each in offsets)
     heard = _on_same_beat(heard, claimed, period_ms)
-    return steady and _far_apart(claimed, heard.value, period_ms / (1 + heard.value.by_ear))
+    return steady and _far_apart(claimed, heard.value, period_ms / (1 + heard.value.from_audio))
 
 
 def _far_apart(answer: Answer[BeatOffset], other: BeatOffset, period_ms: float) -> bool:
@@ -358,7 +353,7 @@ def _far_apart(answer: Answer[BeatOffset], other: BeatOffset, period_ms: float) 
     return abs(apart_ms) > MAX_DISAGREEMENT_MS + 2 * answer.error
 
 
-def _mean_speed(source: Source, passage: Passage) -> float:
+def _mean_speed(source: EvidenceSource, passage: Passage) -> float:
     """By its positions, whatever its rate. NaN if they are unknown."""
     playhead = source.playhead(passage)
     if playhead is None:

@@ -45,7 +45,7 @@ class Document(Section, frozen=True):
 
 
 @dataclass(frozen=True)
-class Entry:
+class ManifestEntry:
     """One recording, with the defaults filled in and its paths resolved."""
 
     audio: dict[str, Path]
@@ -65,12 +65,12 @@ class Entry:
 @dataclass(frozen=True)
 class Manifest:
     runs: Path | None
-    entries: list[Entry]
+    entries: list[ManifestEntry]
 
 
 def read_manifest(path: Path) -> Manifest:
     document = read_toml(path, Document)
-    entries: list[Entry] = []
+    entries: list[ManifestEntry] = []
     for number, table in enumerate(document.recordings, 1):
         try:
             entries += _entries(_over(document.defaults, table), path.parent)
@@ -96,14 +96,14 @@ def _over(defaults: Table, table: Table) -> Table:
     return replace(defaults, **displaced, **own)
 
 
-def _entries(table: Table, folder: Path) -> Iterator[Entry]:
+def _entries(table: Table, folder: Path) -> Iterator[ManifestEntry]:
     if not (table.audio or table.taps):
         raise ValueError("give `audio`, or one file for each tap under `taps`")
     for seed in table.seeds or (table.seed,):
         yield _entry(replace(table, seed=seed, seeds=None), folder)
 
 
-def _entry(table: Table, folder: Path) -> Entry:
+def _entry(table: Table, folder: Path) -> ManifestEntry:
     labels = {key: value for key, value in given(table).items() if key in LABELS}
 
     def label(found: re.Match[str]) -> str:
@@ -116,7 +116,7 @@ def _entry(table: Table, folder: Path) -> Entry:
 
     taps = {tap.value: path(name) for tap, name in (table.taps or {}).items()}
     tracks = (table.tracks,) if isinstance(table.tracks, str) else table.tracks or ()
-    return Entry(
+    return ManifestEntry(
         audio={"audio": path(table.audio)} if table.audio else taps,
         events=path(table.events) if table.events else None,
         config=path(table.config) if table.config else None,

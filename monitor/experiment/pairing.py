@@ -109,7 +109,7 @@ def describe(labels: Labels) -> str:
     return ", ".join(filter(None, (labels.system, labels.scenario, seed)))
 
 
-# Pairs two systems' runs by scenario and seed, and accounts for every run that is left out.
+# Pairs, and the runs that are left out.
 
 NO_LABEL = "not labelled"
 CONDITIONS = {"track_pool": "track pools", "starting_conditions": "starting conditions"}

@@ -234,7 +234,7 @@ def _highest(held: float, value: float) -> float:
     return value if value > held or math.isnan(held) else held
 
 
-# The meter's one pass: buffer samples, and measure each hop as it fills.
+# The pass over a block.
 
 AUDIO, GAP, END = range(3)
 LOUDEST = np.float32(1000)  # +60 dBFS. Larger samples read as this, so that no sum overflows.

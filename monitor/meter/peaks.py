@@ -117,8 +117,6 @@ def _ends_flat_top(meter: Any, samples: Any, last: int) -> bool:
     return True
 
 
-# Sample peak and true peak, straight from interleaved samples.
-
 TAPS = 12  # samples behind each interpolated point
 SHORT_RUN = TAPS - 1 - LOOK_AHEAD  # as far back as the interpolator loads anyway
 PEAK, TRUE_PEAK, CORNER = range(3)

@@ -10,8 +10,6 @@ from monitor.model.levels import from_lufs, to_db, to_lufs
 from monitor.model.schema import Record
 from monitor.model.taps import READINGS_PER_S, Layout, Readings, Tap
 
-# All that a result needs from a run's readings, in memory that does not grow with the run.
-
 BINS_PER_LU = 100
 BINS = 140 * BINS_PER_LU  # upwards from the absolute gate
 GATE = from_lufs(ABSOLUTE_GATE_LUFS)
@@ -75,8 +73,6 @@ class Digest:
         self._readings += len(frames)
         self._last_frames = int(frames[-1])
 
-
-# Each tap's levels over a whole run, from its readings.
 
 DIGITS = 3
 

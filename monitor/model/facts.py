@@ -9,8 +9,6 @@ from monitor.model.ownership import ControlFact, ControlState
 from monitor.model.schema import Record
 from monitor.model.taps import Tap
 
-# Everything that the engine can state.
-
 Fact = AlertFact | ControlFact | MixFact
 
 ANALYSIS = {"meter": 1, "alerts": 3, "control": 3, "mix": 3, "estimate": 4}
@@ -28,9 +26,6 @@ def parts_of(metric: str) -> tuple[str, ...]:
 def metric_version(name: str, analysis: Mapping[str, int]) -> int:
     """It goes up with each part that the metric rests on, so an old run keeps its own."""
     return 1 + sum(analysis[part] - 1 for part in parts_of(name))
-
-
-# The engine's present state, as the live outputs show it.
 
 
 class Snapshot(Record, frozen=True):

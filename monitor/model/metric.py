@@ -34,9 +34,10 @@ class Metric(Record, frozen=True, kw_only=True):
     """For an unavailable metric, what would make it available."""
 
 
-def joint_evidence(evidence: Iterable[Evidence]) -> Evidence | None:
+def joint_evidence(evidence: Iterable[Evidence]) -> Evidence:
+    """Of a value that rests on several answers. With none, it is unavailable."""
     kinds = set(evidence)
-    return Evidence.MIXED if len(kinds) > 1 else next(iter(kinds), None)
+    return Evidence.MIXED if len(kinds) > 1 else next(iter(kinds), Evidence.UNAVAILABLE)
 
 
 def distribution(values: Sequence[float], digits: int = 3) -> dict[str, float | None]:

@@ -137,7 +137,7 @@ class Note(Record, frozen=True, kw_only=True):
         return self.takeover == number and self.start_s in (None, start_s)
 
 
-class PortState(Record, frozen=True, kw_only=True):
+class PortStatus(Record, frozen=True, kw_only=True):
     role: Role
     connected: bool
     messages: int
@@ -157,7 +157,7 @@ class ControlState(Record, frozen=True, kw_only=True):
     per_ai_minute: float | None
     watched: bool
     autopilot: bool
-    ports: dict[str, PortState]
+    ports: dict[str, PortStatus]
     malformed: int
     unknown_port_events: int = 0
     withdrawn: int = 0

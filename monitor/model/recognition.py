@@ -39,7 +39,7 @@ class Edge(Record, frozen=True, array_like=True):
     """False if it touches a gap in capture, or an end of the run."""
 
 
-class Levels(Record, frozen=True, array_like=True):
+class PlayLevels(Record, frozen=True, array_like=True):
     """A play's part of the master, in whole decibels, one value per reading."""
 
     first: int
@@ -58,7 +58,7 @@ class Observation(Record, frozen=True, kw_only=True, omit_defaults=True):
     end: Edge | None = None
     playhead: tuple[Stretch, ...] = ()
     key_lock: bool | None = None
-    levels: Levels | None = None
+    levels: PlayLevels | None = None
     resumed: bool = False
     """It had not ended after all."""
     withdrawn: bool = False

@@ -36,8 +36,6 @@ from monitor.outputs.web.tonight import Tonight
 from monitor.sources.inbox import Inbox
 from monitor.sources.receivers import GuardedSocket, Senders, receive_events, receive_osc
 
-# One thread for everything that listens: HTTP, ZeroMQ events and OSC.
-
 Job = Callable[[], Coroutine[Any, Any, None]]
 
 
@@ -66,8 +64,6 @@ async def _together(jobs: Sequence[Job]) -> None:
         for job in jobs:
             group.create_task(job())
 
-
-# Puts a live run's listeners and outputs together.
 
 log = structlog.get_logger()
 

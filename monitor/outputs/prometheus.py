@@ -206,7 +206,7 @@ Key = TypeVar("Key")
 Place = tuple[AlertKind, Tap | None]
 
 
-class Totals(Generic[Key]):
+class TotalsAcrossRuns(Generic[Key]):
     """Adds up counts that start again with each run. No total ever goes down."""
 
     def __init__(self) -> None:
@@ -273,7 +273,7 @@ class PeakHold:
         self.level = falling[0][1] if falling else None
 
 
-# The Prometheus exporter. Values are read from the latest state at scrape time.
+# The exporter.
 
 PREFIX = "setwatch"
 BLOCK_BUCKETS_S = (0.0001, 0.0002, 0.0005, 0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1)
@@ -319,7 +319,7 @@ class Exporter(Collector):
         taps = (Tap.MASTER, *config.taps.decks)
         self._alerts = AlertTally(_places(taps))
         self._severe_alerts = AlertTally(_places(taps))
-        self._totals = Totals[tuple[str, str]]()
+        self._totals = TotalsAcrossRuns[tuple[str, str]]()
         self._peaks = {tap: PeakHold(PEAK_HOLD_S) for tap in taps}
         self._true_peaks = {tap: PeakHold(PEAK_HOLD_S) for tap in taps}
         self._measured: set[int] = set()  # this run's transitions

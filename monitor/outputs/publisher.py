@@ -19,8 +19,6 @@ from monitor.model.mix import MetricFailed, Rejected, Transition, TransitionStat
 from monitor.model.ownership import Cause, OwnerChange
 from monitor.outputs.state import State
 
-# Announces facts once they are on the disk, or have waited for it long enough.
-
 log = structlog.get_logger()
 
 DISK_PATIENCE_S = 0.02
@@ -28,8 +26,8 @@ MAX_WAITING = 10_000
 TOPICS: dict[type, str] = {Alert: "alert", OwnerChange: "ownership", Transition: "transition"}
 
 
-class Listener(Protocol):
-    """Called on the announcer's thread, in order. It must not wait for anything.
+class Output(Protocol):
+    """Called on the publisher's thread, in order. It must not wait for anything.
 
     It hears of an alert twice, at its raising and its recovery, however many runs that spans.
     """
@@ -50,15 +48,15 @@ class _Queued:
 class Publisher:
     """States go through the same queue, so that none shows a fact before it is announced."""
 
-    def __init__(self, publisher: "zmq.Socket[bytes]", listeners: Sequence[Listener]) -> None:
+    def __init__(self, publisher: "zmq.Socket[bytes]", outputs: Sequence[Output]) -> None:
         self.dropped = 0
         self.undurable = 0
         self._publisher = publisher
-        self._listeners = listeners
+        self._outputs = outputs
         self._sent: Counter[str] = Counter()
         self._active: dict[object, Severity] = {}
         self._waiting: queue.SimpleQueue[_Queued | State | None] = queue.SimpleQueue()
-        self._thread = threading.Thread(target=self._work, name="announcer", daemon=True)
+        self._thread = threading.Thread(target=self._work, name="publisher", daemon=True)
         self._thread.start()
 
     @property
@@ -125,11 +123,11 @@ class Publisher:
         self._publisher.send(payload)
 
     def _tell(self, method: str, item: Fact | State) -> None:
-        for listener in self._listeners:
+        for output in self._outputs:
             try:
-                getattr(listener, method)(item)
+                getattr(output, method)(item)
             except Exception:  # a bug in one output must not silence the others
-                log.exception("an output failed", output=type(listener).__name__)
+                log.exception("an output failed", output=type(output).__name__)
 
 
 def message_of(fact: Fact) -> dict[str, Any]:
@@ -139,8 +137,6 @@ def message_of(fact: Fact) -> dict[str, Any]:
         fields |= {"t": fact.t, "active": fact.active}
     return fields
 
-
-# Puts the facts that people care about in the log.
 
 TRANSITION_FIELDS = (
     "from",

@@ -18,8 +18,6 @@ from monitor.model.config import Config, ZmqConfig
 from monitor.model.errors import InputError
 from monitor.model.event_json import MAX_EVENT_BYTES
 
-# Tells loopback from the network, and refuses to listen on the network unguarded.
-
 
 def check_exposure(config: Config) -> None:
     """Raises InputError if anyone on the network could read the state or post events."""
@@ -116,7 +114,7 @@ def present_key(link: "zmq.Socket[bytes]", address: str, settings: ZmqConfig) ->
         link.curve_serverkey = settings.server_key.encode() if settings.server_key else public
 
 
-# Claims the daemon's addresses, before anything else starts.
+# Binding.
 
 LINGER_MS = 200
 PUBLISH_QUEUE = 1000  # per subscriber; ZeroMQ drops for one that falls further behind

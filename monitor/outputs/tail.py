@@ -19,8 +19,6 @@ from monitor.model.errors import InputError
 from monitor.model.words import clock, number, printable
 from monitor.outputs.sockets import present_key
 
-# The reading end of the daemon's ZeroMQ stream.
-
 QUIET_MS = 1000
 
 Message = tuple[str, dict[str, Any]]
@@ -52,8 +50,6 @@ def subscribe(address: str, settings: ZmqConfig) -> Iterator[Message | None]:
             except ValueError as error:
                 raise InputError(f"{address} is not setwatch's zmq.publish address") from error
 
-
-# A running daemon, as a terminal shows it.
 
 METER_RANGE_DB = 60
 RECENT_LINES = 8

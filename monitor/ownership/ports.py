@@ -7,7 +7,7 @@ from monitor.model.alerts import Alert, AlertKind
 from monitor.model.config import Config, ControlRole, MidiPort, OscPort, Role
 from monitor.model.events import Osc
 from monitor.model.midi import SYSEX, TOP, Address, describe, kind_of, parse_selector
-from monitor.model.ownership import UNKNOWN, ControlMap, PortCarry, PortState
+from monitor.model.ownership import UNKNOWN, ControlMap, PortCarry, PortStatus
 from monitor.ownership.gestures import ControlSurface
 from monitor.ownership.liveness import REPORTS_LAPSE_S
 
@@ -148,8 +148,8 @@ class ControlPort:
         )
         return self._alert
 
-    def state(self) -> PortState:
-        return PortState(
+    def state(self) -> PortStatus:
+        return PortStatus(
             role=self.config.role,
             connected=self.connected,
             messages=self.messages,

@@ -75,7 +75,7 @@ class Quantity(NamedTuple):
     """It is a total with a part missing, so it can fail a rule but never pass one."""
 
 
-class Rule(NamedTuple):
+class GateRule(NamedTuple):
     name: str
     relation: str
     limit: float
@@ -93,7 +93,7 @@ class Rule(NamedTuple):
         )
 
 
-def parse_rule(text: str) -> Rule:
+def parse_rule(text: str) -> GateRule:
     parts = RULE.fullmatch(text.strip().lower())
     if not parts:
         raise InputError(
@@ -104,7 +104,7 @@ def parse_rule(text: str) -> Rule:
         close = difflib.get_close_matches(parts[1], _quantities())
         advice = f"try {', '.join(close or ('alerts.severe', *MEASURES))}"
         raise InputError(f"--require: nothing is called {parts[1]}; {advice}")
-    return Rule(parts[1], parts[2], float(parts[3]))
+    return GateRule(parts[1], parts[2], float(parts[3]))
 
 
 @cache

@@ -9,7 +9,7 @@ from msgspec.structs import asdict, replace
 
 from monitor.meter.summary import TapResult
 from monitor.model.alerts import AlertKind
-from monitor.model.metric import Evidence, Metric, joint_evidence
+from monitor.model.metric import Metric, joint_evidence
 from monitor.model.mix import MixMetric
 from monitor.model.schema import Record
 from monitor.model.taps import Tap
@@ -141,7 +141,7 @@ def _metric(name: str, runs: Sequence[Result], joined: Result) -> Metric:
     differing = {"differ_between_runs": True} if _differ(known) else {}
     return replace(
         latest,
-        evidence=joint_evidence(metric.evidence for metric in known) or Evidence.UNAVAILABLE,
+        evidence=joint_evidence(metric.evidence for metric in known),
         value=_value(name, known, joined) if known else None,
         thresholds=latest.thresholds | differing,
         eligible=_added([metric.eligible for metric in known or every]),

@@ -32,10 +32,8 @@ from monitor.ownership.summary import Span, Takeover, ownership_spans, takeover_
 from monitor.report.measures import MEASURES
 from monitor.store.format import FORMAT_VERSION, RESULT, Anchor, Clip, Origin
 from monitor.store.run import Run, RunStatus, read_notes
+from monitor.transitions.plays import with_titles
 from monitor.transitions.summary import mix_metrics, plays, sum_peak_dbfs, transitions
-from monitor.transitions.titles import with_titles
-
-# From a run's own time to what the booth's clock showed.
 
 TOLERANCE = timedelta(seconds=0.5)
 LAST_READING_S = 0.1
@@ -71,9 +69,6 @@ def when(clock: Sequence[ClockReading], t: float, form: str | None = None) -> st
     if local is None:
         return words.clock(t)
     return local.strftime(form or "%a %d, " * (clock[-1].t >= DAY_S) + "%H:%M:%S")
-
-
-# The result of a run, computed from its journal and from nothing else.
 
 
 class Incident(Record, frozen=True):

@@ -13,7 +13,7 @@ import msgspec
 from blake3 import blake3
 from msgspec.structs import replace
 
-from monitor.experiment.manifest import Entry, read_manifest
+from monitor.experiment.manifest import ManifestEntry, read_manifest
 from monitor.experiment.pairing import Attempt, describe, pairable, read_attempts, successors
 from monitor.model.config import MIN_RATE, Config, Labels, LibraryConfig
 from monitor.model.config_file import load_config, runs_folder, with_labels, with_tracks
@@ -111,7 +111,7 @@ class Outcome(Record, frozen=True):
 @dataclass(frozen=True)
 class Job:
     number: int
-    entry: Entry
+    entry: ManifestEntry
     config: Config
     recipe: str
     fault: str | None
@@ -176,7 +176,7 @@ def _cause(error: Exception) -> str:
     return str(error) or type(error).__name__
 
 
-# Scores the recordings of a manifest, skipping those that are done.
+# The batch.
 
 
 class Batch:
@@ -219,7 +219,7 @@ class Batch:
                 outcome = job.outcome(JobStatus.FAILED, failure=outcome.cause)
             yield self._kept(job, outcome) if outcome.failure else outcome
 
-    def _job(self, number: int, entry: Entry, loaded: Config | InputError) -> Job:
+    def _job(self, number: int, entry: ManifestEntry, loaded: Config | InputError) -> Job:
         fault = str(loaded) if isinstance(loaded, InputError) else None
         config = with_labels(loaded if isinstance(loaded, Config) else Config(), entry.labels)
         config = with_tracks(config, entry.tracks)

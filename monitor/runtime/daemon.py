@@ -15,7 +15,7 @@ from pathlib import Path
 import structlog
 from msgspec.structs import replace
 
-from drivers.systemd import Notifier
+from drivers.systemd import SystemdNotifier
 from monitor.model.alerts import Alert, PlannedWindow
 from monitor.model.config import Config
 from monitor.model.config_file import runs_folder
@@ -68,7 +68,7 @@ class Daemon(Loop):
         held: ExitStack,
     ) -> None:
         """Claims its addresses and reads its files, so that bad input is refused early."""
-        self._systemd = Notifier()  # before any child can inherit its variables
+        self._systemd = SystemdNotifier()  # before any child can inherit its variables
         self._files = FileThread()
         super().__init__(Lookups(config, base, self._files))
         self._tracks = tracks = PoolWatcher(config.library)

@@ -14,8 +14,6 @@ from monitor.engine import Engine
 from monitor.model.config import Config
 from monitor.model.inputs import Gap, Start
 
-# Compiles or loads the kernels before a live run, so that no block has to wait for that.
-
 RATE = 48_000
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from monitor.decks.recognised.recogniser import Finder, Recogniser
-from monitor.decks.recognised.reference import Recording
+from monitor.decks.recognised.reference import ReferenceTrack
 from monitor.model.config import Config
 from monitor.model.inputs import Gap
 from monitor.model.recognition import Recognised
@@ -28,7 +28,7 @@ FINISH_S = 0.25
 class ReplayRecognition:
     name = NAME
 
-    def __init__(self, config: Config, tracks: Sequence[Recording]) -> None:
+    def __init__(self, config: Config, tracks: Sequence[ReferenceTrack]) -> None:
         self._taps, self._finder = config.taps, Finder(tracks)
 
     def begin(self, rate: int) -> list[Recognised]:
@@ -56,7 +56,7 @@ class LiveRecognition:
 
     name = NAME
 
-    def __init__(self, config: Config, tracks: Callable[[], Sequence[Recording]]) -> None:
+    def __init__(self, config: Config, tracks: Callable[[], Sequence[ReferenceTrack]]) -> None:
         self._taps, self._tracks = config.taps, tracks
         self._finder: Finder | None = None
         self._indexed_at = 0.0

@@ -1,11 +1,12 @@
 """Scores recorded audio, with its events, as a new run at full speed."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import closing
 from itertools import accumulate
 from pathlib import Path
 
 import msgspec
+import structlog
 from msgspec.structs import replace
 
 from monitor.model.config import Config, MasterTap, Taps
@@ -14,14 +15,16 @@ from monitor.model.errors import InputError
 from monitor.model.taps import Tap
 from monitor.report.result import Result, compute_result, store_result
 from monitor.runtime.lookups import Lookups
-from monitor.runtime.loop import Loop
-from monitor.runtime.pool import load_pool, replay_observers
+from monitor.runtime.loop import Loop, Observer
 from monitor.sources.events_file import GivenEvents, events_in_order
 from monitor.sources.files import FileSource, GivenFiles
 from monitor.sources.playback import OnProgress, Playback
 from monitor.store.format import Mode, Origin, PinnedFile
 from monitor.store.source_files import EVENTS, Copy, pin
 from monitor.store.writer import RunWriter
+from monitor.tracks.pool import Pool, log_problems, pool_builder
+
+log = structlog.get_logger()
 
 Parts = Path | Sequence[Path]
 """A recording: one file, or several that play in turn. `-` is standard input."""
@@ -137,3 +140,27 @@ def _taps_of_files(
         return convert(tables, Taps)
     except ValueError as error:
         raise InputError(str(error)) from error
+
+
+def load_pool(
+    config: Config, recordings: Collection[Path] = (), on_progress: OnProgress | None = None
+) -> Pool:
+    """Analyses whichever of the config's tracks are new. Empty if the config names none."""
+    if not config.library.tracks:
+        return Pool()
+    builder = pool_builder(config, recordings)
+    if builder.waiting and not on_progress:
+        log.info("analysing tracks", count=len(builder.waiting))
+    pool = builder.finish(on_progress)
+    log_problems([*map(str, builder.problems)])
+    if not pool.tracks:
+        raise InputError(f"{', '.join(config.library.tracks)}: holds no track that can be used")
+    return pool
+
+
+def replay_observers(config: Config, pool: Pool) -> list[Observer]:
+    if not pool.tracks:
+        return []
+    from monitor.runtime.recognition import ReplayRecognition  # a run with no pool is spared it
+
+    return [ReplayRecognition(config, pool.tracks)]

@@ -22,8 +22,7 @@ from monitor.model.recognition import Recognised
 from monitor.report.result import Result, compute_result, store_result
 from monitor.runtime.lookups import read_mappings
 from monitor.runtime.loop import Loop
-from monitor.runtime.pool import load_pool, replay_observers
-from monitor.runtime.replay import play_through
+from monitor.runtime.replay import load_pool, play_through, replay_observers
 from monitor.sources.files import FileSource
 from monitor.sources.playback import OnProgress, Playback
 from monitor.store.audio import open_recording

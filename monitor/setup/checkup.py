@@ -13,10 +13,10 @@ from monitor.model.ownership import ControlMap
 from monitor.model.taps import FLOOR_DB, READINGS_PER_S, Block, Tap, with_master
 from monitor.model.words import columns, number, printable
 from monitor.setup.findings import (
+    CheckedLevels,
     CheckStatus,
     Checkup,
     Finding,
-    TapLevels,
     Topic,
     supported_metrics,
 )
@@ -28,7 +28,7 @@ LOST_SHARE = 0.5
 
 
 @dataclass
-class Audition:
+class BoothSample:
     """What the sound card and the ports gave in a few seconds."""
 
     rate: int
@@ -43,10 +43,13 @@ class Audition:
 
 
 def check_up(
-    config: Config, mappings: Mapping[str, ControlMap], heard: Audition | None, more: list[Finding]
+    config: Config,
+    mappings: Mapping[str, ControlMap],
+    heard: BoothSample | None,
+    more: list[Finding],
 ) -> Checkup:
     findings = [Finding(CheckStatus.OK, Topic.CONFIG, None, "The config and its files are valid.")]
-    taps: dict[Tap, TapLevels] = {}
+    taps: dict[Tap, CheckedLevels] = {}
     if heard:
         taps, of_audio = _judge_audio(heard, config)
         ports_s = heard.waited_s + heard.seconds
@@ -62,7 +65,9 @@ def check_up(
     )
 
 
-def _judge_audio(heard: Audition, config: Config) -> tuple[dict[Tap, TapLevels], list[Finding]]:
+def _judge_audio(
+    heard: BoothSample, config: Config
+) -> tuple[dict[Tap, CheckedLevels], list[Finding]]:
     # Only listening needs the compiled meter.
     from monitor.setup.levels import judge_levels
     from monitor.setup.routing import judge_routing
@@ -117,7 +122,7 @@ def describe_checkup(checkup: Checkup, width: int) -> str:
     return "\n\n".join(filter(None, parts))
 
 
-def _level_table(taps: dict[Tap, TapLevels]) -> str:
+def _level_table(taps: dict[Tap, CheckedLevels]) -> str:
     def level(value: float | None, unit: str) -> str:
         return "zero" if value == FLOOR_DB else number(value, 1, unit)
 

@@ -12,8 +12,6 @@ from monitor.model.taps import Tap
 from monitor.ownership.ports import ControlPort
 from monitor.transitions.summary import DEFINITIONS
 
-# What `setwatch check` has to say.
-
 
 class CheckStatus(Choice):
     OK = auto()
@@ -49,7 +47,7 @@ class Finding(Record, frozen=True):
     advice: str | None = None
 
 
-class TapLevels(Record, frozen=True, kw_only=True):
+class CheckedLevels(Record, frozen=True, kw_only=True):
     channels: tuple[int, ...]
     """Empty for a master that is the sum of the decks."""
     peak_dbfs: float | None
@@ -67,12 +65,10 @@ class Support(Record, frozen=True):
 class Checkup(Record, frozen=True, kw_only=True):
     ok: bool
     listened_s: float
-    taps: dict[Tap, TapLevels]
+    taps: dict[Tap, CheckedLevels]
     findings: list[Finding]
     metrics: dict[str, Support]
 
-
-# Which of the ten metrics a config supports, before the AI declares anything.
 
 DECLARE = "Declared by `track` and `transport` events, or by Mixxx's telemetry mapping."
 

@@ -156,7 +156,7 @@ def read_traces(events: Iterable[Midi], controls: ControlMap) -> dict[str, Trace
     return traces
 
 
-# The logic of `setwatch learn`: what was moved, and what chatters by itself.
+# What was moved, and what chatters by itself.
 
 __all__ = ["Chatter", "Prompt", "allow_for", "identify", "measure_chatter", "prompts"]
 

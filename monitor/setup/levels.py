@@ -12,7 +12,7 @@ from monitor.model.alerts import ALERTS, Alert, AlertKind, describe
 from monitor.model.config import Config, DeadChannelConfig
 from monitor.model.levels import to_db, to_lufs
 from monitor.model.taps import FLOOR_DB, Block, Layout, Readings, Tap
-from monitor.setup.findings import CheckStatus, Finding, TapLevels, Topic
+from monitor.setup.findings import CheckedLevels, CheckStatus, Finding, Topic
 from monitor.setup.likeness import STEADY_DB, Series, is_tone, noise_floor, power_spectra
 
 MAX_NOISE_LUFS = -20.0
@@ -30,7 +30,7 @@ ALERT_FINDINGS = {
 
 def judge_levels(
     audio: Block, layout: Layout, config: Config
-) -> tuple[dict[Tap, TapLevels], list[Finding]]:
+) -> tuple[dict[Tap, CheckedLevels], list[Finding]]:
     """`audio` has the layout's full width, and lasts at least one reading."""
     meter = Meter(layout, config)
     metered = meter.feed(audio)
@@ -63,14 +63,14 @@ def judge_levels(
     return levels, findings
 
 
-def _levels(readings: Readings, spectra: Series, channels: tuple[int, ...]) -> TapLevels:
+def _levels(readings: Readings, spectra: Series, channels: tuple[int, ...]) -> CheckedLevels:
     heard = readings["frames"] > 0
     if not heard.any():
-        return TapLevels(
+        return CheckedLevels(
             channels=channels, peak_dbfs=None, loudness_lufs=None, noise_floor_lufs=None
         )
     powers = readings["power"].astype(float)
-    return TapLevels(
+    return CheckedLevels(
         channels=channels,
         peak_dbfs=_rounded(to_db(float(np.nanmax(readings["peak"])))),
         loudness_lufs=_rounded(to_lufs(powers[heard].mean())),
@@ -82,7 +82,7 @@ def _rounded(level: float | None) -> float | None:
     return None if level is None else round(level, 1)
 
 
-def _judge_master(master: TapLevels, threshold: float) -> Iterator[Finding]:
+def _judge_master(master: CheckedLevels, threshold: float) -> Iterator[Finding]:
     if master.loudness_lufs is None or master.loudness_lufs >= threshold:
         return
     text = "Whether music reaches the master: it was silent, and would raise the silence alert."
@@ -93,7 +93,7 @@ def _judge_master(master: TapLevels, threshold: float) -> Iterator[Finding]:
     yield Finding(CheckStatus.CANNOT_TELL, Topic.LEVEL, Tap.MASTER, text, advice)
 
 
-def _judge_deck_floors(levels: dict[Tap, TapLevels], config: Config) -> Iterator[Finding]:
+def _judge_deck_floors(levels: dict[Tap, CheckedLevels], config: Config) -> Iterator[Finding]:
     audible = config.mix.audible_lufs
     for deck in config.taps.decks:
         floor = levels[deck].noise_floor_lufs
@@ -108,12 +108,12 @@ def _judge_deck_floors(levels: dict[Tap, TapLevels], config: Config) -> Iterator
             yield Finding(CheckStatus.WARNING, Topic.NOISE_FLOOR, deck, text, advice)
 
 
-def _always_at_rest(levels: TapLevels) -> bool:
+def _always_at_rest(levels: CheckedLevels) -> bool:
     floor, loudness = levels.noise_floor_lufs, levels.loudness_lufs
     return floor is not None and loudness is not None and loudness < floor + STEADY_DB
 
 
-def _judge_floor(master: TapLevels, threshold: float, tone: bool) -> Finding:
+def _judge_floor(master: CheckedLevels, threshold: float, tone: bool) -> Finding:
     def finding(status: CheckStatus, text: str, advice: str | None = None) -> Finding:
         return Finding(status, Topic.NOISE_FLOOR, Tap.MASTER, text, advice)
 

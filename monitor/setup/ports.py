@@ -16,8 +16,6 @@ from monitor.ownership.watcher import OwnershipWatcher
 from monitor.setup.findings import CheckStatus, Finding, Topic, can_speak_for
 from monitor.setup.learn import MAX_JITTER, measure_chatter
 
-# Tells a fader that travels from one that only wobbles.
-
 MIN_SWEEP_STEPS = 4
 MAX_JUMP = 48
 
@@ -72,8 +70,6 @@ def _longest_run(values: list[int]) -> int:
             longest = max(longest, abs(sum(run)))
     return longest
 
-
-# Whether the control ports are there, and whether a takeover on them could be trusted.
 
 MAX_NAMED = 4
 

@@ -15,11 +15,9 @@ from drivers.soundcard import Audio, Device, Missing, SoundCard, labels, list_de
 from monitor.model.config import Config
 from monitor.model.events import Midi, Port
 from monitor.model.inputs import Gap
-from monitor.setup.checkup import Audition
+from monitor.setup.checkup import BoothSample
 from monitor.sources.live import LiveSource
 from monitor.sources.source import NewRate
-
-# A first look at the machine's inputs and ports, before there is a config.
 
 POLL_S = 0.02
 START_S = 8.0
@@ -117,14 +115,12 @@ class PortProbe:
         self._inputs.close()
 
 
-# Listens to the booth for a few seconds, as the daemon would, but keeps and serves nothing.
-
 SECOND_TRY_S = 1.0
 
 
-def audition(config: Config, seconds: float) -> Audition:
+def sample_booth(config: Config, seconds: float) -> BoothSample:
     with closing(LiveSource(config)) as source:
-        heard = Audition(source.rate, seconds)
+        heard = BoothSample(source.rate, seconds)
         start = time.monotonic()
         while time.monotonic() < start + seconds + _late_s(heard):
             for delivery in source.poll():
@@ -144,6 +140,6 @@ def audition(config: Config, seconds: float) -> Audition:
     return heard
 
 
-def _late_s(heard: Audition) -> float:
+def _late_s(heard: BoothSample) -> float:
     """A device that opens at the second try has lost nothing, and still gets its full time."""
     return heard.waited_s if heard.blocks else SECOND_TRY_S

@@ -16,9 +16,7 @@ from msgspec import Meta
 from monitor.model.config import MAX_RATE, MIN_RATE
 from monitor.model.schema import Name, Record
 from monitor.model.taps import Tap
-from monitor.simulate.synth import Loop, compose
-
-# What can be chosen about a simulated set.
+from monitor.simulate.synth import SynthLoop, compose
 
 
 class Scenario(Record, frozen=True):
@@ -35,8 +33,6 @@ class Scenario(Record, frozen=True):
     incidents: bool = True
     """There are takeovers, overloads and silences."""
 
-
-# The running order of an endless set. Any part can be worked out without the parts before it.
 
 DECKS = (Tap.DECK1, Tap.DECK2, Tap.DECK3, Tap.DECK4)
 TRACKS_PER_TEMPO = 3
@@ -84,7 +80,7 @@ class Ramp:
 class Slot:
     index: int
     deck: Tap
-    loop: Loop
+    loop: SynthLoop
     start: int
     origin: int
     """When the track's beat 0 sounds."""

@@ -25,8 +25,6 @@ from monitor.simulate.plan import DECKS, Plan, Scenario, Slot
 from monitor.simulate.synth import Samples
 from monitor.simulate.truth import AI_PORT, HUMAN_PORT, Truth, script, truth_of
 
-# Turns the plan into sound: one channel strip for each track's time on a deck.
-
 CUT_FRAMES = 96  # even a cut takes a moment, or it would click
 FADER_FLOOR = 0.3  # a blend opens and closes at this gain, so that its edges are plain to hear
 OVERLOAD_GAIN = 6.0
@@ -91,8 +89,6 @@ def overdrive(master: Samples) -> None:
 def _cut(frame: int, before: float, after: float) -> list[tuple[int, float]]:
     return [(frame, before), (frame + CUT_FRAMES, after)]
 
-
-# An endless, seeded DJ set that knows its own ground truth.
 
 CHUNK_FRAMES = 8192  # small enough to stay in the processor's cache
 CACHED_SLOTS = 4

@@ -25,7 +25,7 @@ HAT_ACCENTS = (0.5, 0.2, 1.0, 0.25)
 
 
 @dataclass(frozen=True, eq=False)
-class Loop:
+class SynthLoop:
     key: str
     bpm: float
     beat_frames: int
@@ -36,7 +36,7 @@ class Loop:
 
 
 @lru_cache(maxsize=6)  # one set's tracks
-def compose(seed: int, tonic: int, beat_frames: int, rate: int) -> Loop:
+def compose(seed: int, tonic: int, beat_frames: int, rate: int) -> SynthLoop:
     """A loop in the minor key that is `tonic` semitones above C."""
     rng = np.random.default_rng(seed)
     voices = _Voices(rate, rng)
@@ -83,7 +83,7 @@ def compose(seed: int, tonic: int, beat_frames: int, rate: int) -> Loop:
     stems *= PEAK / np.abs(stems[0] + stems[1:]).max()
     stems.flags.writeable = False
     key = str(Key(tonic, minor=True))
-    return Loop(key, 60 * rate / beat_frames, beat_frames, stems[0], stems[1:])
+    return SynthLoop(key, 60 * rate / beat_frames, beat_frames, stems[0], stems[1:])
 
 
 def _voiced(note: int, lowest: int) -> int:

@@ -18,8 +18,6 @@ from monitor.model.events import MAX_OSC_ARGS, Osc, Port
 from monitor.model.schema import MAX_TEXT
 from monitor.sources.inbox import EventRefused, Inbox
 
-# Limits an OSC port that is beyond loopback to the senders that the config lists.
-
 
 class Senders:
     def __init__(self, allowed: Iterable[str]) -> None:
@@ -50,8 +48,6 @@ class GuardedSocket(socket.socket):
             raise BlockingIOError
         return packet
 
-
-# Events in, over ZeroMQ and OSC.
 
 MAX_DATAGRAM_BYTES = 65_536
 BUNDLE_HEAD_BYTES, SIZE_BYTES = 16, 4

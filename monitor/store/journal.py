@@ -24,8 +24,6 @@ from monitor.model.taps import Readings
 from monitor.store.folders import draft_of
 from monitor.store.format import JOURNAL, LOCK, SCHEMA, Anchor, Clip, Ending, Header, Progress
 
-# Journal entries on their way to the disk. Adding one never waits for I/O.
-
 # Each table has its own bound, so that a flood of MIDI cannot crowd out an alert.
 MAX_BYTES = {
     "inputs": 48 << 20,
@@ -145,8 +143,6 @@ class Backlog:
 def _json(value: msgspec.Struct) -> str:
     return msgspec.json.encode(value).decode()
 
-
-# Writes a run's journal. One thread owns it.
 
 HEADROOM_BYTES = 192 << 10
 

@@ -1,5 +1,6 @@
 """Writes one run: its journal, its recording and its clips."""
 
+import os
 import platform
 import threading
 import time
@@ -11,7 +12,6 @@ from importlib.metadata import version
 
 import structlog
 
-from drivers.host import describe_machine
 from monitor.model.config import Config
 from monitor.model.config_file import runs_folder
 from monitor.model.facts import ANALYSIS, Fact
@@ -68,7 +68,7 @@ class RunWriter:
             config=config.public(),
             analysis=analysis,
             software=_software(),
-            machine=describe_machine(),
+            machine=_machine(),
             reading_fields=[(name, READING[name].str) for name in READING.names or ()],
         )
         self.journal = (Journal if store else MemoryJournal)(self.folder, header, self.backlog)
@@ -298,3 +298,13 @@ class BackgroundWriter(RunWriter):
 @cache
 def _software() -> dict[str, str]:
     return {"python": platform.python_version()} | {name: version(name) for name in PINNED_PACKAGES}
+
+
+def _machine() -> dict[str, str | int | None]:
+    """No host name: results are meant to be passed around."""
+    return {
+        "system": platform.system(),
+        "release": platform.release(),
+        "architecture": platform.machine(),
+        "cores": os.cpu_count(),
+    }

@@ -4,8 +4,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from monitor.decks.estimated.history import POWER_RATE, History
-from monitor.decks.estimated.key import estimate_key
-from monitor.decks.estimated.results import KEY_MODEL, KeyEstimate
+from monitor.decks.estimated.key import KEY_MODEL, KeyEstimate, estimate_key
 from monitor.decks.estimated.tempo import QUIET_POWER
 from monitor.decks.keys import Key
 from monitor.model.events import Phrase, Track

@@ -7,9 +7,8 @@ from typing import Any
 import numpy as np
 
 from monitor.decks.evidence import Answer
-from monitor.decks.resolver import joint_evidence
 from monitor.decks.track import is_own
-from monitor.model.metric import Evidence
+from monitor.model.metric import Evidence, joint_evidence
 from monitor.model.mix import MissingReason
 from monitor.transitions.finished import FinishedTransition, Measurement
 

@@ -1,28 +1,36 @@
 """States each transition: when it starts, and again with every metric that its evidence allows."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from typing import Any
 
+import numpy as np
 from msgspec.structs import replace
 
-from monitor.decks.evidence import Passage
-from monitor.decks.resolver import joint_evidence
+from monitor.decks.evidence import Answer, Passage
+from monitor.decks.track import Series
 from monitor.model.events import Phase, TransitionDeclared
-from monitor.model.metric import Evidence
+from monitor.model.levels import power_to_db_array, to_lufs_array
+from monitor.model.metric import Evidence, joint_evidence
 from monitor.model.mix import (
+    BlendTrace,
     MissingReason,
     MixMetric,
     Part,
     RejectionReason,
+    Trace,
     Transition,
     TransitionStatus,
 )
+from monitor.model.taps import READINGS_PER_S
 from monitor.transitions.context import MixContext
 from monitor.transitions.finished import AFTER_CUT_S, FinishedTransition, Measurement
-from monitor.transitions.levels import bass_overlap, energy_continuity
+from monitor.transitions.levels import SILENT_LUFS, bass_overlap, energy_continuity
 from monitor.transitions.matching import beat_error, harmonic_compatibility, phrase_error, tempos
-from monitor.transitions.trace import blend_trace
 from monitor.transitions.windows import Blend, Window
+
+MARGIN_S = 4
+MAX_POINTS = 60
 
 
 class TransitionWatch:
@@ -143,3 +151,35 @@ def _duration(transition: FinishedTransition, rate: int) -> Measurement:
         {"duration_frames": frames, "duration_s": round(frames / rate, 6)},
         transition.start_error_s,
     )
+
+
+def blend_trace(
+    finished: FinishedTransition, stated: Transition, offsets: Sequence[tuple[float, float]]
+) -> BlendTrace:
+    """The course of a transition, thinned for a chart. `offsets` are times, with beat offsets."""
+    start_s = max(0, math.floor(finished.left_s - MARGIN_S))
+    length_s = finished.end_s + MARGIN_S - start_s
+    step_s = math.ceil(length_s / MAX_POINTS)  # a shorter one would draw each kick
+    count = math.ceil(length_s / step_s)
+
+    def in_db(powers: Series, convert: Callable[[Series], Series]) -> Trace:
+        means = powers.reshape(count, step_s * READINGS_PER_S).mean(axis=1)
+        decibels = np.maximum(convert(means), SILENT_LUFS).tolist()
+        return tuple(None if math.isnan(db) else round(db, 1) for db in decibels)
+
+    traces = {}
+    for end, passage in zip(("from", "to"), finished.passages, strict=True):
+        levels = finished.decks.levels(passage.deck, start_s, start_s + count * step_s)
+        unknown = np.full((2, count * step_s * READINGS_PER_S), np.nan)
+        power, low = levels.value if isinstance(levels, Answer) else unknown
+        traces[f"level_{end}_db"] = in_db(power, to_lufs_array)
+        traces[f"bass_{end}_db"] = in_db(low, power_to_db_array)
+
+    by_step: list[list[float]] = [[] for _ in range(count)]
+    for t, offset_ms in offsets:
+        by_step[int((t - start_s) // step_s)].append(offset_ms)
+    # Half a beat out, early and late alternate, and their mean would be zero.
+    traces["beat_offset_ms"] = tuple(
+        round(sorted(ms)[len(ms) // 2], 1) if ms else None for ms in by_step
+    )
+    return BlendTrace(t=stated.t, id=stated.id, start_s=start_s, step_s=step_s, **traces)

@@ -28,8 +28,6 @@ from monitor.model.mix import (
 )
 from monitor.model.recognition import Played
 
-# What a result says of each mix metric besides its value.
-
 WINDOW_RULES = ("audible_lufs", "bridge_s", "cut_s")
 RATE_FLAWS = (
     RejectionReason.PLAYHEAD_DISAGREES_WITH_RATE,
@@ -147,8 +145,6 @@ def thresholds(name: MixMetric, config: Config) -> dict[str, Any]:
     return values | ({"model": HARMONIC_MODEL} if name is MixMetric.HARMONIC_COMPATIBILITY else {})
 
 
-# The run's transitions and its seven mix metrics, from the facts stated so far.
-
 EXCLUDED = {
     MissingReason.CUT,
     MissingReason.NO_ANCHORS,
@@ -183,7 +179,7 @@ def sum_peak_dbfs(facts: Iterable[object]) -> float | None:
 
 
 def mix_metrics(facts: Iterable[object], digest: Digest, config: Config) -> dict[str, Metric]:
-    run = _Run(list(facts), digest, config)
+    run = _MixSummary(list(facts), digest, config)
     return {
         name.value: run.tempo_change()
         if name is MixMetric.TEMPO_CHANGE
@@ -248,7 +244,7 @@ def _share(flags: list[bool]) -> float | None:
     return round(sum(flags) / len(flags), 4) if flags else None
 
 
-class _Run:
+class _MixSummary:
     def __init__(self, facts: list[object], digest: Digest, config: Config) -> None:
         self._facts = facts
         self._layout = digest.layout
@@ -284,7 +280,7 @@ class _Run:
             failure = self._failure(name, *FINDING, *DEFINITIONS[name].relies_on)
         return self._metric(
             name,
-            None if failure else evidence,
+            evidence,
             transition_value(name, usable, self._config.mix.beat_error_ms),
             {"transitions": len(usable)},
             exclusions,
@@ -303,8 +299,9 @@ class _Run:
             Evidence.RECOGNISED: time.recognised_s,
             Evidence.ESTIMATED: time.estimated_s,
         }
-        evidence = joint_evidence(each.evidence for each in changes or stated) or joint_evidence(
-            kind for kind, seconds in watched.items() if seconds
+        evidence = joint_evidence(
+            [each.evidence for each in changes or stated]
+            or [kind for kind, seconds in watched.items() if seconds]
         )
         failure = self._failure(name, Part.FADER_RECOVERY, Part.RECOGNITION)
         if evidence not in (Evidence.DECLARED, Evidence.RECOGNISED):
@@ -312,7 +309,7 @@ class _Run:
         value = tempo_value([_without_bookkeeping(change) for change in changes])
         return self._metric(
             name,
-            None if failure or self._unmatched else evidence,
+            Evidence.UNAVAILABLE if self._unmatched else evidence,
             value,
             {"audible_deck_s": sum(watched.values())},
             {"deck_not_audible": len(stated) - len(changes)},
@@ -323,7 +320,7 @@ class _Run:
             failure,
         )
 
-    def _supported(self, name: MixMetric) -> Evidence | None:
+    def _supported(self, name: MixMetric) -> Evidence:
         """The evidence that a metric with no values would have had, going by the wiring."""
         two_decks = len(self._layout.decks) >= 2 and not self._unmatched
         levels = Evidence.ESTIMATED if self._config.taps.pre_fader else Evidence.MEASURED
@@ -339,7 +336,7 @@ class _Run:
                 return Evidence.DECLARED
             case MixMetric.ENERGY_CONTINUITY if two_decks or declared:
                 return Evidence.MEASURED
-        return None
+        return Evidence.UNAVAILABLE
 
     def _failure(self, *names: MixMetric | Part) -> MetricFailed | None:
         return next((fact for fact in self._failures if fact.metric in names), None)
@@ -347,7 +344,7 @@ class _Run:
     def _metric(
         self,
         name: MixMetric,
-        evidence: Evidence | None,
+        evidence: Evidence,
         value: dict[str, Any],
         eligible: dict[str, float],
         exclusions: dict[str, int],
@@ -361,9 +358,11 @@ class _Run:
         reason = UNMATCHED * self._unmatched + NONE_RECOGNISED * strange + definition.needs
         if failure:
             reason = f"A bug in {failure.metric} stopped it ({failure.error}); please report that."
+            evidence = Evidence.UNAVAILABLE
+        available = evidence is not Evidence.UNAVAILABLE
         return Metric(
-            evidence=evidence or Evidence.UNAVAILABLE,
-            value=value if evidence else None,
+            evidence=evidence,
+            value=value if available else None,
             units=definition.units,
             thresholds=thresholds(name, self._config),
             eligible=eligible,
@@ -374,7 +373,7 @@ class _Run:
                 "gap_s": self._gap_s,
             },
             definition=definition.text,
-            reason=None if evidence else reason,
+            reason=None if available else reason,
         )
 
 

@@ -4,14 +4,12 @@ import math
 from collections import deque
 from dataclasses import dataclass
 
-from monitor.decks.estimated.results import SETTLE_S
+from monitor.decks.estimated.estimator import SETTLE_S
 from monitor.decks.levels import Presence
 from monitor.model.config import MixConfig
 from monitor.model.events import TransitionDeclared
 from monitor.model.mix import TransitionStatus
 from monitor.model.taps import READINGS_PER_S, Tap
-
-# Finds transitions in which decks are audible.
 
 MAX_UNHEARD_EDGE_S = 1.0
 """An edge that touches a longer gap in capture is unknown."""
@@ -116,8 +114,6 @@ class Blends:
         blend.end_s = leaving.until_s
         blend.end_known = leaving.unheard_after_s <= MAX_UNHEARD_EDGE_S + ROUNDING_S
 
-
-# Joins declared transitions with those heard in the audio, and says when each can be measured.
 
 MATCH_S = 2.0
 """A declared window and a heard one that come this close are the same transition."""

@@ -15,7 +15,7 @@ from tests.meter.signals import RATE, layout_of
 STEREO = Layout(RATE, {Tap.MASTER: (0, 1)})
 
 
-class Booth:
+class AlertHarness:
     def __init__(self, layout=STEREO, config=None):
         self.layout, self.config = layout, config or Config()
         self.meter = Meter(layout, self.config)
@@ -70,4 +70,4 @@ class Booth:
 
 
 def heard(audio, rate=RATE, config=None):
-    return Booth(layout_of(audio, rate), config).play(audio).finish()
+    return AlertHarness(layout_of(audio, rate), config).play(audio).finish()

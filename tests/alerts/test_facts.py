@@ -22,7 +22,7 @@ from monitor.model.config import (
 )
 from monitor.model.taps import Tap
 from tests import needs
-from tests.alerts.booth import Booth
+from tests.alerts.booth import AlertHarness
 from tests.meter.signals import layout_of, noise
 
 QUICK = Config(silence=SilenceConfig(hold_s=0.5), dead_channel=DeadChannelConfig(hold_s=1))
@@ -41,7 +41,7 @@ scenes = st.lists(st.tuples(st.sampled_from([*FAULTS]), st.floats(0.001, 1.5)), 
 
 
 def perform(scene, rate, sizes):
-    booth = Booth(layout_of(np.empty((0, 3)), rate), QUICK)
+    booth = AlertHarness(layout_of(np.empty((0, 3)), rate), QUICK)
     sizes, silent_s = cycle(sizes), 0
     for fault, seconds in scene:
         if fault == "plan":
@@ -84,14 +84,14 @@ def test_facts_come_in_order_and_each_alert_is_raised_before_it_clears(scene):
 
 def test_the_clipping_metric_says_where_each_tap_sits():
     config = Config(taps=Taps(deck1=DeckTap((1, 2), FaderPoint.POST, Limiter.PRE)))
-    booth = Booth(config.taps.layout(48000), config).play(noise(-20, 1, channels=4))
+    booth = AlertHarness(config.taps.layout(48000), config).play(noise(-20, 1, channels=4))
     value = booth.clipping.value
     assert (value["fraction"], value["sum_of_decks"]) == (0, True)
     assert (value["taps"]["deck1"]["limiter"], value["taps"]["deck1"]["fader"]) == ("pre", "post")
 
 
 def test_a_run_without_audio_has_neither_metric():
-    booth = Booth().finish()
+    booth = AlertHarness().finish()
     assert booth.silence.evidence == booth.clipping.evidence == "unavailable"
 
 

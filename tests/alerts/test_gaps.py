@@ -6,7 +6,7 @@ import pytest
 
 from monitor.model.alerts import AudioCarry
 from monitor.model.taps import Layout, Tap
-from tests.alerts.booth import Booth, heard
+from tests.alerts.booth import AlertHarness, heard
 from tests.meter.signals import noise, tone, zeros
 
 SOUND = tone(-20, 1)
@@ -21,14 +21,14 @@ def near(*rows):
 
 
 def test_a_short_gap_raises_nothing_and_is_missing_data():
-    booth = Booth().play(SOUND).lose(0.2).play(SOUND).lose(0.48).play(SOUND).finish()
+    booth = AlertHarness().play(SOUND).lose(0.2).play(SOUND).lose(0.48).play(SOUND).finish()
     assert booth.facts == []
     assert booth.silence.value["seconds"] == 0
     assert booth.silence.missing == booth.clipping.missing == {"gap_s": 0.68}
 
 
 def test_an_outage_is_audio_lost_with_its_reason_and_never_silence():
-    booth = Booth().play(tone(-20, 1.003))
+    booth = AlertHarness().play(tone(-20, 1.003))
     booth.watch.explain_gap("the JACK server died")
     [alert] = booth.lose(10).play(SOUND).finish().alerts
     assert (alert.kind, alert.tap, alert.detail) == ("audio_lost", None, "the JACK server died")
@@ -38,7 +38,7 @@ def test_an_outage_is_audio_lost_with_its_reason_and_never_silence():
 
 @pytest.mark.parametrize(("lost_s", "heard_s"), [(0.4, 0.3), (0.02, 0.01), (0.004, 0.002)])
 def test_short_gaps_that_lose_most_of_the_audio_are_one_alert(lost_s, heard_s):
-    booth = Booth().play(SOUND)
+    booth = AlertHarness().play(SOUND)
     while booth.t < 6:
         booth.lose(lost_s).play(tone(-20, heard_s))
     [alert] = booth.play(SOUND, SOUND).alerts
@@ -48,18 +48,18 @@ def test_short_gaps_that_lose_most_of_the_audio_are_one_alert(lost_s, heard_s):
 
 
 def test_a_gap_is_no_recovery_from_silence():
-    booth = Booth().play(zeros(4)).lose(5).play(zeros(1), SOUND).finish()
+    booth = AlertHarness().play(zeros(4)).lose(5).play(zeros(1), SOUND).finish()
     assert stated(booth) == near(("silence", 0, 3, 10), ("audio_lost", 4, 4.5, 9))
     assert booth.silence.value["seconds"] == pytest.approx(5)
 
 
 def test_reconnecting_into_silence_waits_for_the_whole_hold():
-    booth = Booth().play(SOUND, zeros(2)).lose(2).play(zeros(4))
+    booth = AlertHarness().play(SOUND, zeros(2)).lose(2).play(zeros(4))
     assert stated(booth) == near(("audio_lost", 3, 3.5, 5), ("silence", 5, 8, None))
 
 
 def test_dropouts_do_not_keep_a_silence_from_being_raised():
-    booth = Booth()
+    booth = AlertHarness()
     for _ in range(4):
         booth.play(zeros(0.9)).lose(0.1)
     assert stated(booth) == near(("silence", 0, 3.3, None))
@@ -84,40 +84,40 @@ def test_one_garbled_channel_is_lost_audio_on_its_tap_until_it_recovers():
 
 def next_run(booth, rate=48000):
     carry = msgspec.json.encode(booth.watch.carry(booth.t))
-    successor = Booth(Layout(rate, {Tap.MASTER: (0, 1)}))
+    successor = AlertHarness(Layout(rate, {Tap.MASTER: (0, 1)}))
     successor.facts += successor.watch.resume(msgspec.json.decode(carry, type=AudioCarry))
     return successor
 
 
 def test_an_active_silence_is_restated_in_the_next_run_and_ends_there():
-    booth = next_run(Booth().play(zeros(5)))
+    booth = next_run(AlertHarness().play(zeros(5)))
     assert stated(booth) == [("silence", -5, -2, None)]
     assert stated(booth.play(zeros(2), SOUND).finish()) == [("silence", -5, -2, 2)]
     assert booth.silence.value["seconds"] == 2
 
 
 def test_a_hold_under_way_goes_on_in_the_next_run():
-    booth = next_run(Booth().play(SOUND, zeros(2))).play(zeros(2))
+    booth = next_run(AlertHarness().play(SOUND, zeros(2))).play(zeros(2))
     assert stated(booth) == near(("silence", -2, 1, None))
 
 
 def test_a_plan_goes_on_in_the_next_run():
-    booth = next_run(Booth().plan(10).play(zeros(6))).play(zeros(8)).finish()
+    booth = next_run(AlertHarness().plan(10).play(zeros(6))).play(zeros(8)).finish()
     assert stated(booth) == near(("silence", 4, 7, None))
     assert booth.silence.value["seconds"] == 4
 
 
 def test_clipping_and_a_dead_channel_carry_over():
-    booth = next_run(Booth().play(tone(6, 9) * np.float32([1, 0]))).play(tone(-20, 5))
+    booth = next_run(AlertHarness().play(tone(6, 9) * np.float32([1, 0]))).play(tone(-20, 5))
     assert stated(booth) == near(("clipping", -9, -9, 0), ("dead_channel", -9, -1, 0))
 
 
 def test_lost_audio_recovers_in_a_run_at_the_new_sample_rate():
-    booth = next_run(Booth().play(SOUND).lose(3), 44100).play(tone(-20, 1, rate=44100))
+    booth = next_run(AlertHarness().play(SOUND).lose(3), 44100).play(tone(-20, 1, rate=44100))
     assert stated(booth) == near(("audio_lost", -3, -2.5, 0))
 
 
 def test_an_alert_that_ends_with_its_run_does_not_come_back_in_the_next():
-    booth = Booth().play(tone(6, 1), SOUND, SOUND)
+    booth = AlertHarness().play(tone(6, 1), SOUND, SOUND)
     assert next_run(booth).alerts == []
     assert stated(booth.finish()) == near(("clipping", 0, 0, 1))

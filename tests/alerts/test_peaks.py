@@ -5,7 +5,7 @@ import pytest
 from scipy import ndimage, signal
 
 from monitor.model.config import ClippingConfig, Config
-from tests.alerts.booth import Booth, heard
+from tests.alerts.booth import AlertHarness, heard
 from tests.meter.signals import RATE, in_bits, music, noise, peaking_at, stereo, tone, zeros
 
 PHASE = 2 * np.pi * np.arange(3 * RATE) / RATE
@@ -82,14 +82,14 @@ def test_stray_overs_are_counted_but_raise_nothing():
 
 
 def test_a_brief_overload_is_raised_with_its_hop_and_over_when_the_run_ends():
-    booth = Booth().play(tone(-12, 1), tone(6, 0.01))
+    booth = AlertHarness().play(tone(-12, 1), tone(6, 0.01))
     assert [(alert.kind, alert.raised_s) for alert in booth.alerts] == [("clipping", 1.01)]
     assert booth.play(tone(-12, 2)).finish().alerts[0].end_s == 1.01
 
 
 def test_overloads_close_together_are_one_alert_and_far_apart_two():
     burst = tone(6, 0.1)
-    booth = Booth().play(burst, tone(-12, 3), burst, tone(-12, 6), burst).finish()
+    booth = AlertHarness().play(burst, tone(-12, 3), burst, tone(-12, 6), burst).finish()
     assert [(alert.start_s, alert.end_s) for alert in booth.alerts] == [(0, 3.2), (9.2, None)]
 
 
@@ -132,7 +132,7 @@ LEFT_ONLY, RIGHT_ONLY = np.float32([1, 0]), np.float32([0, 1])
 
 def test_panning_from_side_to_side_is_no_dead_channel():
     sound = noise(-20, 5)
-    assert Booth().play(*[sound * LEFT_ONLY, sound * RIGHT_ONLY] * 2).finish().alerts == []
+    assert AlertHarness().play(*[sound * LEFT_ONLY, sound * RIGHT_ONLY] * 2).finish().alerts == []
 
 
 def test_a_deck_that_fades_out_off_centre_and_stops_raises_nothing():
@@ -150,14 +150,16 @@ def test_crosstalk_from_a_loud_channel_does_not_hide_a_dead_one(leak, kinds):
 def test_crackle_does_not_hide_a_dead_channel():
     audio = noise(-20, 10) * LEFT_ONLY
     audio[:: RATE // 5, 1] = 0.5
-    [alert] = Booth().play(audio, noise(-20, 1)).alerts
+    [alert] = AlertHarness().play(audio, noise(-20, 1)).alerts
     assert (alert.start_s, alert.raised_s, alert.end_s) == pytest.approx((0, 8, 10), abs=0.03)
 
 
 def test_a_dead_channel_recovers_only_when_it_sounds_again():
     click = zeros(1)
     click[0] = 0.5
-    booth = Booth().play(noise(-20, 9) * LEFT_ONLY, click, click).lose(0.3).play(noise(-20, 1))
+    booth = (
+        AlertHarness().play(noise(-20, 9) * LEFT_ONLY, click, click).lose(0.3).play(noise(-20, 1))
+    )
     [alert] = booth.alerts
     assert alert.detail == "the right channel is dead"
     assert (alert.start_s, alert.raised_s, alert.end_s) == pytest.approx((0, 8, 11.3))

@@ -14,7 +14,7 @@ from benchmarks.faults import FORMS, START_S, Scene, gain
 from monitor.alerts.seconds import Tail
 from monitor.model.alerts import PROGRAMME, AudioCarry
 from tests import needs
-from tests.alerts.booth import Booth
+from tests.alerts.booth import AlertHarness
 from tests.meter.signals import layout_of
 
 RATE = 16_000
@@ -50,7 +50,7 @@ def planted(name):
 
 
 def booth():
-    return Booth(layout_of(np.empty((0, 2)), RATE))
+    return AlertHarness(layout_of(np.empty((0, 2)), RATE))
 
 
 # 32768 frames are two seconds at this rate, which is a loop.

@@ -12,7 +12,7 @@ from monitor.model.events import Owner, OwnerDeclared
 from monitor.model.inputs import Start
 from monitor.model.taps import Layout, Tap
 from monitor.outputs.notify.policy import NoticeKind, Policy, PolicySettings
-from tests.alerts.booth import Booth
+from tests.alerts.booth import AlertHarness
 from tests.alerts.test_programme import RATE, booth, tracks
 
 WITH_DECK = Layout(RATE, {Tap.MASTER: (0, 1), Tap.DECK1: (2, 3)})
@@ -60,7 +60,7 @@ def test_stray_overs_turn_severe_with_an_overload_and_are_minor_again_after_it()
 def test_an_overloaded_deck_calls_once_and_only_if_it_is_in_the_master(in_master, severities):
     deck = music(6, 0, 6)
     master = music(1, 30, 36) + np.roll(deck, 100, axis=0) * np.float32(in_master)
-    alerts = Booth(WITH_DECK).play(np.hstack([master, deck])).finish().alerts
+    alerts = AlertHarness(WITH_DECK).play(np.hstack([master, deck])).finish().alerts
     assert {each.tap: each.severity for each in alerts if each.kind == "clipping"} == severities
 
 

@@ -4,7 +4,7 @@ import pytest
 from monitor.alerts.episodes import MAX_WINDOWS
 from monitor.model.alerts import Pause
 from monitor.model.config import Config, SilenceConfig
-from tests.alerts.booth import Booth, heard
+from tests.alerts.booth import AlertHarness, heard
 from tests.meter.signals import RATE, music, noise, tone, zeros
 
 SOUND = tone(-20, 1)
@@ -46,7 +46,7 @@ def pops(level, frames, period_s):
     ],
 )
 def test_noises_that_are_not_music_do_not_break_a_silence(dead_air):
-    assert edges(Booth().play(SOUND, dead_air, SOUND)) == near((1, 4, 7))
+    assert edges(AlertHarness().play(SOUND, dead_air, SOUND)) == near((1, 4, 7))
 
 
 @pytest.mark.parametrize(
@@ -65,18 +65,18 @@ def test_noises_that_are_not_music_do_not_break_a_silence(dead_air):
     ],
 )
 def test_sparse_music_is_not_a_silence(sparse):
-    assert Booth().play(SOUND, sparse, SOUND).alerts == []
+    assert AlertHarness().play(SOUND, sparse, SOUND).alerts == []
 
 
 @pytest.mark.parametrize("frames", [4, 48, 192])
 def test_a_low_pulse_wave_ends_a_silence_though_each_pulse_is_a_pop(frames):
-    booth = Booth().play(zeros(4), pops(0.3, frames, 1 / 32)).finish()
+    booth = AlertHarness().play(zeros(4), pops(0.3, frames, 1 / 32)).finish()
     assert edges(booth) == near((0, 3, 4))
     assert booth.silence.value["seconds"] == pytest.approx(4, abs=0.04)
 
 
 def test_the_spaces_between_notes_are_not_counted():
-    booth = Booth().play(*[tone(-20, 0.1), zeros(0.35)] * 10, SOUND).finish()
+    booth = AlertHarness().play(*[tone(-20, 0.1), zeros(0.35)] * 10, SOUND).finish()
     assert booth.silence.value["seconds"] == booth.watch.silent_s == 0
 
 
@@ -87,24 +87,24 @@ def test_music_turned_far_down_is_silence():
 
 
 def test_sound_that_returns_just_within_the_hold_raises_nothing():
-    assert Booth().play(zeros(2.99), SOUND).alerts == []
+    assert AlertHarness().play(zeros(2.99), SOUND).alerts == []
 
 
 def test_zeros_from_the_start_bring_the_hint_about_macos_and_hiss_does_not():
-    [alert] = Booth().play(zeros(3)).alerts
+    [alert] = AlertHarness().play(zeros(3)).alerts
     assert (alert.start_s, alert.raised_s) == (0, 3)
     assert "microphone permission" in alert.detail
-    assert Booth().play(noise(-90, 3)).alerts[0].detail is None
+    assert AlertHarness().play(noise(-90, 3)).alerts[0].detail is None
 
 
 def test_a_new_hold_applies_to_the_silence_under_way():
-    booth = Booth().play(zeros(2))
+    booth = AlertHarness().play(zeros(2))
     booth.watch.configure(Config(silence=SilenceConfig(hold_s=5)))
     assert edges(booth.play(zeros(4))) == [(0, 5, None)]
 
 
 def test_planned_silence_raises_nothing_and_is_left_out_of_the_metric():
-    booth = Booth().play(SOUND).plan(7, t=0.9)
+    booth = AlertHarness().play(SOUND).plan(7, t=0.9)
     assert booth.watch.planned_until_s == 7.9
     booth.play(zeros(6), SOUND, SOUND).finish()
     assert booth.alerts == []
@@ -114,36 +114,36 @@ def test_planned_silence_raises_nothing_and_is_left_out_of_the_metric():
 
 
 def test_a_silence_that_outlasts_its_plan_is_raised_a_hold_after_it():
-    booth = Booth().play(SOUND).plan(2).play(zeros(7), SOUND).finish()
+    booth = AlertHarness().play(SOUND).plan(2).play(zeros(7), SOUND).finish()
     assert edges(booth) == near((3, 6, 8))
     assert booth.silence.value["seconds"] == round(booth.watch.silent_s, 3) == 5
 
 
 def test_a_shorter_plan_does_not_cut_a_longer_one():
-    booth = Booth().plan(5).play(zeros(1)).plan(1).plan(2, "lights").play(zeros(3)).plan(2)
+    booth = AlertHarness().plan(5).play(zeros(1)).plan(1).plan(2, "lights").play(zeros(3)).plan(2)
     assert edges(booth.play(zeros(6))) == near((6, 9, None))
 
 
 def test_a_source_ends_its_own_plan_only():
-    booth = Booth().plan(100, "ai").plan(4, "operator").play(zeros(2)).plan(0, "ai")
+    booth = AlertHarness().plan(100, "ai").plan(4, "operator").play(zeros(2)).plan(0, "ai")
     assert edges(booth.play(zeros(6)).finish()) == near((4, 7, None))
     assert booth.silence.value["seconds"] == 4
 
 
 def test_planning_during_a_silence_ends_its_alert():
-    booth = Booth().play(zeros(5)).plan(10).play(zeros(5)).finish()
+    booth = AlertHarness().play(zeros(5)).plan(10).play(zeros(5)).finish()
     assert edges(booth) == [(0, 3, 5)]
     assert booth.silence.value["seconds"] == 5
 
 
 def test_a_plan_for_later_excuses_nothing_before_it():
-    booth = Booth().plan(10, t=4)
+    booth = AlertHarness().plan(10, t=4)
     assert booth.watch.planned_until_s is None
     assert edges(booth.play(zeros(6))) == [(0, 3, 4)]
 
 
 def test_a_flood_of_plans_is_bounded_and_the_longest_holds():
-    booth = Booth().plan(9)
+    booth = AlertHarness().plan(9)
     for source in range(2 * MAX_WINDOWS):
         booth.plan(1, str(source))
     assert booth.play(zeros(11)).alerts == []
@@ -151,6 +151,6 @@ def test_a_flood_of_plans_is_bounded_and_the_longest_holds():
 
 
 def test_a_run_killed_in_a_silence_still_counts_it():
-    booth = Booth().play(SOUND, zeros(2))
+    booth = AlertHarness().play(SOUND, zeros(2))
     assert [type(fact) for fact in booth.facts] == [Pause]
     assert booth.silence.value["seconds"] == pytest.approx(2, abs=0.04)

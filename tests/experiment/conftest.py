@@ -3,20 +3,20 @@ import shutil
 
 import pytest
 
-from tests.experiment.lab import SEEDS, Lab
+from tests.experiment.experiments import SEEDS, Experiment
 
 
 @pytest.fixture(scope="session")
 def scored_once(tmp_path_factory):
-    lab = Lab(tmp_path_factory.mktemp("experiment"))
+    experiment = Experiment(tmp_path_factory.mktemp("experiment"))
     for seed in SEEDS:
-        lab.score("veteran", seed, beat_error_ms=19)
-        lab.score("rookie", seed)
-    return lab
+        experiment.score("veteran", seed, beat_error_ms=19)
+        experiment.score("rookie", seed)
+    return experiment
 
 
 @pytest.fixture
-def lab(scored_once, tmp_path):
+def experiment(scored_once, tmp_path):
     """Six pairs: `veteran` is 15 ms further off the beat than `rookie`."""
     shutil.copytree(scored_once.runs, tmp_path / "runs", copy_function=os.link)
-    return Lab(tmp_path)
+    return Experiment(tmp_path)

@@ -7,13 +7,13 @@ import pytest
 
 from monitor.experiment.listen.trials import match_trials, schedule
 from tests.daemon import setwatch
-from tests.experiment.lab import Lab, fetch, serving
+from tests.experiment.experiments import Experiment, fetch, serving
 from tests.manual import commands
 
 
-def vote_for(system, url, lab):
+def vote_for(system, url, experiment):
     """The page cannot tell which side a system is on, so this looks behind the curtain."""
-    trials, _ = match_trials(lab.pairing(("old", "new")).pairs)
+    trials, _ = match_trials(experiment.pairing(("old", "new")).pairs)
     turns = schedule(trials, 0, "script")
     listed = json.loads(fetch(f"{url}api/trials?listener=script")[0])
     for trial, turn in zip(listed, turns, strict=True):
@@ -27,7 +27,7 @@ def test_the_protocol_finds_the_planted_difference_and_no_other(tmp_path):
     for arguments in commands("experiments.md"):
         if arguments[0] == "listen" and "--summary" not in arguments:
             with serving(*arguments, cwd=tmp_path) as url:
-                vote_for("new", url, Lab(tmp_path / "trial"))
+                vote_for("new", url, Experiment(tmp_path / "trial"))
         else:
             printed.append(setwatch(*arguments, cwd=tmp_path).stdout)
 

@@ -17,7 +17,7 @@ from monitor.outputs.tail import subscribe
 from monitor.outputs.web import routes, server
 from monitor.outputs.web import routes as feed
 from tests.daemon import Daemon, free_port, setwatch
-from tests.outputs.stage import Stage
+from tests.outputs.threaded_daemon import ThreadedDaemon
 from tests.rig import wait_until
 
 pytestmark = pytest.mark.live
@@ -70,9 +70,9 @@ def hung_up(link):
 
 
 @pytest.fixture(scope="module")
-def stage():
-    with Stage() as stage:
-        yield stage
+def running():
+    with ThreadedDaemon() as running:
+        yield running
 
 
 @pytest.mark.parametrize(
@@ -85,8 +85,8 @@ def stage():
         {"Host": "[::1]:9470"},
     ],
 )
-def test_programs_and_the_page_itself_need_nothing_on_loopback(stage, headers):
-    assert statuses(stage.port, headers) == {200, 101}
+def test_programs_and_the_page_itself_need_nothing_on_loopback(running, headers):
+    assert statuses(running.port, headers) == {200, 101}
 
 
 @pytest.mark.parametrize(
@@ -102,24 +102,24 @@ def test_programs_and_the_page_itself_need_nothing_on_loopback(stage, headers):
         {"Host": "localhost.example:9470"},
     ],
 )
-def test_another_origin_or_host_can_neither_read_nor_post(stage, headers):
-    accepted = stage.metric("setwatch_events_total")
-    assert statuses(stage.port, headers) == {403}
-    assert stage.metric("setwatch_events_total") == accepted
+def test_another_origin_or_host_can_neither_read_nor_post(running, headers):
+    accepted = running.metric("setwatch_events_total")
+    assert statuses(running.port, headers) == {403}
+    assert running.metric("setwatch_events_total") == accepted
 
 
-def test_a_post_to_the_zeromq_port_does_not_pass_for_an_event(stage):
-    accepted = stage.metric("setwatch_events_total")
+def test_a_post_to_the_zeromq_port_does_not_pass_for_an_event(running):
+    accepted = running.metric("setwatch_events_total")
     # In ZeroMQ's first protocol, "P" is the length of a frame, and the next frame is an event.
     post = b"POST /".ljust(1 + ord("P"), b"a") + bytes([len(HEARTBEAT) + 1, 0]) + HEARTBEAT
-    with dial(int(stage.config.zmq.events.rpartition(":")[2]), post) as link:
+    with dial(int(running.config.zmq.events.rpartition(":")[2]), post) as link:
         assert hung_up(link)
-    assert stage.metric("setwatch_events_total") == accepted
+    assert running.metric("setwatch_events_total") == accepted
 
 
 @pytest.mark.parametrize("body", [b"[", b"{}", b'{"duration_s": 1e9}', b"\xff", b"[" * 100_000])
-def test_a_nonsense_mute_is_refused(stage, body):
-    assert ask(stage.port, "/api/mute", body).status == 400
+def test_a_nonsense_mute_is_refused(running, body):
+    assert ask(running.port, "/api/mute", body).status == 400
 
 
 @pytest.mark.parametrize("host", ["0.0.0.0", "[::]", "*", "eth0", "booth.local", "127.0.0.1.test"])
@@ -181,13 +181,13 @@ def test_beyond_loopback_zeromq_and_osc_hear_only_listed_clients():
     ports = {"publish": free_port(), "events": free_port()}
     addresses = {key: f"tcp://*:{port}" for key, port in ports.items()}
     osc_port = free_port(socket.SOCK_DGRAM)
-    with Stage(
+    with ThreadedDaemon(
         zmq=addresses | {"secret_key": daemon_secret, "clients": [public]},
         osc=[{"role": "ai", "listen": f"0.0.0.0:{osc_port}"}],
         access={"osc_senders": ["127.0.0.2"]},
-    ) as stage:
+    ) as running:
         listed = ZmqConfig(secret_key=secret, server_key=daemon_public)
-        for settings in listed, stage.config.zmq:
+        for settings in listed, running.config.zmq:
             messages = subscribe(addresses["publish"], settings)
             wait_until(messages.__next__, "a message")
             messages.close()
@@ -204,17 +204,17 @@ def test_beyond_loopback_zeromq_and_osc_hear_only_listed_clients():
                 link.connect(f"tcp://127.0.0.1:{ports['events']}")
                 with contextlib.suppress(zmq.Again):
                     link.send_json({"type": "owner", "owner": owner}, zmq.NOBLOCK)
-            wait_until(lambda: stage.state()["owner"] == "human", "the listed client's event")
-        assert stage.metric("setwatch_events_total") == 1
+            wait_until(lambda: running.state()["owner"] == "human", "the listed client's event")
+        assert running.metric("setwatch_events_total") == 1
 
         with socket.socket(type=socket.SOCK_DGRAM) as sender:
             packet = OscMessageBuilder("/play").build().dgram
             sender.sendto(packet, ("127.0.0.1", osc_port))
-            wait_until(lambda: stage.metric("setwatch_refused_osc_packets_total"), "a refusal")
-            assert stage.metric("setwatch_events_total") == 1
-            stage.reload(access={"osc_senders": ["127.0.0.0/24"]})
+            wait_until(lambda: running.metric("setwatch_refused_osc_packets_total"), "a refusal")
+            assert running.metric("setwatch_events_total") == 1
+            running.reload(access={"osc_senders": ["127.0.0.0/24"]})
             sender.sendto(packet, ("127.0.0.1", osc_port))
-            wait_until(lambda: stage.metric("setwatch_events_total") == 2, "the listed sender")
+            wait_until(lambda: running.metric("setwatch_events_total") == 2, "the listed sender")
 
 
 def test_idle_and_slow_senders_are_cut_off_and_keep_nobody_out(monkeypatch):
@@ -222,8 +222,8 @@ def test_idle_and_slow_senders_are_cut_off_and_keep_nobody_out(monkeypatch):
     for module in server, routes:
         monkeypatch.setattr(module, "REQUEST_S", 0.7)
     head = b"POST /api/events HTTP/1.1\r\nHost: localhost\r\n"
-    with Stage() as stage, contextlib.ExitStack() as held:
-        regular = http.client.HTTPConnection("127.0.0.1", stage.port)
+    with ThreadedDaemon() as running, contextlib.ExitStack() as held:
+        regular = http.client.HTTPConnection("127.0.0.1", running.port)
         held.callback(regular.close)
 
         def beat():
@@ -231,13 +231,13 @@ def test_idle_and_slow_senders_are_cut_off_and_keep_nobody_out(monkeypatch):
             return json.load(regular.getresponse())
 
         assert beat()
-        slow_body = held.enter_context(dial(stage.port, head + b"Content-Length: 9\r\n\r\n{"))
+        slow_body = held.enter_context(dial(running.port, head + b"Content-Length: 9\r\n\r\n{"))
         assert b"408" in slow_body.recv(100)
-        idle = [held.enter_context(dial(stage.port, head * (n % 2))) for n in range(60)]
+        idle = [held.enter_context(dial(running.port, head * (n % 2))) for n in range(60)]
         assert all(map(hung_up, idle))
         assert beat()
         for reason in "no_room", "slow":
-            assert stage.metric("setwatch_http_connections_cut_total", reason=reason) > 0
+            assert running.metric("setwatch_http_connections_cut_total", reason=reason) > 0
 
 
 def test_fifty_pages_that_never_read_are_skipped_then_dropped(monkeypatch):
@@ -246,16 +246,16 @@ def test_fifty_pages_that_never_read_are_skipped_then_dropped(monkeypatch):
     monkeypatch.setattr(feed, "MAX_PAGES", 51)
     headers = "".join(f"{name}: {value}\r\n" for name, value in UPGRADE.items())
     join = f"GET /api/live HTTP/1.1\r\nHost: localhost\r\n{headers}\r\n".encode()
-    with Stage() as stage, contextlib.ExitStack() as held:
-        reader = held.enter_context(dial(stage.port, join))
+    with ThreadedDaemon() as running, contextlib.ExitStack() as held:
+        reader = held.enter_context(dial(running.port, join))
         for _ in range(50):
-            held.enter_context(dial(stage.port, join, receive_buffer=1024))
+            held.enter_context(dial(running.port, join, receive_buffer=1024))
 
         def pages(count):
             assert reader.recv(1 << 20)
-            return stage.metric("setwatch_pages") == count
+            return running.metric("setwatch_pages") == count
 
         wait_until(lambda: pages(51), "all the pages")
-        assert ask(stage.port, "/api/live", None, UPGRADE).status == 503
+        assert ask(running.port, "/api/live", None, UPGRADE).status == 503
         wait_until(lambda: pages(1), "only the page that reads")
-        assert stage.metric("setwatch_queue_drops_total", queue="pages") >= 50
+        assert running.metric("setwatch_queue_drops_total", queue="pages") >= 50

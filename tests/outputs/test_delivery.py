@@ -17,7 +17,7 @@ from monitor.outputs.notify.delivery import Service, send_test
 from monitor.outputs.notify.policy import Message, Notice, NoticeKind, compose
 from tests.daemon import Daemon
 from tests.outputs.receiver import SECRET, Webhook
-from tests.outputs.stage import Stage
+from tests.outputs.threaded_daemon import ThreadedDaemon
 from tests.rig import wait_until
 
 pytestmark = pytest.mark.live
@@ -69,7 +69,7 @@ def test_fallback_music_starts_once_while_reminders_go_on(tmp_path, monkeypatch)
     with Webhook() as hook:
         notify = {"urls": [hook.url], "remind_s": 1, "command_dir": str(tmp_path)}
         notify |= {"command": argv, "recovery_command": argv}
-        with Stage(gain=0, notify=notify) as stage:
+        with ThreadedDaemon(gain=0, notify=notify) as running:
             try:
                 [call] = wait_until(lambda: calls(tmp_path), "the command")
                 assert (call["SETWATCH_KIND"], call["SETWATCH_TAP"]) == ("silence", "master")
@@ -77,10 +77,10 @@ def test_fallback_music_starts_once_while_reminders_go_on(tmp_path, monkeypatch)
                 assert "NOTIFY_SOCKET" not in call
                 assert psutil.Process(call["pid"]).net_connections("all") == []
 
-                stage.reload()
-                stage.roll_over()
+                running.reload()
+                running.roll_over()
                 hook.wait_for(", still")
-                stage.gain = 0.25
+                running.gain = 0.25
                 hook.wait_for("is over")
                 wait_until(lambda: len(calls(tmp_path)) > 1, "the recovery command")
             finally:
@@ -92,21 +92,24 @@ def test_fallback_music_starts_once_while_reminders_go_on(tmp_path, monkeypatch)
 
 def test_a_closed_booth_is_planned_silence_and_pages_only_once_it_opens():
     closed = {"daily": "closed"}
-    with Webhook() as hook, Stage(gain=0, notify={"urls": [hook.url]}, hours=closed) as stage:
-        wait_until(lambda: stage.state()["t"] > 1, "a second of silence")
-        stage.gain = None
-        [alert] = wait_until(lambda: stage.state()["alerts"], "an alert")
+    with (
+        Webhook() as hook,
+        ThreadedDaemon(gain=0, notify={"urls": [hook.url]}, hours=closed) as running,
+    ):
+        wait_until(lambda: running.state()["t"] > 1, "a second of silence")
+        running.gain = None
+        [alert] = wait_until(lambda: running.state()["alerts"], "an alert")
         assert alert["kind"] == "audio_lost"
-        window = next(fact for fact in stage.stored_facts() if isinstance(fact, PlannedWindow))
+        window = next(fact for fact in running.stored_facts() if isinstance(fact, PlannedWindow))
         assert (window.start_s, window.source) == (0, "hours")
-        assert stage.metric("setwatch_silent_seconds_total") == 0
-        assert stage.metric("setwatch_venue_open") == 0
+        assert running.metric("setwatch_silent_seconds_total") == 0
+        assert running.metric("setwatch_venue_open") == 0
         assert hook.attempts == 0
 
-        stage.reload(hours={})
+        running.reload(hours={})
         hook.wait_for("Audio lost")
-        assert stage.metric("setwatch_venue_open") == 1
-        wait_until(lambda: stage.metric("setwatch_planned_silence") == 0, "the plan to end")
+        assert running.metric("setwatch_venue_open") == 1
+        wait_until(lambda: running.metric("setwatch_planned_silence") == 0, "the plan to end")
 
 
 def test_a_send_is_retried_in_order_and_a_full_queue_drops_its_oldest(monkeypatch):

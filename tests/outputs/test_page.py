@@ -11,7 +11,7 @@ from monitor.model.taps import Tap
 from tests.browser import watched_page
 from tests.daemon import Daemon, free_port
 from tests.outputs.receiver import Webhook
-from tests.outputs.stage import Stage
+from tests.outputs.threaded_daemon import ThreadedDaemon
 
 pytestmark = pytest.mark.live
 expect.set_options(timeout=20_000)
@@ -59,7 +59,7 @@ def test_the_page_follows_the_daemon_and_knows_when_it_is_frozen_or_gone(page, t
         daemon.process.send_signal(signal.SIGCONT)
         says(page, "owner", "AI")
     says(page, "status", "Monitor lost")
-    with Stage(http=daemon.config["http"]):
+    with ThreadedDaemon(http=daemon.config["http"]):
         says(page, "owner", "NOBODY")
         page.goto("about:blank")
     forget_failed_connections(page)
@@ -67,8 +67,11 @@ def test_the_page_follows_the_daemon_and_knows_when_it_is_frozen_or_gone(page, t
 
 def test_each_button_does_what_it_says_and_a_late_page_catches_up(page):
     ownership = {"initial": "ai", "self_reported": True}
-    with Webhook() as hook, Stage(ownership=ownership, notify={"urls": [hook.url]}) as stage:
-        page.goto(stage.url)
+    with (
+        Webhook() as hook,
+        ThreadedDaemon(ownership=ownership, notify={"urls": [hook.url]}) as running,
+    ):
+        page.goto(running.url)
         press(page, "Take over")
         says(page, "owner", "HUMAN")
         says(page, "takeover-count", "1")
@@ -78,7 +81,7 @@ def test_each_button_does_what_it_says_and_a_late_page_catches_up(page):
         press(page, "Mute")
         press(page, "5 min")
         says(page, "chips", "Muted for")
-        stage.gain = 0
+        running.gain = 0
         says(page, "status-title", "Silence")
         assert hook.attempts == 0
         press(page, "Unmute")
@@ -88,8 +91,8 @@ def test_each_button_does_what_it_says_and_a_late_page_catches_up(page):
         press(page, "Acknowledge")
         says(page, "status", "acknowledged")
 
-        stage.state_facts(transition("Last one"))
-        stage.roll_over()
+        running.state_facts(transition("Last one"))
+        running.roll_over()
         messages = []
         page.on("websocket", lambda link: link.on("framereceived", lambda m: messages.append(m)))
         page.reload()
@@ -114,12 +117,12 @@ def test_each_button_does_what_it_says_and_a_late_page_catches_up(page):
 def test_on_a_phone_unknown_is_not_zero_and_names_stay_text(browser):
     port, token = free_port(), "a-token-for-the-phone"
     with (
-        Stage(
+        ThreadedDaemon(
             gain=None,
             http={"listen": f"0.0.0.0:{port}", "token": token},
             midi=[{"port": MARKUP, "role": "human"}],
             notify={"name": MARKUP * 5},
-        ) as stage,
+        ) as running,
         watched_page(browser, **PHONE) as phone,
     ):
         phone.goto(f"http://127.0.0.1:{port}/?token={token}")
@@ -129,8 +132,8 @@ def test_on_a_phone_unknown_is_not_zero_and_names_stay_text(browser):
         says(phone, "takeovers", "Not watched")
         says(phone, "takeover-count", "?")
 
-        stage.outputs.inbox.put(Port(MARKUP, connected=True))
-        stage.state_facts(transition(MARKUP * 20))
+        running.outputs.inbox.put(Port(MARKUP, connected=True))
+        running.state_facts(transition(MARKUP * 20))
         says(phone, "takeover-count", "0")
         says(phone, "takeover-note", "Mouse and keys not watched")
         for id in "name", "chips", "entries":
@@ -138,7 +141,7 @@ def test_on_a_phone_unknown_is_not_zero_and_names_stay_text(browser):
         assert phone.locator("img").count() == 0
         assert phone.evaluate("document.documentElement.scrollWidth") == 360
 
-        stage.stuck = True
+        running.stuck = True
         says(phone, "status", "Monitor lost")
         assert phone.request.get(f"http://127.0.0.1:{port}/api/state").ok
         forget_failed_connections(phone)
@@ -146,10 +149,10 @@ def test_on_a_phone_unknown_is_not_zero_and_names_stay_text(browser):
 
 def test_a_page_whose_token_has_changed_says_so_and_takes_the_new_one(page):
     http = {"listen": f"127.0.0.1:{free_port()}"}
-    with Stage(http=http | {"token": "the-token-of-last-year"}):
+    with ThreadedDaemon(http=http | {"token": "the-token-of-last-year"}):
         page.goto(f"http://{http['listen']}/?token=the-token-of-last-year")
         says(page, "status-title", "All clear")
-    with Stage(http=http | {"token": "the-token-of-this-year"}):
+    with ThreadedDaemon(http=http | {"token": "the-token-of-this-year"}):
         says(page, "status-title", "Token changed")
         page.reload()
         page.get_by_label("Token").fill("the-token-of-this-year")
@@ -162,19 +165,19 @@ def test_a_page_whose_token_has_changed_says_so_and_takes_the_new_one(page):
 def test_the_page_gives_reasons_and_is_red_only_for_what_is_severe(page):
     page.set_viewport_size({"width": 740, "height": 360})
     ownership = {"initial": "ai", "heartbeat_s": 0.5}
-    with Stage(ownership=ownership, midi=[{"port": "hands", "role": "human"}]) as stage:
-        page.goto(stage.url)
+    with ThreadedDaemon(ownership=ownership, midi=[{"port": "hands", "role": "human"}]) as running:
+        page.goto(running.url)
         says(page, "owner", "AI")
-        stage.overload_briefly()
+        running.overload_briefly()
         says(page, "status-facts", "minor")
         expect(page.locator("#status")).to_have_attribute("data-level", "notice")
         for owner in "human", "ai":
-            stage.post({"type": "owner", "owner": owner})
+            running.post({"type": "owner", "owner": owner})
         says(page, "takeover-note", "leaves out 1")
-        stage.post({"type": "heartbeat"})
+        running.post({"type": "heartbeat"})
         says(page, "status-title", "AI lost")
-        stage.reload(ownership=ownership | {"heartbeat_s": 600})
-        stage.post({"type": "heartbeat"})
+        running.reload(ownership=ownership | {"heartbeat_s": 600})
+        running.post({"type": "heartbeat"})
         says(page, "status-title", "Nobody in control")
         for id in "owner", "status-title":
             expect(page.locator(f"#{id}")).to_be_in_viewport(ratio=1)

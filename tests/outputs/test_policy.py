@@ -18,7 +18,7 @@ REMIND_S, SETTLE_S = 300, 100
 ALERT, REMINDER, RECOVERY = NoticeKind.ALERT, NoticeKind.REMINDER, NoticeKind.RECOVERY
 
 
-class Night:
+class PolicyHarness:
     """One kind of fault, a second at a time."""
 
     def __init__(self, kind=AlertKind.AUDIO_LOST):
@@ -63,7 +63,7 @@ class Night:
 
 
 def test_an_alert_is_repeated_until_acknowledged_and_its_recovery_has_its_duration():
-    night = Night()
+    night = PolicyHarness()
     night.flip(700)
     night.acknowledge()
     night.wait(1000)
@@ -78,7 +78,7 @@ def test_an_alert_is_repeated_until_acknowledged_and_its_recovery_has_its_durati
 
 
 def test_an_acknowledgement_does_not_cover_the_next_fault():
-    night = Night()
+    night = PolicyHarness()
     night.flip(5)
     night.acknowledge()
     night.flip(5)
@@ -87,14 +87,14 @@ def test_an_acknowledgement_does_not_cover_the_next_fault():
 
 
 def test_flat_tops_tell_nobody():
-    night = Night(AlertKind.FLAT_TOPS)
+    night = PolicyHarness(AlertKind.FLAT_TOPS)
     night.flip(1000)
     night.flip(1000)
     assert night.told == []
 
 
 def test_a_flapping_fault_is_told_three_times_and_then_summed_up():
-    night = Night()
+    night = PolicyHarness()
     for _ in range(50):
         night.flip(2)
         night.flip(3)
@@ -105,7 +105,7 @@ def test_a_flapping_fault_is_told_three_times_and_then_summed_up():
 
 
 def test_a_flapping_fault_that_stays_is_told_again_though_acknowledged():
-    night = Night()
+    night = PolicyHarness()
     for _ in range(6):
         night.flip(1)
     night.acknowledge()
@@ -114,7 +114,7 @@ def test_a_flapping_fault_that_stays_is_told_again_though_acknowledged():
 
 
 def test_a_mute_ends_with_what_is_still_active_and_nothing_else():
-    night = Night()
+    night = PolicyHarness()
     night.muted = True
     for _ in range(3):
         night.flip(10)
@@ -125,7 +125,7 @@ def test_a_mute_ends_with_what_is_still_active_and_nothing_else():
 
 
 def test_a_booth_that_is_off_pages_at_opening_time_whatever_was_acknowledged():
-    night = Night()
+    night = PolicyHarness()
     night.flip(10)
     night.acknowledge()
     night.closed = True
@@ -137,14 +137,14 @@ def test_a_booth_that_is_off_pages_at_opening_time_whatever_was_acknowledged():
 
 
 def test_a_failing_disk_pages_outside_the_hours_too():
-    night = Night(AlertKind.STORAGE)
+    night = PolicyHarness(AlertKind.STORAGE)
     night.closed = True
     night.flip()
     assert night.events == [ALERT]
 
 
 def test_a_recovery_that_was_never_stated_is_taken_from_the_state():
-    night = Night()
+    night = PolicyHarness()
     night.flip(10)
     night.alert = None
     night.wait()
@@ -153,7 +153,7 @@ def test_a_recovery_that_was_never_stated_is_taken_from_the_state():
 
 @given(st.lists(st.tuples(st.integers(1, 50), st.booleans()), max_size=4))
 def test_new_runs_and_new_details_are_no_news_and_keep_the_duration(runs):
-    night = Night()
+    night = PolicyHarness()
     night.wait(7)
     night.flip(3)
     for seconds, from_zero in runs:
@@ -171,7 +171,7 @@ STEPS = st.sampled_from(["flip"] * 4 + ["muted", "closed", "acknowledge", "roll_
 @settings(max_examples=80)
 @given(st.lists(st.tuples(STEPS, st.sampled_from([0, 1, 5, 30, 150, 400])), max_size=40))
 def test_whatever_happens_nobody_is_left_believing_something_false(steps):
-    night = Night()
+    night = PolicyHarness()
     for step, seconds in steps:
         if step in ("muted", "closed"):
             setattr(night, step, not getattr(night, step))
@@ -195,14 +195,14 @@ def test_whatever_happens_nobody_is_left_believing_something_false(steps):
 
 @given(st.lists(st.integers(0, 15), min_size=20, max_size=300))
 def test_however_fast_a_fault_flaps_the_messages_are_few(lengths):
-    night = Night()
+    night = PolicyHarness()
     for seconds in lengths:
         night.flip(seconds)
     assert len(night.told) <= 5 + night.now // REMIND_S
 
 
 def test_dead_air_that_keeps_returning_is_told_each_time_and_is_never_acknowledged_unseen():
-    night = Night(AlertKind.SILENCE)
+    night = PolicyHarness(AlertKind.SILENCE)
     for _ in range(5):
         before = night.now
         night.flip(4)
@@ -217,7 +217,7 @@ def test_dead_air_that_keeps_returning_is_told_each_time_and_is_never_acknowledg
 @settings(max_examples=40)
 @given(st.lists(st.tuples(STEPS, st.sampled_from([0, 1, 5, 30, 150, 400])), max_size=20))
 def test_a_restart_changes_nothing_that_is_told(steps):
-    steady, restarted = Night(AlertKind.SILENCE), Night(AlertKind.SILENCE)
+    steady, restarted = PolicyHarness(AlertKind.SILENCE), PolicyHarness(AlertKind.SILENCE)
     for step, seconds in steps:
         for night in steady, restarted:
             if step in ("muted", "closed"):

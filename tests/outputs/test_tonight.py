@@ -17,13 +17,13 @@ from monitor.model.config import NotifyConfig
 from monitor.outputs.notify.digest import is_due
 from monitor.runtime.checkpoint import find_checkpoint, write_checkpoint
 from tests.outputs.receiver import Webhook
-from tests.outputs.stage import Stage
 from tests.outputs.test_page import transition
+from tests.outputs.threaded_daemon import ThreadedDaemon
 from tests.rig import wait_until
 
 
-def tonight(stage):
-    return json.loads(stage.request("/api/tonight")[1])["entries"]
+def tonight(running):
+    return json.loads(running.request("/api/tonight")[1])["entries"]
 
 
 @pytest.mark.live
@@ -39,40 +39,40 @@ def test_the_night_is_listed_played_reported_and_digested_once_across_restarts(t
             "ownership": {"initial": "ai", "self_reported": True},
             "notify": {"urls": [hook.url], "kinds": [], "digest_at": f"{datetime.now():%H:%M}"},
         }
-        with Stage(**tables) as stage:
-            stage.post({"type": "owner", "owner": "human"})
-            stage.gain, silent_at = 0, time.time()
-            wait_until(lambda: stage.state()["alerts"], "the silence")
-            stage.state_facts(transition("Next"))
-        path, checkpoint = find_checkpoint(tmp_path, stage.daemon._checkpoints.booth)
+        with ThreadedDaemon(**tables) as running:
+            running.post({"type": "owner", "owner": "human"})
+            running.gain, silent_at = 0, time.time()
+            wait_until(lambda: running.state()["alerts"], "the silence")
+            running.state_facts(transition("Next"))
+        path, checkpoint = find_checkpoint(tmp_path, running.daemon._checkpoints.booth)
         yesterday = replace(checkpoint.notifier, digest_unix=time.time() - 80_000)
         write_checkpoint(path.parent, replace(checkpoint, notifier=yesterday))
         assert hook.titles == []
 
-        with Stage(gain=0, **tables) as stage:
-            stage.roll_over()
-            stage.gain = 0.25
+        with ThreadedDaemon(gain=0, **tables) as running:
+            running.roll_over()
+            running.gain = 0.25
 
             def silences():
-                return [each for each in tonight(stage) if each["title"] == "Silence"]
+                return [each for each in tonight(running) if each["title"] == "Silence"]
 
             wait_until(lambda: silences() and "end_unix" in silences()[0], "its end")
             [silence] = silences()
             assert silence["unix"] == pytest.approx(silent_at, abs=2)
-            entries = {entry["group"]: entry for entry in tonight(stage)}
+            entries = {entry["group"]: entry for entry in tonight(running)}
             assert entries["takeover"]["ongoing"]
             for group in "severe", "takeover", "transition":
-                status, body = stage.request(f"/clips/{entries[group]['clip']}")
+                status, body = running.request(f"/clips/{entries[group]['clip']}")
                 assert status == 200 and soundfile.info(io.BytesIO(body)).duration > 0.4
-            assert stage.request(f"/clips/{path.parent.name}/journal.sqlite")[0] == 404
+            assert running.request(f"/clips/{path.parent.name}/journal.sqlite")[0] == 404
 
             assert "The music stopped once" in hook.wait_for("last night")["message"]
-            status, page = stage.request("/report")
+            status, page = running.request("/report")
             assert status == 200 and b"The music stopped once" in page
 
-        with Stage(**tables) as stage:
-            settled = datetime.fromtimestamp(stage.outputs.notifier.digest_unix)
-            assert not is_due(stage.config.notify.digest_time, settled, datetime.now())
+        with ThreadedDaemon(**tables) as running:
+            settled = datetime.fromtimestamp(running.outputs.notifier.digest_unix)
+            assert not is_due(running.config.notify.digest_time, settled, datetime.now())
         assert len(hook.titles) == 1
 
 

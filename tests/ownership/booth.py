@@ -37,7 +37,7 @@ OPENING = [Port(t=0, port=DJ, connected=True), act(0)]
 
 
 @dataclass
-class Night:
+class WatchedSet:
     control: OwnershipWatcher
     config: Config
     facts: list
@@ -77,4 +77,4 @@ def play(events, config=None, duration=120, opening=OPENING, mappings=None, carr
             facts += control.advance(event.t) + control.hear(event)
         else:
             facts += control.apply(event)
-    return Night(control, config, facts + control.finish(duration), duration)
+    return WatchedSet(control, config, facts + control.finish(duration), duration)

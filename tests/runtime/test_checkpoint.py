@@ -24,7 +24,7 @@ from monitor.store.booth import BoothIdentity
 from monitor.store.format import Mode
 from tests.media import RATE, music
 from tests.outputs.receiver import Webhook
-from tests.outputs.test_board import HEALTH
+from tests.outputs.test_page_state import HEALTH
 from tests.rig import wait_until
 
 TABLES = {

@@ -8,7 +8,7 @@ import soxr
 
 from monitor.model.config import Config
 from monitor.model.documents import convert
-from monitor.setup.checkup import Audition, check_up
+from monitor.setup.checkup import BoothSample, check_up
 from tests import needs
 
 RATE = 48_000
@@ -86,7 +86,7 @@ def checked(*signals, events=(), mappings=None, **tables):
     audio = np.hstack(signals).astype(np.float32)
     tables.setdefault("taps", taps(decks=audio.shape[1] // 2 - 1))
     config = convert({"audio": {"device": "booth"}} | tables, Config)
-    heard = Audition(RATE, len(audio) / RATE, [audio], list(events))
+    heard = BoothSample(RATE, len(audio) / RATE, [audio], list(events))
     return check_up(config, mappings or {}, heard, [])
 
 

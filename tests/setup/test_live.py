@@ -43,7 +43,7 @@ def rig():
 
 
 @pytest.fixture
-def desk(rig):
+def midi_client(rig):
     player = rig.player("desk", midi=["ai", "lights", "DDJ-400"])
     yield player
     player.quit()
@@ -55,12 +55,12 @@ def check(config, seconds, status):
     return checkup, {(f["topic"], f["subject"]): f["status"] for f in checkup["findings"]}
 
 
-def test_init_finds_the_controller_while_the_ai_moves_faders_too(desk, tmp_path):
+def test_init_finds_the_controller_while_the_ai_moves_faders_too(midi_client, tmp_path):
     mapping = tmp_path / ".mixxx/controllers/Pioneer-DDJ-400.midi.xml"
     mapping.parent.mkdir(parents=True)
     mapping.write_text("<MixxxControllerPreset/>")
     (tmp_path / "setwatch.toml").write_text("mine")
-    keep_sending(desk, "ai", 8, SWEEP + SWEEP[::-1], per_second=50)
+    keep_sending(midi_client, "ai", 8, SWEEP + SWEEP[::-1], per_second=50)
     with Terminal(tmp_path, "init", env={"HOME": str(tmp_path)}) as user:
         user.answer("Replace it?")
         user.answer("Which file instead?", "booth.toml")
@@ -79,10 +79,10 @@ def test_init_finds_the_controller_while_the_ai_moves_faders_too(desk, tmp_path)
         ]:
             user.answer(question, answer)
         user.expect("Move a fader")
-        desk.send("lights", *control(1, SWEEP), per_second=200)
+        midi_client.send("lights", *control(1, SWEEP), per_second=200)
         user.answer('moved on "desk:lights"', "n")
         user.expect("Move a fader")
-        desk.send("DDJ-400", *control(19, SWEEP), per_second=100)
+        midi_client.send("DDJ-400", *control(19, SWEEP), per_second=100)
         user.answer('moved on "desk:DDJ-400"')
         user.answer("Use it?")
         user.answer('"desk:ai" plays by itself')
@@ -133,8 +133,8 @@ def test_check_names_a_missing_device_and_port(rig, tmp_path):
     assert "the mouse and the keyboard" in said
 
 
-def test_a_learnt_profile_ends_the_false_takeovers_and_names_the_real_one(desk, tmp_path):
-    keep_sending(desk, "DDJ-400", 7, WANDER)
+def test_a_learnt_profile_ends_the_false_takeovers_and_names_the_real_one(midi_client, tmp_path):
+    keep_sending(midi_client, "DDJ-400", 7, WANDER)
     cue = [(0x90, 84, 127), (0x90, 84, 0)]
     with Terminal(tmp_path, "learn", "--port", "DDJ", "--decks", 1, "--seconds", 1.5) as user:
         user.expect("ch1 cc 7")
@@ -144,24 +144,24 @@ def test_a_learnt_profile_ends_the_false_takeovers_and_names_the_real_one(desk, 
         user.expect("Press play")
         user.type("\n" * 4)
         user.expect("volume fader")
-        desk.send("DDJ-400", *control(19, SWEEP), per_second=100)
+        midi_client.send("DDJ-400", *control(19, SWEEP), per_second=100)
         user.expect("ch1 cc 19: fader")
         user.type("\n" * 8)
         user.expect("headphone cue")
-        desk.send("DDJ-400", *cue, per_second=10)
+        midi_client.send("DDJ-400", *cue, per_second=10)
         user.answer("Press shift", "d")
         assert user.ends() == 0
 
     port = {"port": "DDJ-400", "role": "human"}
     booth = {"audio": {"device": CARD}, "taps": taps(), "ownership": {"initial": "ai"}}
     with Daemon(tmp_path, booth | {"midi": [port | {"mapping": "profile.toml"}]}) as daemon:
-        desk.send("DDJ-400", *cue, per_second=10)
+        midi_client.send("DDJ-400", *cue, per_second=10)
         daemon.configure({"midi": [port]})  # for the check alone: the daemon has read its own
         _, found = check(daemon.config_file, 2.5, status=1)
         assert found["chatter", "DDJ-400"] == found["fader", "deck2"] == "fault"
         assert found["mapping", "DDJ-400"] == "warning"
         assert daemon.wait_for("state", after=time.monotonic())["takeovers"] == 0
-        desk.send("DDJ-400", *control(19, SWEEP), per_second=100)
+        midi_client.send("DDJ-400", *control(19, SWEEP), per_second=100)
         daemon.wait_for("ownership", cause="takeover")
         daemon.stop()
         result = daemon.report()
@@ -169,9 +169,9 @@ def test_a_learnt_profile_ends_the_false_takeovers_and_names_the_real_one(desk, 
     assert result["alerts"] == []
 
 
-def test_learn_with_no_answers_adds_only_the_chatter_to_a_mixxx_mapping(desk, tmp_path):
+def test_learn_with_no_answers_adds_only_the_chatter_to_a_mixxx_mapping(midi_client, tmp_path):
     mapping = needs.shared("mappings/Pioneer-DDJ-400.midi.xml")
-    keep_sending(desk, "DDJ-400", 7, WANDER)
+    keep_sending(midi_client, "DDJ-400", 7, WANDER)
     (tmp_path / "old.toml").write_text(f'mixxx = "{mapping}"')
     port = '[[midi]]\nport = "DDJ"\nrole = "human"\nmapping = "old.toml"'
     (tmp_path / "booth.toml").write_text(port)

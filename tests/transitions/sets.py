@@ -67,7 +67,7 @@ def window(start, end, outgoing=A, incoming=B, **stamp):
 
 
 @dataclass
-class Played:
+class PlayedSet:
     engine: Engine
     facts: list
     states: dict
@@ -138,6 +138,6 @@ def play(
         facts += engine.finish()
     facts = [fact for fact in facts if isinstance(fact, MixFact)]
     digest = Digest(engine.layout, engine.take_readings())
-    played = Played(engine, facts, states, mix_metrics(facts, digest, config))
+    played = PlayedSet(engine, facts, states, mix_metrics(facts, digest, config))
     assert bugs or not played.all(MetricFailed)
     return played

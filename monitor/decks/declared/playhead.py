@@ -154,7 +154,7 @@ def _breaks(origins_s: Series, speeds: Series, jitter_s: float) -> np.ndarray:
     return np.flatnonzero(jumps | np.diff(speeds != 0)) + 1
 
 
-# Where a deck's playhead was, from its transport events.
+# The line through the positions.
 
 INSTANT_S = 1e-9
 EXACT_S = 0.001

@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from monitor.decks.estimated.history import Floats
-from monitor.decks.estimated.results import TempoChange
 from monitor.decks.estimated.tempo import (
     LAGS,
     LOCAL_DELAY_S,
@@ -19,6 +18,7 @@ from monitor.decks.estimated.tempo import (
     pulse_near,
 )
 from monitor.model.config import EstimateConfig
+from monitor.model.schema import Record
 from monitor.model.taps import Tap
 
 LARGEST_SHARE = 0.18
@@ -47,7 +47,18 @@ _RAMP_MATCH = 0.7  # enough for a ramp of any size
 _SHORTEST_LAG = 20  # below it, every onset matches itself
 
 
-class _Steady(NamedTuple):
+class TempoChange(Record, frozen=True):
+    """A move from one steady tempo to another, as a step or as a ramp."""
+
+    deck: Tap
+    start_s: float
+    end_s: float
+    bpm_from: float
+    bpm_to: float
+    decided_s: float
+
+
+class _SteadyTempo(NamedTuple):
     bpm: float
     clarity: float
     """The strength that would stand as far above chance in a reading of LOCAL_S seconds."""
@@ -57,7 +68,7 @@ class _Steady(NamedTuple):
 class _Aside(NamedTuple):
     """The tempo before what may be a passing figure."""
 
-    steady: _Steady
+    steady: _SteadyTempo
     left_s: int
 
 
@@ -66,7 +77,7 @@ class ChangeFinder:
         self._deck = deck
         self._repetition = repetition
         self._path = TempoPath()
-        self._before: _Steady | None = None
+        self._before: _SteadyTempo | None = None
         self._left_s = 0  # when `_before` was last heard
         self._aside: _Aside | None = None
         self._away_s = 0  # how long the path has been above it, or below it if negative
@@ -102,7 +113,7 @@ class ChangeFinder:
         self._path.clear()
         return changes
 
-    def _stays(self, before: _Steady, gates: EstimateConfig) -> bool:
+    def _stays(self, before: _SteadyTempo, gates: EstimateConfig) -> bool:
         """Follow where the path is against the steady tempo, and say whether it is still there."""
         move = in_octave_of(self._path.bpm, before.bpm) / before.bpm - 1
         if abs(move) > _NEAR:
@@ -121,15 +132,15 @@ class ChangeFinder:
         length_s = min(_MAX_HOLD_S, max(LOCAL_S, self._path.held_s - _ARRIVAL_S))
         return self._now_s - length_s, self._now_s
 
-    def _latest(self, gates: EstimateConfig) -> _Steady | None:
+    def _latest(self, gates: EstimateConfig) -> _SteadyTempo | None:
         first_s, end_s = self._window()
         correlation = self._repetition.over(first_s, end_s)
         bpm = in_octave_of(self._path.bpm, self._before.bpm if self._before else MIDDLE_BPM)
         pulse = pulse_near(correlation, LONG_COMB, bpm)
         clarity = pulse.strength * ((end_s - first_s) / LOCAL_S) ** 0.5
-        return _Steady(pulse.bpm, clarity, correlation) if clarity > gates.min_pulse else None
+        return _SteadyTempo(pulse.bpm, clarity, correlation) if clarity > gates.min_pulse else None
 
-    def _still_moving(self, before: _Steady | None, after: _Steady) -> bool:
+    def _still_moving(self, before: _SteadyTempo | None, after: _SteadyTempo) -> bool:
         """A slow ramp looks steady for a while. Wait until it would have shown, had it gone on."""
         if before is None:
             return abs(self._drift(after)) > _DRIFT
@@ -140,7 +151,7 @@ class ChangeFinder:
             return True
         return bool(self._drift(after) * np.sign(move) > _DRIFT)
 
-    def _drift(self, steady: _Steady) -> float:
+    def _drift(self, steady: _SteadyTempo) -> float:
         first_s, end_s = self._window()
         middle_s = (first_s + end_s) // 2
         early, late = (
@@ -150,7 +161,7 @@ class ChangeFinder:
         return late / early - 1
 
     def _change(
-        self, before: _Steady, after: _Steady, now_s: float, gates: EstimateConfig
+        self, before: _SteadyTempo, after: _SteadyTempo, now_s: float, gates: EstimateConfig
     ) -> list[TempoChange]:
         """A dotted figure can take over the pulse for a while. It is looked past, if it ends."""
         aside, self._aside = self._aside, None
@@ -169,7 +180,12 @@ class ChangeFinder:
         return []
 
     def _dated(
-        self, before: _Steady, left_s: int, after: _Steady, now_s: float, gates: EstimateConfig
+        self,
+        before: _SteadyTempo,
+        left_s: int,
+        after: _SteadyTempo,
+        now_s: float,
+        gates: EstimateConfig,
     ) -> TempoChange:
         seconds = range(max(left_s + 1, self._window()[0] - _PATH_DELAY_S), self._now_s)
         reached_s = next((s for s in seconds if self._heard(after.bpm, s, gates)), self._now_s)
@@ -180,31 +196,31 @@ class ChangeFinder:
         return TempoChange(self._deck, start_s, end_s, *bpms, decided_s=float(now_s))
 
 
-def _differ(before: _Steady, after: _Steady, gates: EstimateConfig) -> bool:
+def _differ(before: _SteadyTempo, after: _SteadyTempo, gates: EstimateConfig) -> bool:
     """The fainter a pulse, the less exactly it is read."""
     doubt_bpm = before.bpm * _DOUBT / min(before.clarity, after.clarity)
     return abs(after.bpm - before.bpm) >= max(gates.min_tempo_change_bpm, doubt_bpm)
 
 
-def _is_figure(heard: _Steady, earlier: _Steady) -> bool:
+def _is_figure(heard: _SteadyTempo, earlier: _SteadyTempo) -> bool:
     """A clear pulse at a nearby tempo is the next track, and its changes are its own."""
     leap = abs(in_octave_of(heard.bpm, earlier.bpm) / earlier.bpm - 1)
     return leap > _FIGURE_LEAP or _is_faint(heard, earlier)
 
 
-def _is_faint(heard: _Steady, earlier: _Steady) -> bool:
+def _is_faint(heard: _SteadyTempo, earlier: _SteadyTempo) -> bool:
     """As an echo is, which rings on at a tempo of its own through a breakdown."""
     return heard.clarity < _ECHO_CLARITY * earlier.clarity
 
 
-def _reviewed(before: _Steady, again: _Steady) -> _Steady:
+def _reviewed(before: _SteadyTempo, again: _SteadyTempo) -> _SteadyTempo:
     """Only a much clearer pulse corrects the tempo, or a slow ramp would carry it along."""
     if again.clarity > _CLEARER * before.clarity:
         return again
     return again._replace(bpm=before.bpm) if again.clarity > _FAINTER * before.clarity else before
 
 
-def _same_rhythm(before: _Steady, after: _Steady, ramped: bool = False) -> bool:
+def _same_rhythm(before: _SteadyTempo, after: _SteadyTempo, ramped: bool = False) -> bool:
     """A pitch fader stretches the whole pattern. An echo or a figure in sevens brings a new one."""
     ratio = after.bpm / before.bpm
     if abs(ratio - 1) > LARGEST_SHARE and not ramped:

@@ -9,16 +9,10 @@ import math
 import numpy as np
 
 from monitor.decks.estimated.beats import Beats, beat_offsets, find_beats
-from monitor.decks.estimated.changes import LARGEST_SHARE, ChangeFinder
+from monitor.decks.estimated.changes import LARGEST_SHARE, ChangeFinder, TempoChange
 from monitor.decks.estimated.history import HISTORY_S, History
-from monitor.decks.estimated.key import estimate_key
+from monitor.decks.estimated.key import KeyEstimate, estimate_key
 from monitor.decks.estimated.onsets import Times
-from monitor.decks.estimated.results import (
-    KEY_MODEL,
-    SETTLE_S,
-    KeyEstimate,
-    TempoChange,
-)
 from monitor.decks.estimated.tempo import (
     LOCAL_DELAY_S,
     LOCAL_S,
@@ -35,9 +29,6 @@ from monitor.decks.estimated.tempo import (
 from monitor.decks.evidence import BeatOffset, Span
 from monitor.model.config import Config, EstimateConfig
 from monitor.model.taps import READINGS_PER_S, Block, Layout, Tap
-
-# Everything heard from one deck: its history, and its tempo second by second.
-
 
 _MIN_TEMPO_S = 3
 _LONG_S = 9
@@ -155,9 +146,8 @@ def _ticks_along(times_ms: Times, bpms: Times, length_ms: int) -> Times:
     return np.interp(np.arange(beats[0], beats[-1]), beats, moments)
 
 
-# Tempo, beat offset and key from deck audio alone.
-
-__all__ = ["KEY_MODEL", "SETTLE_S", "Estimator"]
+SETTLE_S = 6.0
+"""How long after an overlap to wait, so that the incoming deck has been heard alone."""
 
 Side = tuple[Tap, Span, Span]
 """A deck, the overlap, and the context around it."""
@@ -261,7 +251,7 @@ class Estimator:
         ms = float(typical)
         parts = 4 if beside >= self._gates.min_attack else 2
         return BeatOffset(
-            abs(ms), ms, len(offsets), confidence, by_beat, by_ear=True, beat_parts=parts
+            abs(ms), ms, len(offsets), confidence, by_beat, from_audio=True, beat_parts=parts
         )
 
     def _tempos(self, sides: tuple[Side, ...]) -> list[list[float]]:

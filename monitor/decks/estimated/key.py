@@ -4,10 +4,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from monitor.decks.estimated.history import PITCH_RATE, History
-from monitor.decks.estimated.results import KeyEstimate
+from monitor.model.schema import Record
 
 Values = NDArray[np.float64]
 
+KEY_MODEL = "setwatch-chroma/2"
 _MIN_S = 4.0
 _SIZE = 2048
 _FRAME_MS = 1000 * _SIZE / PITCH_RATE
@@ -42,6 +43,14 @@ _OFF_QUARTER_TONE = 0.04  # semitones; a quarter tone out is as near to two keys
 
 _LOWEST_HUM_HZ = 30.0
 _ON_OVERTONE = 0.004  # of the frequency; a tempered third is twice this from the overtone
+
+
+class KeyEstimate(Record, frozen=True):
+    tonic: int
+    """The pitch class, with C as 0."""
+    minor: bool
+    confidence: float
+    """From 0.5 up, the estimate is confident."""
 
 
 def _note(bins: Values) -> Values:

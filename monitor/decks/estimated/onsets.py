@@ -6,8 +6,6 @@ from numpy.typing import NDArray
 from monitor.decks.estimated.history import BANDS, Floats
 from monitor.meter.jit import compiled
 
-# Where notes start in each band, to the millisecond, whatever the fader and the EQ are doing.
-
 # Power is compared across each moment. A low band needs longer, to span a cycle.
 _AFTER_MS = (16, 10, 6, 5, 4, 4)
 _BEFORE_MS = (32, 24, 16, 12, 12, 12)

@@ -2,9 +2,18 @@
 
 from collections.abc import Callable
 
+from monitor.decks.estimated.changes import TempoChange
 from monitor.decks.estimated.estimator import Estimator
-from monitor.decks.estimated.results import KEY_MODEL, TempoChange
-from monitor.decks.evidence import Answer, BeatOffset, Passage, PlayedKey, Reply, Source, TempoMove
+from monitor.decks.estimated.key import KEY_MODEL
+from monitor.decks.evidence import (
+    Answer,
+    BeatOffset,
+    EvidenceSource,
+    Passage,
+    PlayedKey,
+    Reply,
+    TempoMove,
+)
 from monitor.decks.keys import Key
 from monitor.decks.playheads import Memo
 from monitor.model.config import Config
@@ -21,7 +30,7 @@ KEY_CONTEXT_S = 60.0
 """How much of a track before a passage goes into its key."""
 
 
-class Estimated(Source):
+class Estimated(EvidenceSource):
     evidence = Evidence.ESTIMATED
 
     def __init__(self, layout: Layout, config: Config, guard: Guard) -> None:
@@ -62,7 +71,7 @@ class Estimated(Source):
             change = self._changes.pop(0)
             span_s, bpms = (change.start_s, change.end_s), (change.bpm_from, change.bpm_to)
             per_s = (bpms[1] - bpms[0]) / (span_s[1] - span_s[0]) if span_s[1] > span_s[0] else None
-            moves.append(TempoMove(change.deck, *span_s, *bpms, per_s, 1.0, by_ear=True))
+            moves.append(TempoMove(change.deck, *span_s, *bpms, per_s, 1.0, from_audio=True))
         return moves
 
     def tracked_s(self, deck: Tap) -> float:
@@ -91,7 +100,7 @@ class Estimated(Source):
             stamp = decks, int(now_s)
             ms = self._live_offset.get(stamp, lambda: estimator.live_offset(*decks, now_s))
             offset, error_ms = (
-                None if ms is None else BeatOffset(abs(ms), ms, 1, by_ear=True, beat_parts=4),
+                None if ms is None else BeatOffset(abs(ms), ms, 1, from_audio=True, beat_parts=4),
                 LIVE_OFFSET_ERROR_MS,
             )
         else:

@@ -20,7 +20,7 @@ from monitor.decks.recognised.matching import (
     peak,
     unpitched,
 )
-from monitor.decks.recognised.reference import Recording
+from monitor.decks.recognised.reference import ReferenceTrack
 from monitor.decks.recognised.unmix import unmix
 
 KEPT_STEPS, DROPPED_STEPS = 150, 30
@@ -43,7 +43,7 @@ CLEAR, PROOF = 0.33, 0.7
 """A play is named once its matches above the first add up to the second."""
 RECONSIDERED_AT = (12, 40, 120)
 
-Search = Callable[[Attacks, float], Iterable[tuple[Recording, Candidate]]]
+Search = Callable[[Attacks, float], Iterable[tuple[ReferenceTrack, Candidate]]]
 
 
 @dataclass(slots=True)
@@ -61,7 +61,9 @@ class Sound:
 class Followed(Follower):
     """A play, with what has happened to it since it was last reported."""
 
-    def __init__(self, track: Recording, template: Template, number: int, first: Step, lock: bool):
+    def __init__(
+        self, track: ReferenceTrack, template: Template, number: int, first: Step, lock: bool
+    ):
         super().__init__(template, number, first, lock)
         self.track = track
         self.playing = True

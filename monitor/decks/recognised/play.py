@@ -12,7 +12,7 @@ import numpy as np
 from monitor.decks.evidence import BandLevels, TempoMove
 from monitor.decks.track import USUAL_BPM, LoadedTrack, Series
 from monitor.model.config import MixConfig
-from monitor.model.recognition import Edge, Levels, Observation, Stretch, stretch_at
+from monitor.model.recognition import Edge, Observation, PlayLevels, Stretch, stretch_at
 from monitor.model.taps import READINGS_PER_S, Tap
 
 LEVELS_KEPT = 1800 * READINGS_PER_S
@@ -164,7 +164,7 @@ class Play:
             self._table = np.array(rows).T
         return np.asarray(self._table[:, self._table[0, 1:].searchsorted(times_s, "right")])
 
-    def _add_levels(self, levels: Levels) -> None:
+    def _add_levels(self, levels: PlayLevels) -> None:
         kept = levels.first - self._first_reading
         if not 0 < kept <= len(self._levels[0]):
             kept, self._first_reading = 0, levels.first

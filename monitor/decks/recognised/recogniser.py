@@ -14,7 +14,7 @@ from monitor.decks.recognised.hashes import Attacks
 from monitor.decks.recognised.index import Candidate, Index
 from monitor.decks.recognised.listener import Listener
 from monitor.decks.recognised.matching import STEP
-from monitor.decks.recognised.reference import Recording, reference_features
+from monitor.decks.recognised.reference import ReferenceTrack, reference_features
 from monitor.decks.recognised.reporter import Reporter
 from monitor.model.events import Track
 from monitor.model.recognition import Recognised
@@ -26,11 +26,11 @@ CANDIDATES = 4
 class Finder:
     """A pool's tracks, indexed."""
 
-    def __init__(self, tracks: Sequence[Recording]) -> None:
+    def __init__(self, tracks: Sequence[ReferenceTrack]) -> None:
         self.tracks = tracks
         self._index = Index([partial(track.features, "hashes") for track in tracks])
 
-    def search(self, found: Attacks, column: float) -> list[tuple[Recording, Candidate]]:
+    def search(self, found: Attacks, column: float) -> list[tuple[ReferenceTrack, Candidate]]:
         candidates = self._index.search(found, column, CANDIDATES)
         return [(self.tracks[each.track], each) for each in candidates]
 

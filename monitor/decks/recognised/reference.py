@@ -15,7 +15,7 @@ POWER = (10 ** ((np.arange(256) * STEP_DB + FLOOR_DB) / 10)).astype(np.float32)
 """Of each value in `bands`."""
 
 
-class Recording(Protocol):
+class ReferenceTrack(Protocol):
     """A track of the pool."""
 
     @property

@@ -11,7 +11,7 @@ from monitor.decks.recognised.edges import edge
 from monitor.decks.recognised.listener import Followed, Listener
 from monitor.decks.recognised.matching import SILENT, STEP
 from monitor.decks.recognised.playhead import CENTRE_S, draw
-from monitor.model.recognition import Edge, Levels, Observation, Stretch, stretch_at
+from monitor.model.recognition import Edge, Observation, PlayLevels, Stretch, stretch_at
 from monitor.model.taps import READINGS_PER_S, Tap
 
 REDRAWN_STEPS, ENOUGH_STEPS = 5, 80
@@ -124,7 +124,7 @@ class Reporter:
                 return tuple(stretches[index:])
         return ()
 
-    def _levels(self, play: Followed, first: int) -> Levels | None:
+    def _levels(self, play: Followed, first: int) -> PlayLevels | None:
         parts = []
         for number in range(first, max(play.steps) + 1):
             power, known = self._listener.sounds[number].power, self._listener.known(number)
@@ -136,7 +136,7 @@ class Reporter:
         if not parts:
             return None
         power_db, low_db = np.rint(10 * np.log10(np.concatenate(parts) + 1e-12)).astype(int).T
-        return Levels(first * READINGS_PER_S, tuple(power_db.tolist()), tuple(low_db.tolist()))
+        return PlayLevels(first * READINGS_PER_S, tuple(power_db.tolist()), tuple(low_db.tolist()))
 
     def _explained(self, number: int) -> bool:
         steps = [p.steps[number] for p in self._listener.at(number) if p in self._told]

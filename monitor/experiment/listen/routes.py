@@ -19,7 +19,14 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from monitor.experiment.listen.trials import ExcerptWindow, Trial, Turn, excerpts, schedule
-from monitor.experiment.listen.votes import FORMAT, Answer, Vote, VotedExcerpt, ballots, read_votes
+from monitor.experiment.listen.votes import (
+    FORMAT,
+    Vote,
+    VoteAnswer,
+    VotedExcerpt,
+    ballots,
+    read_votes,
+)
 from monitor.model.config import HttpConfig
 from monitor.model.documents import append_json
 from monitor.model.errors import InputError, RunError
@@ -39,12 +46,12 @@ NEEDS_LINK = "Open the whole link that you were given for this listening test."
 T = TypeVar("T")
 
 
-class Ballot(Record, frozen=True):
+class VoteRequest(Record, frozen=True):
     trial: str
-    answer: Answer
+    answer: VoteAnswer
 
 
-class Newcomer(Record, frozen=True):
+class JoinRequest(Record, frozen=True):
     name: str
 
 
@@ -119,7 +126,7 @@ class ListeningTest:
 
     async def _take_name(self, request: web.Request) -> web.Response:
         """Reserves a name. If someone has it already, this offers one that nobody has."""
-        asked = _listener((await _body(request, Newcomer)).name)
+        asked = _listener((await _body(request, JoinRequest)).name)
         self._names |= {vote.listener for vote in read_votes(self._votes_file)[0]}
         numbered = (f"{asked[: MAX_NAME - 8].strip()} {number}" for number in count(2))
         free = asked
@@ -157,10 +164,10 @@ class ListeningTest:
 
     async def _take_vote(self, request: web.Request) -> web.Response:
         listener = _listener(request.query.get("listener", ""))
-        ballot = await _body(request, Ballot)
-        first, second = map(VotedExcerpt.of, self._turn(listener, ballot.trial).sides)
+        given = await _body(request, VoteRequest)
+        first, second = map(VotedExcerpt.of, self._turn(listener, given.trial).sides)
         now = datetime.now().astimezone().isoformat(timespec="seconds")
-        vote = Vote(FORMAT, now, listener, self._seed, first, second, ballot.answer)
+        vote = Vote(FORMAT, now, listener, self._seed, first, second, given.answer)
         await asyncio.to_thread(append_json, self._votes_file, vote)
         return web.json_response({"stored": True}, headers=HEADERS)
 
@@ -200,9 +207,11 @@ async def _body(request: web.Request, schema: type[T]) -> T:
         raise web.HTTPBadRequest(text=f"That cannot be read: {error}") from error
 
 
-def _answer(turn: Turn, vote: Vote | None) -> Answer | None:
+def _answer(turn: Turn, vote: Vote | None) -> VoteAnswer | None:
     """By the sides as they are now, which another order seed may have swapped."""
     if vote is None:
         return None
     first, second = (take.system for take in turn.sides)
-    return {first: Answer.FIRST, second: Answer.SECOND, None: Answer.NEITHER}[vote.preferred]
+    return {first: VoteAnswer.FIRST, second: VoteAnswer.SECOND, None: VoteAnswer.NEITHER}[
+        vote.preferred
+    ]

@@ -18,7 +18,7 @@ FORMAT = 1
 SAME_START_S = 2.0  # scoring a run again under other thresholds can move a transition's start
 
 
-class Answer(Choice):
+class VoteAnswer(Choice):
     FIRST = auto()
     SECOND = auto()
     NEITHER = auto()
@@ -42,11 +42,11 @@ class Vote(Record, frozen=True):
     order_seed: int
     first: VotedExcerpt
     second: VotedExcerpt
-    answer: Answer
+    answer: VoteAnswer
 
     @property
     def preferred(self) -> str | None:
-        heard = {Answer.FIRST: self.first, Answer.SECOND: self.second}.get(self.answer)
+        heard = {VoteAnswer.FIRST: self.first, VoteAnswer.SECOND: self.second}.get(self.answer)
         return heard.system if heard else None
 
 

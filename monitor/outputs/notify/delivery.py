@@ -81,7 +81,7 @@ class DeliveryQueue:
         self._waiting: deque[Message] = deque(maxlen=MAX_WAITING)
         self._work_to_do = threading.Condition()
         self._closing = threading.Event()
-        self._thread = threading.Thread(target=self._work, name="courier", daemon=True)
+        self._thread = threading.Thread(target=self._work, name="delivery", daemon=True)
         self._thread.start()
 
     def __len__(self) -> int:
@@ -250,7 +250,7 @@ class RunningProgram(NamedTuple):
         return psutil.boot_time() > self.unix or self.invocation != os.environ.get("INVOCATION_ID")
 
 
-class Command:
+class CommandReceiver:
     """Runs one at a time: `deliver` returns when the program ends."""
 
     def __init__(self, label: str, argv: Sequence[str], folder: str | None) -> None:
@@ -287,9 +287,9 @@ class Command:
             raise NotDelivered(f"it could not be started: {error.strerror}") from error
 
 
-def commands_of(settings: NotifyConfig) -> list[Command]:
+def commands_of(settings: NotifyConfig) -> list[CommandReceiver]:
     given = [name for name in (ON_ALERT, ON_RECOVERY) if getattr(settings, name)]
-    return [Command(name, getattr(settings, name), settings.command_dir) for name in given]
+    return [CommandReceiver(name, getattr(settings, name), settings.command_dir) for name in given]
 
 
 def _sample(process: "subprocess.Popen[bytes]") -> int:

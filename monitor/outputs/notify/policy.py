@@ -220,9 +220,6 @@ class Policy:
         return Notice(event, history.alert, duration_s, history.times, history.flapping)
 
 
-# A notice in words.
-
-
 class Message(NamedTuple):
     event: NoticeKind
     title: str

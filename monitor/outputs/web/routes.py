@@ -26,8 +26,6 @@ from monitor.outputs.web.server import REQUEST_S, AccessControl, Connections
 from monitor.outputs.web.state import EncodedState, PageState
 from monitor.sources.inbox import EventRefused, Inbox, Overloaded
 
-# Sends the state to the open pages. A page that is behind misses frames, and holds up nobody.
-
 log = structlog.get_logger()
 
 MAX_PAGES = 100
@@ -111,8 +109,6 @@ class Feed:
         page.seen = encoded_state
         self._connections.note(page.transport)
 
-
-# The HTTP routes.
 
 T = TypeVar("T")
 

@@ -15,8 +15,6 @@ from aiohttp import web
 from monitor.model.config import HttpConfig
 from monitor.outputs.sockets import is_loopback, split_address
 
-# Decides which HTTP requests are answered.
-
 COOKIE_S = 365 * 86_400
 NEEDS_TOKEN = (
     "This monitor needs its token. Open the link that `setwatch link -c CONFIG` prints, "

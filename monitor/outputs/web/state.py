@@ -21,8 +21,6 @@ from monitor.outputs.notify.policy import SWITCHED_OFF, booth_name, is_stray
 from monitor.outputs.state import State
 from monitor.outputs.web.tonight import LISTED
 
-# The last minutes of the set, a second at a time, for the page's scrolling timeline.
-
 SECONDS = 600
 PRIORITIES = {text.title: text.priority for text in ALERTS.values()}
 
@@ -78,8 +76,6 @@ class RecentSeconds:
             self.present = Second(int(at), owner=self.present.owner)
         return self.present
 
-
-# The latest state and the recent past, as the booth page shows them, for other threads.
 
 PEAK_HOLD_S = 3.0
 ENDING_S = 0.2  # a window that was just ended may reach a little past the audio

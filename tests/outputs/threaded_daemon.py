@@ -25,7 +25,7 @@ STEP_S = 0.05
 TONE = np.sin(np.arange(int(RATE * STEP_S)) * 2 * np.pi * 1000 / RATE).astype(np.float32)
 
 
-class Stage:
+class ThreadedDaemon:
     """`gain` is the tone's, or None for no audio. While `stuck`, only HTTP goes on."""
 
     request, state, post, metric = Daemon.request, Daemon.state, Daemon.post, Daemon.metric

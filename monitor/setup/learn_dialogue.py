@@ -24,7 +24,7 @@ class Keystroke(Enum):
     DONE = "d"
 
 
-def give_lesson(port: str, decks: int, idle_s: float, base: ControlMap) -> Controls:
+def ask_for_controls(port: str, decks: int, idle_s: float, base: ControlMap) -> Controls:
     with closing(PortProbe([port])) as probe:
         probe.wait_until_open()
         if trouble := probe.trouble(port):
@@ -36,7 +36,7 @@ def give_lesson(port: str, decks: int, idle_s: float, base: ControlMap) -> Contr
         _show_chatter(chatter)
         say("Now each control in turn.")
         say(KEYS)
-        named = Lesson(probe, port, chatter).name_controls(prompts(decks))
+        named = LearnDialogue(probe, port, chatter).name_controls(prompts(decks))
     # Room for chatter must not make a mix control of what the mapping says is none.
     noisy = {one.control for one in chatter if one.remedy}
     known = {address: spec for address, spec in base.controls.items() if address in noisy}
@@ -52,7 +52,7 @@ def _show_chatter(chatter: list[Chatter]) -> None:
         say(f"  {one.control}: {one.per_s:g} a second over {one.spread} steps, {verdict}")
 
 
-class Lesson:
+class LearnDialogue:
     def __init__(self, probe: PortProbe, port: str, chatter: list[Chatter]) -> None:
         self._probe, self._port, self._chatter = probe, port, chatter
         self._answers: list[Controls] = []

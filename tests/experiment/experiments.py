@@ -27,7 +27,7 @@ SYSTEMS = ("veteran", "rookie")
 ONE_TRANSITION_S = 25
 
 
-class Lab:
+class Experiment:
     def __init__(self, folder):
         self.folder = folder
         self.runs = folder / "runs"

@@ -11,7 +11,7 @@ from monitor.outputs.notify.notifier import Notifier
 from monitor.outputs.state import Health, state_of
 from monitor.outputs.web import state
 from monitor.outputs.web.state import Second
-from tests.outputs.stage import RATE
+from tests.outputs.threaded_daemon import RATE
 from tests.ownership.booth import play, stream
 
 HEALTH = Health(**dict.fromkeys(Health.__struct_fields__, 0))
