@@ -303,15 +303,17 @@ def _repeat_error(wave: Any, errors: Any, rate: int, shortest_s: float, longest_
     longest = int(longest_s * rate)
     errors = errors[: longest - int(shortest_s * rate)]
     errors[:] = 0
-    start, probed, power = len(wave) - rate, 0.0, 0.0
+    start, probed, power, offset = len(wave) - rate, 0.0, 0.0, 0.0
+    for check in range(CHECKS):  # DC is the same at every lag, so it must not count as power
+        offset += wave[start + spread(check, rate)] / CHECKS
     for probe in range(PROBES):
         at = start + spread(probe, rate)
         sample, earlier = wave[at], wave[at - longest :]
-        probed += sample * sample
+        probed += (sample - offset) ** 2
         for index in range(len(errors)):
             errors[index] += (sample - earlier[index]) * (sample - earlier[index])
     for check in range(CHECKS):
-        power += wave[start + spread(check, rate)] ** 2
+        power += (wave[start + spread(check, rate)] - offset) ** 2
 
     least, allowed, tries = NEAR * power, np.float32(3 * NEAR * probed), 0
     for index in range(len(errors)):

@@ -122,6 +122,10 @@ def test_a_wall_of_sound_whose_notes_move_is_no_noise():
     assert booth().play(wall).finish().kinds == []
 
 
+def test_quiet_music_on_a_dc_offset_is_not_stuck():
+    assert booth().play(tracks()[0][: 30 * RATE] / 4 + 0.5).finish().kinds == []
+
+
 def test_lost_audio_is_no_recovery_and_no_dropout():
     noise = planted("dark noise")[: 60 * RATE]
     heard = booth().play(noise).lose(20).play(noise[-5 * RATE :]).finish()
