@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from monitor.alerts.audio import AudioAlerts
 from monitor.alerts.owners import ActiveAlerts
 from monitor.decks.telemetry import Telemetry
-from monitor.meter.hops import Metered
+from monitor.meter.hops import HOPS_PER_S, Metered
 from monitor.meter.meter import Meter
 from monitor.model.alerts import Alert, AlertKind, AudioCarry
 from monitor.model.config import Config, Role
@@ -48,7 +48,6 @@ from monitor.ownership.ports import match_port
 from monitor.ownership.watcher import OwnershipWatcher
 from monitor.transitions.mix import Mix
 
-STEPS_PER_S = 100
 METER, ALERTING, CONTROL, TELEMETRY, MIX = "meter", "alerts", "control", "telemetry", "mix"
 """The parts, as a failure names them. `MIX` is the decks and their transitions."""
 
@@ -70,7 +69,7 @@ class Engine:
         self._config = config
         self._meter = Meter(layout, config)
         self._alerts = AudioAlerts(layout, config)
-        self._control = OwnershipWatcher(config)
+        self._ownership = OwnershipWatcher(config)
         self._telemetry = {p.port: Telemetry() for p in config.midi if p.role is Role.TELEMETRY}
         self._mix = Mix(layout, config)
         self._guard = Guard(self._failed)
@@ -94,7 +93,7 @@ class Engine:
     @property
     def due(self) -> float:
         """When a `Tick` would next decide something."""
-        return math.inf if CONTROL in self._guard.down else self._control.due
+        return math.inf if CONTROL in self._guard.down else self._ownership.due
 
     @property
     def in_transition(self) -> bool:
@@ -115,7 +114,7 @@ class Engine:
             self._active.resume(event.carry.alerts)
         facts: list[Fact] = []
         for each in (event, *(self._run(TELEMETRY, self._read_telemetry, event) or ())):
-            facts += self._run(CONTROL, self._tell_control, each) or ()
+            facts += self._run(CONTROL, self._tell_ownership, each) or ()
             facts += self._judge_monitor(each)
             if found := self._tell_audio_parts(each):
                 facts += found + self.follow(found, self.frame)
@@ -124,13 +123,13 @@ class Engine:
     def follow(self, found: Iterable[Fact], frame: int) -> list[Fact]:
         """Ownership keeps up with the audio, which has reached `frame` and given these facts."""
         self.frame = frame
-        return self._run(CONTROL, self._advance_control, found) or []
+        return self._run(CONTROL, self._advance_ownership, found) or []
 
     def carry_now(self) -> Carry:
         """What a run would start with if this one were cut off, less what the decks hold."""
         t, run = self.now, self._run
         audio = run(ALERTING, self._alerts.carry, t) or AudioCarry()
-        control = run(CONTROL, self._control.carry, t) or self._fresh_control().carry(0)
+        control = run(CONTROL, self._ownership.carry, t) or self._fresh_ownership().carry(0)
         storage = self._storage and self._storage.carried(t)
         return Carry(audio, control, (), storage, self._active.carry(t))
 
@@ -144,7 +143,7 @@ class Engine:
         facts += run(ALERTING, self._alerts.finish) or ()
         facts += run(MIX, self._mix.finish, t) or ()
         facts += self.follow(facts, self.frame)
-        facts += run(CONTROL, self._control.finish, t) or ()
+        facts += run(CONTROL, self._ownership.finish, t) or ()
         self.carry = replace(self.carry_now(), audio=audio, decks=decks)
         return self._state(facts)
 
@@ -157,7 +156,7 @@ class Engine:
         """Peaks are the highest since the previous snapshot."""
         run = self._run
         levels = run(METER, self._meter.levels) or Meter(self.layout, self._config).levels()
-        control = run(CONTROL, self._control.snapshot, self.now) or self._unwatched()
+        control = run(CONTROL, self._ownership.snapshot, self.now) or self._unwatched()
         mix = run(MIX, self._mix.snapshot) or MixState()
         if self._failures:
             failures = mix.totals.failures | self._failures
@@ -223,31 +222,31 @@ class Engine:
             return decoder.read(event)
         return () if event.connected else decoder.disconnected(event.t)
 
-    def _tell_control(self, event: Input) -> Sequence[Fact]:
+    def _tell_ownership(self, event: Input) -> Sequence[Fact]:
         match event:
             case Midi() | Osc() | Port() | OwnerDeclared() | Autopilot() | Heartbeat():
                 self._latest_s = max(self._latest_s, event.t)
-                return self._control.apply(event)
+                return self._ownership.apply(event)
             case Tick():
                 self._latest_s = max(self._latest_s, event.t)
-                return self._control.advance(event.t)
+                return self._ownership.advance(event.t)
             case Start(carry=carry):
-                return self._control.resume(carry.control) if carry else self._control.start()
+                return self._ownership.resume(carry.control) if carry else self._ownership.start()
             case Mapped():
-                self._control.use_mapping(event.port, event.controls)
+                self._ownership.use_mapping(event.port, event.controls)
             case Reload():
-                self._control.configure(event.config)
+                self._ownership.configure(event.config)
         return ()
 
-    def _advance_control(self, found: Iterable[Fact]) -> list[Fact]:
+    def _advance_ownership(self, found: Iterable[Fact]) -> list[Fact]:
         facts: list[Fact] = []
         for fact in found:
             # A deck's trouble does not keep the master from being heard.
             if isinstance(fact, Alert) and fact.tap in (Tap.MASTER, None):
-                facts += self._control.advance(fact.t)
-                facts += self._control.hear(fact)
-        # In the meter's own steps, so that no timer runs ahead of an alert still to be decided.
-        facts += self._control.advance(self.frame * STEPS_PER_S // self.layout.rate / STEPS_PER_S)
+                facts += self._ownership.advance(fact.t)
+                facts += self._ownership.hear(fact)
+        # In the meter's own hops, so that no timer runs ahead of an alert still to be decided.
+        facts += self._ownership.advance(self.frame * HOPS_PER_S // self.layout.rate / HOPS_PER_S)
         return facts
 
     def _tell_audio_parts(self, event: Input) -> list[Fact]:
@@ -298,13 +297,13 @@ class Engine:
         self._failure = _raised(self._failure, AlertKind.ANALYSIS_FAILED, t, f"{name}: {error}")
         self._unstated += [MetricFailed(t=t, metric=name, error=error), self._failure]
 
-    def _fresh_control(self) -> OwnershipWatcher:
+    def _fresh_ownership(self) -> OwnershipWatcher:
         control = OwnershipWatcher(self._config)
         control.start()
         return control
 
     def _unwatched(self) -> ControlState:
-        return replace(self._fresh_control().snapshot(0), takeovers=None, watched=False)
+        return replace(self._fresh_ownership().snapshot(0), takeovers=None, watched=False)
 
     def _state(self, facts: list[Fact]) -> list[Fact]:
         """Every fact leaves by here, joined by any failures since the last call."""

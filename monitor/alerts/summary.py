@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from monitor.meter.summary import DIGITS, Digest, peak_dbfs
+from monitor.meter.summary import DIGITS, ReadingStats, peak_dbfs
 from monitor.model.alerts import Alert, AlertFact, AlertKind, Pause, PlannedWindow
 from monitor.model.config import Config, DeckTap, Limiter
 from monitor.model.metric import Evidence, Metric
@@ -23,10 +23,10 @@ SILENCE_DEFINITION = (
 NO_AUDIO = "No audio was heard on the master. Check the device and the tap's channels."
 
 
-def clipping_metric(digest: Digest, config: Config) -> Metric:
+def clipping_metric(stats: ReadingStats, config: Config) -> Metric:
     taps = {
-        tap.value: _tap_clipping(digest, index, len(columns)) | _placement(tap, config)
-        for index, (tap, columns) in enumerate(digest.layout.columns.items())
+        tap.value: _tap_clipping(stats, index, len(columns)) | _placement(tap, config)
+        for index, (tap, columns) in enumerate(stats.layout.columns.items())
     }
     master = taps[Tap.MASTER]
     heard = master["samples"] > 0
@@ -36,19 +36,19 @@ def clipping_metric(digest: Digest, config: Config) -> Metric:
         units={"fraction": "share of samples", "peak_dbfs": "dBFS", "clipped_samples": "samples"},
         thresholds={"ceiling_dbfs": config.clipping.ceiling_dbfs},
         eligible={"samples": master["samples"]},
-        exclusions={"invalid_samples": int(digest.totals["invalid"][0])},
-        missing={"gap_s": digest.gap_s},
+        exclusions={"invalid_samples": int(stats.totals["invalid"][0])},
+        missing={"gap_s": stats.gap_s},
         definition=CLIPPING_DEFINITION,
         reason=None if heard else NO_AUDIO,
     )
 
 
-def _tap_clipping(digest: Digest, tap: int, channels: int) -> dict[str, Any]:
-    samples = int(digest.totals["frames"][tap]) * channels
-    clipped = int(digest.totals["clipped"][tap])
+def _tap_clipping(stats: ReadingStats, tap: int, channels: int) -> dict[str, Any]:
+    samples = int(stats.totals["frames"][tap]) * channels
+    clipped = int(stats.totals["clipped"][tap])
     return {
         "fraction": clipped / samples if samples else None,
-        "peak_dbfs": peak_dbfs(digest, tap),
+        "peak_dbfs": peak_dbfs(stats, tap),
         "clipped_samples": clipped,
         "samples": samples,
     }
@@ -66,7 +66,7 @@ def _placement(tap: Tap, config: Config) -> dict[str, Any]:
 
 
 def silence_metric(
-    facts: Sequence[AlertFact], digest: Digest, config: Config, duration_s: float
+    facts: Sequence[AlertFact], stats: ReadingStats, config: Config, duration_s: float
 ) -> Metric:
     # A later statement of a pause or a window replaces the earlier one.
     pauses = {
@@ -85,7 +85,7 @@ def silence_metric(
     # Cut the run at every edge, so that each piece is wholly in or out of each span.
     paused, planned = (np.array([*spans.values()]).reshape(-1, 2) for spans in (pauses, windows))
     edges = np.unique(np.r_[0, duration_s, paused.ravel(), planned.ravel()])
-    heard_s = np.diff(digest.heard_by(edges, duration_s))
+    heard_s = np.diff(stats.heard_by(edges, duration_s))
     in_pause, in_plan = _covered(edges[:-1], paused), _covered(edges[:-1], planned)
     silent_by = np.r_[0, np.cumsum(heard_s * (in_pause & ~in_plan))]
     lengths = np.diff(silent_by[edges.searchsorted(paused)]).ravel().round(DIGITS)

@@ -36,10 +36,6 @@ class Key(NamedTuple):
         major = self.tonic + RELATIVE_MAJOR * self.minor
         return (major * FIFTH + CAMELOT_OF_C - 1) % 12 + 1
 
-    @property
-    def camelot(self) -> str:
-        return f"{self.hour}{'A' if self.minor else 'B'}"
-
     def compatible(self, other: "Key") -> bool:
         """The same key, one step round the wheel, or the relative major or minor."""
         steps = (self.hour - other.hour) % 12

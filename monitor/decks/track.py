@@ -8,6 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from monitor.model.events import Phrase, Track
+from monitor.model.metric import Evidence
 
 Series = NDArray[np.float64]
 
@@ -146,6 +147,19 @@ class LoadedTrack:
         """Beat numbers and beat lengths, under the grid in force at each time."""
         assert self.grid
         return self.grid.locate(positions_s)
+
+    def beats_from_phrase(self, beat: float, least_confidence: float) -> float | None:
+        """How far a beat is from the nearest phrase boundary that is sure enough."""
+        sure = [phrase.beat for phrase in self.phrases if phrase.confidence >= least_confidence]
+        nearest = min(self.phrases, key=lambda phrase: abs(phrase.beat - beat))
+        # Own phrases cover the whole track. Past a doubtful one, a sure one may be minutes away.
+        if is_own(self.phrase_model) and nearest.beat not in sure:
+            return None
+        return min((abs(beat - boundary) for boundary in sure), default=None)
+
+    def phrase_evidence(self, of_position: Evidence) -> Evidence:
+        """What a distance from its phrases rests on."""
+        return Evidence.ESTIMATED if is_own(self.phrase_model) else of_position
 
     def bpm_at(self, position_s: float) -> float | None:
         """The track's own tempo."""

@@ -49,9 +49,9 @@ def paired_interval(
     from scipy.special import stdtrit
 
     values = np.asarray(differences, np.float64)
-    mean, dice = float(values.mean()), np.random.default_rng(seed)
+    mean, rng = float(values.mean()), np.random.default_rng(seed)
     means = [
-        dice.choice(values, (RESAMPLES_AT_ONCE, count)).mean(axis=1)
+        rng.choice(values, (RESAMPLES_AT_ONCE, count)).mean(axis=1)
         for _ in range(RESAMPLES // RESAMPLES_AT_ONCE)
     ]
     low, high = np.quantile(means, [ALPHA / 2, 1 - ALPHA / 2])

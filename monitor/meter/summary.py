@@ -15,7 +15,7 @@ BINS = 140 * BINS_PER_LU  # upwards from the absolute gate
 GATE = from_lufs(ABSOLUTE_GATE_LUFS)
 
 
-class Digest:
+class ReadingStats:
     """`totals`, `highest` and the histograms are by a reading's field, and then by tap."""
 
     def __init__(self, layout: Layout, chunks: Iterable[Readings]) -> None:
@@ -89,24 +89,24 @@ class TapResult(Record, frozen=True, kw_only=True):
     invalid_samples: int
 
 
-def summarise_taps(digest: Digest) -> dict[Tap, TapResult]:
-    return {tap: _summarise(digest, index) for index, tap in enumerate(digest.layout.taps)}
+def summarise_taps(stats: ReadingStats) -> dict[Tap, TapResult]:
+    return {tap: _summarise(stats, index) for index, tap in enumerate(stats.layout.taps)}
 
 
-def peak_dbfs(digest: Digest, tap: int) -> float | None:
-    return _rounded(to_db(digest.highest["peak"][tap]))
+def peak_dbfs(stats: ReadingStats, tap: int) -> float | None:
+    return _rounded(to_db(stats.highest["peak"][tap]))
 
 
-def _summarise(digest: Digest, tap: int) -> TapResult:
-    highest, totals = digest.highest, digest.totals
+def _summarise(stats: ReadingStats, tap: int) -> TapResult:
+    highest, totals = stats.highest, stats.totals
     return TapResult(
-        peak_dbfs=peak_dbfs(digest, tap),
+        peak_dbfs=peak_dbfs(stats, tap),
         true_peak_dbtp=_rounded(to_db(highest["true_peak"][tap])),
-        integrated_lufs=_rounded(integrated_lufs(*digest.windows("momentary", tap))),
-        lra_lu=_rounded(loudness_range_lu(*digest.windows("short_term", tap))),
+        integrated_lufs=_rounded(integrated_lufs(*stats.windows("momentary", tap))),
+        lra_lu=_rounded(loudness_range_lu(*stats.windows("short_term", tap))),
         max_momentary_lufs=_rounded(to_lufs(highest["max_momentary"][tap])),
         max_short_term_lufs=_rounded(to_lufs(highest["max_short_term"][tap])),
-        heard_s=round(int(totals["frames"][tap]) / digest.layout.rate, DIGITS),
+        heard_s=round(int(totals["frames"][tap]) / stats.layout.rate, DIGITS),
         clipped_samples=int(totals["clipped"][tap]),
         invalid_samples=int(totals["invalid"][tap]),
     )

@@ -17,7 +17,7 @@ from msgspec.structs import replace
 
 from monitor.alerts.owners import Owners
 from monitor.alerts.summary import clipping_metric, silence_metric
-from monitor.meter.summary import Digest, TapResult, summarise_taps
+from monitor.meter.summary import ReadingStats, TapResult, summarise_taps
 from monitor.model import words
 from monitor.model.alerts import Alert, AlertFact, AlertKind, Pause, Severity
 from monitor.model.config import Config, Labels
@@ -168,7 +168,7 @@ class Result(Record, frozen=True):
 
 
 def compute_result(run: Run) -> Result:
-    digest = Digest(run.layout, run.readings())
+    stats = ReadingStats(run.layout, run.readings())
     facts = _Sorted(run.facts())
     notes = read_notes(run.folder)
     duration_s = run.progress.duration_s
@@ -176,15 +176,15 @@ def compute_result(run: Run) -> Result:
     blends = transitions(facts.mix)
     windows = [(t.outgoing, t.incoming, t.start_s, t.end_s) for t in blends]
 
-    metrics = _metrics(run, run.config, facts, digest, notes)
+    metrics = _metrics(run, run.config, facts, stats, notes)
     reloads = run.reloads()
     for reload in reloads:
-        for name, later in _metrics(run, reload.config, facts, digest, notes).items():
+        for name, later in _metrics(run, reload.config, facts, stats, notes).items():
             metrics[name] = _with_change(metrics[name], later, reload.t)
 
     return Result(
         run_id=run.header.run_id,
-        taps=summarise_taps(digest),
+        taps=summarise_taps(stats),
         sum_peak_dbfs=sum_peak_dbfs(facts.mix),
         alerts=[msgspec.convert(alert, Incident, from_attributes=True) for alert in alerts],
         ownership=ownership_spans(facts.control, duration_s),
@@ -212,12 +212,12 @@ class _Sorted:
 
 
 def _metrics(
-    run: Run, config: Config, facts: _Sorted, digest: Digest, notes: Sequence[Note]
+    run: Run, config: Config, facts: _Sorted, stats: ReadingStats, notes: Sequence[Note]
 ) -> dict[str, Metric]:
     duration_s = run.progress.duration_s
-    metrics = mix_metrics(facts.mix, digest, config) | {
-        "clipping": clipping_metric(digest, config),
-        "silence": silence_metric(facts.audio, digest, config, duration_s),
+    metrics = mix_metrics(facts.mix, stats, config) | {
+        "clipping": clipping_metric(stats, config),
+        "silence": silence_metric(facts.audio, stats, config, duration_s),
         "human_takeover": takeover_metric(facts.control, duration_s, config, notes),
     }
     for failure in (fact for fact in facts.mix if isinstance(fact, MetricFailed)):

@@ -110,13 +110,13 @@ class Slot:
 class Plan:
     def __init__(self, scenario: Scenario) -> None:
         self._scenario = scenario
-        dice = self._dice("pool")
-        bpm, tonic = dice.randint(122, 126), dice.randrange(12)
+        rng = self._rng("pool")
+        bpm, tonic = rng.randint(122, 126), rng.randrange(12)
         self._beat_frames = [round(60 * scenario.rate / b) for b in (bpm, bpm + TEMPO_STEP_BPM)]
         # Keys a fifth apart: two blends in three are harmonically compatible.
         self._pool = [
             [
-                compose(dice.getrandbits(32), (tonic + 7 * track) % 12, frames, scenario.rate)
+                compose(rng.getrandbits(32), (tonic + 7 * track) % 12, frames, scenario.rate)
                 for track in range(TRACKS_PER_TEMPO)
             ]
             for frames in self._beat_frames
@@ -133,17 +133,17 @@ class Plan:
         return rounds * 2 * SLOTS_PER_TEMPO + max(0, within)
 
     def slot(self, index: int) -> Slot:
-        dice, start = self._dice(index), self._start(index)
+        rng, start = self._rng(index), self._start(index)
         loop = self._pool[_tempo(index)][index % TRACKS_PER_TEMPO]
         ramp = self._ramp(index, start)
 
         def at(beat: int) -> int:
             return start + beat * loop.beat_frames
 
-        drawn = dice.choices(list(INCIDENT_ODDS), list(INCIDENT_ODDS.values()))[0]
+        drawn = rng.choices(list(INCIDENT_ODDS), list(INCIDENT_ODDS.values()))[0]
         incidents = "" if ramp else OPENING_INCIDENTS.get(index, drawn)
-        late = dice.choice((0, 0, 0, 4))
-        length = dice.choice((SHORT_BLEND_BEATS, LONG_BLEND_BEATS))
+        late = rng.choice((0, 0, 0, 4))
+        length = rng.choice((SHORT_BLEND_BEATS, LONG_BLEND_BEATS))
         if incidents:  # leave them room, whether or not the scenario wants them
             late, length = 0, SHORT_BLEND_BEATS
         if not self._scenario.incidents:
@@ -159,7 +159,7 @@ class Plan:
             start=start,
             origin=at(-cue) + self._slip(index),
             blend=(at(late), at(late + length)) if index else (0, 0),
-            bass_swap=index == 1 or dice.random() < 0.75,
+            bass_swap=index == 1 or rng.random() < 0.75,
             ramp=ramp,
             takeover=takeover if "takeover" in incidents else None,
             overload=overload if "overload" in incidents else None,
@@ -169,7 +169,7 @@ class Plan:
     def _slip(self, index: int) -> int:
         """Tracks are early and late in turn, by half the beat error, so that nothing drifts."""
         scenario = self._scenario
-        error_ms = abs(self._dice(index, scenario.system).gauss(scenario.beat_error_ms, SPREAD_MS))
+        error_ms = abs(self._rng(index, scenario.system).gauss(scenario.beat_error_ms, SPREAD_MS))
         return round(error_ms / 2000 * scenario.rate) * (1 if index % 2 else -1)
 
     def _start(self, index: int) -> int:
@@ -191,7 +191,7 @@ class Plan:
         start = slot_start + first * before
         return Ramp(start, start + round((last - first) * before * 2 / (1 + rate)), rate)
 
-    def _dice(self, *purpose: object) -> Random:
+    def _rng(self, *purpose: object) -> Random:
         return Random(repr((self._scenario.seed, *purpose)))
 
 

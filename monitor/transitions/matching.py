@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 
 from monitor.decks.evidence import Answer
-from monitor.decks.track import is_own
-from monitor.model.metric import Evidence, joint_evidence
+from monitor.model.metric import joint_evidence
 from monitor.model.mix import MissingReason
 from monitor.transitions.finished import FinishedTransition, Measurement
 
@@ -47,8 +46,8 @@ def phrase_error(transition: FinishedTransition) -> Measurement:
     track = next((track for track in transition.outgoing.tracks.values() if track.phrases), None)
     if track is None:
         return Measurement(MissingReason.NO_PHRASES)
-    sure = [p.beat for p in track.phrases if p.confidence >= transition.rules.phrase_confidence]
-    if not sure:
+    least = transition.rules.phrase_confidence
+    if all(phrase.confidence < least for phrase in track.phrases):
         return Measurement(MissingReason.UNSURE_PHRASES)
     # Phrases count from the track's beat 0, which a grid made from beat phase does not know.
     if not track.grid:
@@ -58,16 +57,12 @@ def phrase_error(transition: FinishedTransition) -> Measurement:
         return Measurement(position)
     evidence = joint_evidence([position.evidence, transition.start_evidence])
     [beat], [length_s] = track.grid.locate(np.array([position.value.position_s]))
-    # Own phrases cover the whole track. Past a doubtful one, the next sure one may be minutes away.
-    nearest = min(track.phrases, key=lambda phrase: abs(phrase.beat - beat))
-    if is_own(track.phrase_model) and nearest.beat not in sure:
+    beats = track.beats_from_phrase(float(beat), least)
+    if beats is None:
         return Measurement(MissingReason.UNSURE_PHRASES)
     return Measurement(
-        Evidence.ESTIMATED if is_own(track.phrase_model) else evidence,
-        {
-            "phrase_error_beats": round(float(min(abs(beat - boundary) for boundary in sure)), 3),
-            "phrase_model": track.phrase_model,
-        },
+        track.phrase_evidence(evidence),
+        {"phrase_error_beats": round(beats, 3), "phrase_model": track.phrase_model},
         math.hypot(transition.start_error_s, position.error)
         / float(length_s / position.value.speed),
     )

@@ -9,7 +9,7 @@ import msgspec
 from msgspec.structs import asdict
 
 from monitor.decks.keys import HARMONIC_MODEL
-from monitor.meter.summary import Digest
+from monitor.meter.summary import ReadingStats
 from monitor.model.config import Config
 from monitor.model.metric import Evidence, Metric, distribution, joint_evidence
 from monitor.model.mix import (
@@ -178,8 +178,8 @@ def sum_peak_dbfs(facts: Iterable[object]) -> float | None:
     return max((fact.peak_dbfs for fact in facts if isinstance(fact, SumPeak)), default=None)
 
 
-def mix_metrics(facts: Iterable[object], digest: Digest, config: Config) -> dict[str, Metric]:
-    run = _MixSummary(list(facts), digest, config)
+def mix_metrics(facts: Iterable[object], stats: ReadingStats, config: Config) -> dict[str, Metric]:
+    run = _MixSummary(list(facts), stats, config)
     return {
         name.value: run.tempo_change()
         if name is MixMetric.TEMPO_CHANGE
@@ -245,16 +245,16 @@ def _share(flags: list[bool]) -> float | None:
 
 
 class _MixSummary:
-    def __init__(self, facts: list[object], digest: Digest, config: Config) -> None:
+    def __init__(self, facts: list[object], stats: ReadingStats, config: Config) -> None:
         self._facts = facts
-        self._layout = digest.layout
+        self._layout = stats.layout
         self._config = config
         self._measured = transitions(facts)
         self._statuses = Counter(each.status for each in _latest(facts))
         self._flaws = Counter(fact.flaw for fact in facts if isinstance(fact, Rejected))
         self._failures = [fact for fact in facts if isinstance(fact, MetricFailed)]
         self._plays = plays(facts)
-        self._gap_s = digest.gap_s
+        self._gap_s = stats.gap_s
         self._times = [fact for fact in facts if isinstance(fact, DeckTime)]
         self._unmatched = bool(config.taps.pre_fader) and not self._times
         """No pre-fader deck was ever found in the master, so no transition could have been."""

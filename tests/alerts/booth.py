@@ -5,7 +5,7 @@ import numpy as np
 from monitor.alerts.audio import AudioAlerts
 from monitor.alerts.summary import clipping_metric, silence_metric
 from monitor.meter.meter import Meter
-from monitor.meter.summary import Digest
+from monitor.meter.summary import ReadingStats
 from monitor.model.alerts import Alert
 from monitor.model.config import Config
 from monitor.model.events import PlannedSilence
@@ -62,11 +62,13 @@ class AlertHarness:
 
     @property
     def silence(self):
-        return silence_metric(self.facts, Digest(self.layout, [self.readings]), self.config, self.t)
+        return silence_metric(
+            self.facts, ReadingStats(self.layout, [self.readings]), self.config, self.t
+        )
 
     @property
     def clipping(self):
-        return clipping_metric(Digest(self.layout, [self.readings]), self.config)
+        return clipping_metric(ReadingStats(self.layout, [self.readings]), self.config)
 
 
 def heard(audio, rate=RATE, config=None):

@@ -8,23 +8,23 @@ METRICS = 10
 EXPERIMENTS = 100
 
 
-def one_run_of_each_metric(dice, pairs):
+def one_run_of_each_metric(rng, pairs):
     """Bell-shaped, skewed, counted and two-valued, as the real metrics are."""
     return np.concatenate(
         [
-            dice.normal(size=(4, pairs)),
-            dice.lognormal(size=(2, pairs)),
-            dice.poisson(1, (2, pairs)),
-            dice.integers(0, 2, (2, pairs)),
+            rng.normal(size=(4, pairs)),
+            rng.lognormal(size=(2, pairs)),
+            rng.poisson(1, (2, pairs)),
+            rng.integers(0, 2, (2, pairs)),
         ]
     )
 
 
 @pytest.mark.parametrize("pairs", [5, 12])
 def test_equal_systems_seldom_yield_a_finding_in_any_of_ten_metrics(pairs):
-    dice, misled = np.random.default_rng(pairs), 0
+    rng, misled = np.random.default_rng(pairs), 0
     for _ in range(EXPERIMENTS):
-        differences = one_run_of_each_metric(dice, pairs) - one_run_of_each_metric(dice, pairs)
+        differences = one_run_of_each_metric(rng, pairs) - one_run_of_each_metric(rng, pairs)
         intervals = [paired_interval(each, 0, METRICS) for each in differences]
         misled += any(low > 0 or high < 0 for low, high in intervals)
     assert misled <= 0.07 * EXPERIMENTS

@@ -22,7 +22,7 @@ MUSIC = (music(20) * 8000).astype("<i2")
 FALLBACK = ["sh", "-c", "echo $$ >> started; exec sleep 100"]
 
 
-class Station(Files):
+class EndlessStream(Files):
     """Endless WAV, in real time. A new `rate` ends the stream."""
 
     playing, rate = True, 48_000
@@ -44,7 +44,7 @@ class Station(Files):
 
 @contextmanager
 def booth(folder, **notify):
-    station = type("Own", (Station,), {})
+    station = type("Own", (EndlessStream,), {})
     with ExitStack() as stack:
         hook = stack.enter_context(Webhook())
         commands = {"command": FALLBACK, "recovery_command": ["sh", "-c", "echo >> recovered"]}

@@ -7,7 +7,7 @@ import soundfile
 import soxr
 
 from monitor.meter.meter import Meter
-from monitor.meter.summary import Digest, summarise_taps
+from monitor.meter.summary import ReadingStats, summarise_taps
 from monitor.model.config import Config
 from monitor.model.levels import from_db
 from monitor.model.taps import Layout, Tap
@@ -67,4 +67,4 @@ def read(audio, rate=RATE):
 
 
 def measure(audio, rate=RATE):
-    return summarise_taps(Digest(layout_of(audio, rate), [read(audio, rate)[0]]))[Tap.MASTER]
+    return summarise_taps(ReadingStats(layout_of(audio, rate), [read(audio, rate)[0]]))[Tap.MASTER]

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from monitor.meter.meter import Meter
-from monitor.meter.summary import Digest, summarise_taps
+from monitor.meter.summary import ReadingStats, summarise_taps
 from monitor.model.config import ClippingConfig, Config
 from monitor.model.levels import Levels, to_db_array
 from monitor.model.taps import FLOOR_DB, Layout, Tap
@@ -41,7 +41,7 @@ def test_readings_cover_every_frame_of_every_tap(rate, width, frames):
 def test_a_tap_reads_the_same_wherever_its_columns_are():
     audio = noise(-20, 1, channels=9) * np.linspace(0.1, 1, 9, dtype=np.float32)
     layout = Layout(RATE, dict(zip(Tap, [(7, 8), (0,), (2, 1), (3, 4), (5, 6)], strict=True)))
-    results = summarise_taps(Digest(layout, [Meter(layout, Config()).feed(audio).readings]))
+    results = summarise_taps(ReadingStats(layout, [Meter(layout, Config()).feed(audio).readings]))
     assert results == {tap: measure(audio[:, pair]) for tap, pair in layout.columns.items()}
 
 
@@ -82,7 +82,7 @@ def test_a_gap_is_missing_from_the_readings_and_does_not_lower_the_loudness(mete
     readings = np.concatenate([part.readings for part in parts])
     assert readings["frames"][19:32, 0].tolist() == [4800, 2400, *[0] * 9, 2400, 4800]
     assert np.isnan(readings[25, 0].tolist()[3:]).all()
-    result = summarise_taps(Digest(layout_of(zeros(0)), [readings]))[Tap.MASTER]
+    result = summarise_taps(ReadingStats(layout_of(zeros(0)), [readings]))[Tap.MASTER]
     assert result.integrated_lufs == pytest.approx(-23, abs=0.02)
     assert result.heard_s == 4
 
@@ -132,5 +132,5 @@ def test_a_block_of_the_wrong_width_is_refused(meter):
 
 
 def test_a_run_with_no_readings_has_unknown_levels():
-    result = summarise_taps(Digest(layout_of(zeros(0)), []))[Tap.MASTER]
+    result = summarise_taps(ReadingStats(layout_of(zeros(0)), []))[Tap.MASTER]
     assert result.peak_dbfs is result.integrated_lufs is result.lra_lu is None

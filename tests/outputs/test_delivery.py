@@ -14,7 +14,7 @@ from monitor.model.config import Config, NotifyConfig
 from monitor.model.errors import InputError
 from monitor.outputs.notify import delivery
 from monitor.outputs.notify.delivery import Service, send_test
-from monitor.outputs.notify.policy import Message, Notice, NoticeKind, compose
+from monitor.outputs.notify.policy import Notice, NoticeKind, Notification, compose
 from tests.daemon import Daemon
 from tests.outputs.receiver import SECRET, Webhook
 from tests.outputs.threaded_daemon import ThreadedDaemon
@@ -119,10 +119,10 @@ def test_a_send_is_retried_in_order_and_a_full_queue_drops_its_oldest(monkeypatc
         counts = delivery.Counts()
         sender = delivery.DeliveryQueue(Service(hook.url, 1), counts)
         sender.retries = 1
-        sender.send(Message(NoticeKind.ALERT, "first", "."))
+        sender.send(Notification(NoticeKind.ALERT, "first", "."))
         wait_until(lambda: sender.failing, "a failure")
         for title in "dropped", "second", "third":
-            sender.send(Message(NoticeKind.ALERT, title, "."))
+            sender.send(Notification(NoticeKind.ALERT, title, "."))
         sender.close()
         sender.join(20)
     assert hook.titles == ["first", "second", "third"]

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from monitor.engine import Engine
-from monitor.meter.summary import Digest
+from monitor.meter.summary import ReadingStats
 from monitor.model.config import Config, DeckTap, FaderPoint, MasterTap, Taps
 from monitor.model.config import MixConfig as Rules
 from monitor.model.events import Phase, TransitionDeclared
@@ -137,7 +137,7 @@ def play(
     if finish:
         facts += engine.finish()
     facts = [fact for fact in facts if isinstance(fact, MixFact)]
-    digest = Digest(engine.layout, engine.take_readings())
-    played = PlayedSet(engine, facts, states, mix_metrics(facts, digest, config))
+    stats = ReadingStats(engine.layout, engine.take_readings())
+    played = PlayedSet(engine, facts, states, mix_metrics(facts, stats, config))
     assert bugs or not played.all(MetricFailed)
     return played

@@ -33,7 +33,8 @@ def test_any_text_is_a_key_or_none(text):
 
 
 def test_names_and_wheel_positions_read_back():
-    assert all(parse_key(str(key)) == parse_key(key.camelot) == key for key in ALL_KEYS)
+    for key in ALL_KEYS:
+        assert parse_key(str(key)) == parse_key(f"{key.hour}{'BA'[key.minor]}") == key
 
 
 def test_a_key_mixes_with_itself_its_two_neighbours_and_its_relative():

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from monitor.experiment.comparison import ALPHA, least_signs, sign_test
 from monitor.experiment.listen.trials import Take, Trial, match_trials
-from monitor.experiment.listen.votes import FORMAT, Vote, ballots, read_votes
+from monitor.experiment.listen.votes import FORMAT, Vote, latest_votes, read_votes
 from monitor.experiment.pairing import LeftOut, Pairing, metric_differences, run_differences
 from monitor.experiment.views import left_out_text, paragraph, quantity
 from monitor.model.schema import Record
@@ -63,7 +63,7 @@ def summarise(pairing: Pairing, votes_file: Path) -> Preference:
     a, b = pairing.systems
     trials, _ = match_trials(pairing.pairs)
     votes, damaged = read_votes(votes_file)
-    cast, strays = ballots(votes, trials)
+    cast, strays = latest_votes(votes, trials)
 
     def lean(vote: Vote) -> int:
         return (vote.preferred == b) - (vote.preferred == a)

@@ -24,7 +24,7 @@ from monitor.experiment.listen.votes import (
     Vote,
     VoteAnswer,
     VotedExcerpt,
-    ballots,
+    latest_votes,
     read_votes,
 )
 from monitor.model.config import HttpConfig
@@ -137,7 +137,7 @@ class ListeningTest:
 
     async def _list_trials(self, request: web.Request) -> web.Response:
         listener = _listener(request.query.get("listener", ""))
-        cast, _ = ballots(read_votes(self._votes_file)[0], list(self._windows))
+        cast, _ = latest_votes(read_votes(self._votes_file)[0], list(self._windows))
         trials = [
             {
                 "id": turn.token,

@@ -13,7 +13,7 @@ import soundfile
 from blake3 import blake3
 
 from monitor.experiment.pairing import Attempt, Pair
-from monitor.meter.summary import Digest, TapResult, summarise_taps
+from monitor.meter.summary import ReadingStats, TapResult, summarise_taps
 from monitor.model.config import Config
 from monitor.model.errors import RunError
 from monitor.model.levels import from_db
@@ -85,17 +85,17 @@ def _by_tracks(transitions: Sequence[Transition]) -> dict[tuple[object, ...], Tr
 
 def schedule(trials: Sequence[Trial], seed: int, listener: str) -> list[Turn]:
     """Every pair of runs is heard before any is heard again, so a short sitting counts most."""
-    dice = Random(repr((seed, listener)))
+    rng = Random(repr((seed, listener)))
     by_pair = defaultdict(list)
     for trial in trials:
         by_pair[trial.pair.a.folder].append(trial)
-    shuffled = [dice.sample(own, len(own)) for own in by_pair.values()]
+    shuffled = [rng.sample(own, len(own)) for own in by_pair.values()]
     order = []
     for lap in zip_longest(*shuffled):
-        order += [trial for trial in dice.sample(lap, len(lap)) if trial]
+        order += [trial for trial in rng.sample(lap, len(lap)) if trial]
     # Each system comes first equally often, so that a liking for the first cancels out.
-    odd_one = dice.randrange(2)
-    flips = dice.sample([(n + odd_one) % 2 for n in range(len(order))], len(order))
+    odd_one = rng.randrange(2)
+    flips = rng.sample([(n + odd_one) % 2 for n in range(len(order))], len(order))
     return [_turn(trial, bool(flip), listener) for trial, flip in zip(order, flips, strict=True)]
 
 
@@ -179,7 +179,7 @@ def _levels(sound: Block, rate: int) -> TapResult:
     layout = Layout(rate, {Tap.MASTER: (0, 1)})
     meter = Meter(layout, Config())
     readings = np.concatenate([meter.feed(sound).readings.copy(), meter.finish().readings])
-    return summarise_taps(Digest(layout, [readings]))[Tap.MASTER]
+    return summarise_taps(ReadingStats(layout, [readings]))[Tap.MASTER]
 
 
 def _gains_db(levels: list[TapResult]) -> list[float]:

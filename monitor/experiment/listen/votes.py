@@ -71,7 +71,7 @@ def read_votes(path: Path) -> tuple[list[Vote], list[int]]:
     return votes, damaged
 
 
-def ballots(
+def latest_votes(
     votes: Iterable[Vote], trials: Sequence[Trial]
 ) -> tuple[dict[Trial, dict[str, Vote]], list[Vote]]:
     """Each trial's latest vote by each listener, and the votes that fit none of the trials.

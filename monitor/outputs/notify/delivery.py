@@ -20,7 +20,7 @@ import structlog
 
 from monitor.model.config import Config, NotifyConfig
 from monitor.model.words import printable
-from monitor.outputs.notify.policy import Message, NoticeKind, booth_name
+from monitor.outputs.notify.policy import NoticeKind, Notification, booth_name
 
 # One thread for one receiver, so that a dead one delays nobody else.
 
@@ -43,7 +43,7 @@ class Receiver(Protocol):
     label: str
     """Its place in the config, which gives no secret away."""
 
-    def deliver(self, message: Message) -> None:
+    def deliver(self, message: Notification) -> None:
         """May take long. Raises NotDelivered."""
 
 
@@ -64,7 +64,7 @@ class DeliveryQueue:
         self,
         receiver: Receiver,
         counts: Counts,
-        wanted: Callable[[Message], bool] = lambda _: True,
+        wanted: Callable[[Notification], bool] = lambda _: True,
         save: Callable[[], None] = lambda: None,
     ) -> None:
         """`save` stores `unsent`. It comes before each attempt, so no restart makes one twice."""
@@ -76,9 +76,9 @@ class DeliveryQueue:
         self._counts = counts
         self._wanted = wanted
         self._save = save
-        self._retrying: Message | None = None
+        self._retrying: Notification | None = None
         self._earlier: RunningProgram | None = None
-        self._waiting: deque[Message] = deque(maxlen=MAX_WAITING)
+        self._waiting: deque[Notification] = deque(maxlen=MAX_WAITING)
         self._work_to_do = threading.Condition()
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._work, name="delivery", daemon=True)
@@ -88,7 +88,7 @@ class DeliveryQueue:
         return len(self._waiting)
 
     @property
-    def unsent(self) -> list[Message]:
+    def unsent(self) -> list[Notification]:
         with self._work_to_do:
             return list(filter(None, [self._retrying, *self._waiting]))
 
@@ -98,7 +98,7 @@ class DeliveryQueue:
             self._earlier, self.busy = program, True
             self._work_to_do.notify()
 
-    def send(self, message: Message) -> None:
+    def send(self, message: Notification) -> None:
         with self._work_to_do:
             self._counts.dropped += len(self) == MAX_WAITING
             self._waiting.append(message)
@@ -128,7 +128,7 @@ class DeliveryQueue:
                 message = self._waiting.popleft()
             self._deliver(message)
 
-    def _deliver(self, message: Message) -> None:
+    def _deliver(self, message: Notification) -> None:
         label = self.receiver.label
         about = {"receiver": label, "title": message.title}
         for attempt in range(self.retries + 1):
@@ -152,7 +152,7 @@ class DeliveryQueue:
             self._closing.wait(RETRY_WAITS_S[min(attempt, len(RETRY_WAITS_S) - 1)])
 
 
-def attempt_delivery(receiver: Receiver, message: Message) -> NotDelivered | None:
+def attempt_delivery(receiver: Receiver, message: Notification) -> NotDelivered | None:
     try:
         receiver.deliver(message)
     except NotDelivered as failure:
@@ -189,7 +189,7 @@ class Service:
     def usable(self) -> bool:
         return len(self._apprise) > 0
 
-    def deliver(self, message: Message) -> None:
+    def deliver(self, message: Notification) -> None:
         if not self._apprise.notify(
             title=message.title.translate(LOOK_ALIKES),
             body=message.body.translate(LOOK_ALIKES),
@@ -260,7 +260,7 @@ class CommandReceiver:
         self.on_program: Callable[[str, RunningProgram | None], None] = lambda *_: None
         """Told the label, with the program as it starts and with None as it ends."""
 
-    def deliver(self, message: Message) -> None:
+    def deliver(self, message: Notification) -> None:
         started = time.monotonic()
         process = self._start(message)
         with suppress(psutil.Error):
@@ -272,7 +272,7 @@ class CommandReceiver:
             at_once = time.monotonic() - started < STARTED_S
             raise NotDelivered(f"it exited with status {status}", retry=at_once)
 
-    def _start(self, message: Message) -> "subprocess.Popen[bytes]":
+    def _start(self, message: Notification) -> "subprocess.Popen[bytes]":
         try:
             return subprocess.Popen(
                 self.argv,
@@ -300,7 +300,7 @@ def _sample(process: "subprocess.Popen[bytes]") -> int:
         return process.wait()
 
 
-def _environment(message: Message) -> dict[str, str]:
+def _environment(message: Notification) -> dict[str, str]:
     details = {"EVENT": message.event.value, "TITLE": message.title, "MESSAGE": message.body}
     fields = "kind", "tap", "port", "detail", "severity", "owner"
     details |= dict.fromkeys((*map(str.upper, fields), "DURATION_S"), "")
@@ -338,7 +338,7 @@ def send_test(config: Config) -> list[tuple[str, bool]]:
     """Each receiver's label, and whether it took the test. A command is stopped after 2 s."""
     settings = config.notify
     title = f"{booth_name(settings)}: a test from setwatch"
-    message = Message(NoticeKind.TEST, title, "Alerts from this booth will arrive here.")
+    message = Notification(NoticeKind.TEST, title, "Alerts from this booth will arrive here.")
 
     def attempt(receiver: Receiver) -> tuple[str, bool]:
         return receiver.label, attempt_delivery(receiver, message) is None

@@ -25,9 +25,9 @@ from monitor.outputs.notify.delivery import (
     services_of,
 )
 from monitor.outputs.notify.policy import (
-    Message,
     Notice,
     NoticeKind,
+    Notification,
     Policy,
     PolicyCarry,
     PolicySettings,
@@ -62,7 +62,7 @@ class NotifierCarry(Record, frozen=True, kw_only=True):
     muted_s: float
     people: PolicyCarry
     programs: PolicyCarry
-    unsent: dict[str, list[Message]]
+    unsent: dict[str, list[Notification]]
     running: dict[str, RunningProgram]
     digest_unix: float
 
@@ -79,7 +79,7 @@ class Notifier:
         """No digest is owed for any time before this."""
         self._save = save
         self._running: dict[str, RunningProgram] = {}
-        self._unsent: dict[str, list[Message]] = {}
+        self._unsent: dict[str, list[Notification]] = {}
         self._held_until = -math.inf
         self.opening_hours = OpeningHours(config.hours)
         self._lock = threading.Lock()
@@ -188,7 +188,7 @@ class Notifier:
             self.digest_unix = time.time()
             title = f"{booth_name(self.settings)}: last night"
             for delivery in self._services.values():
-                delivery.send(Message(NoticeKind.DIGEST, title, verdict))
+                delivery.send(Notification(NoticeKind.DIGEST, title, verdict))
 
     def close(self) -> None:
         deadline = time.monotonic() + FLUSH_S
@@ -262,7 +262,7 @@ class Notifier:
             if delivery is not None and not (delivery.busy and notice.event is NoticeKind.REMINDER):
                 delivery.send(compose(notice, self.settings, datetime.now()))
 
-    def _is_still_on(self, message: Message) -> bool:
+    def _is_still_on(self, message: Notification) -> bool:
         """A command that had to wait its turn must not start music over a set that is back."""
         subject = message.notice and message.notice.alert.subject
         return not self.muted_s and any(each.alert.subject == subject for each in self.standing())

@@ -220,7 +220,7 @@ class Policy:
         return Notice(event, history.alert, duration_s, history.times, history.flapping)
 
 
-class Message(NamedTuple):
+class Notification(NamedTuple):
     event: NoticeKind
     title: str
     body: str
@@ -231,7 +231,7 @@ def booth_name(settings: NotifyConfig) -> str:
     return printable(settings.name or socket.gethostname())
 
 
-def compose(notice: Notice, settings: NotifyConfig, at: datetime) -> Message:
+def compose(notice: Notice, settings: NotifyConfig, at: datetime) -> Notification:
     alert, length = notice.alert, duration(notice.duration_s)
     text, place = ALERTS[alert.kind], alert.tap or alert.port
     fault = f"{text.title} on {place}" if place else text.title
@@ -251,4 +251,4 @@ def compose(notice: Notice, settings: NotifyConfig, at: datetime) -> Message:
             lines.append(f"It keeps coming back, so it is over once it stays away for {settle}.")
     lines.append(f"As of {at:%H:%M:%S}.")  # a retry can make a message late
     title = f"{booth_name(settings)}: {printable(headline)}"
-    return Message(notice.event, title, "\n".join(map(printable, lines)), notice)
+    return Notification(notice.event, title, "\n".join(map(printable, lines)), notice)
