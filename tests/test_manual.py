@@ -10,12 +10,11 @@ import pytest
 import soundfile
 import tomli_w
 import typer.main
-from msgspec import inspect
 
 from monitor.cli.main import app
 from monitor.model.config import Config
 from monitor.model.documents import convert
-from tests import manual
+from tests import config_reference, manual
 from tests.daemon import START_S, free_port, setwatch
 from tests.needs import ROOT
 from tests.rig import Rig, wait_until
@@ -44,20 +43,9 @@ def test_the_readme_lists_every_page():
     assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
 
 
-def keys_of(declared):
-    for inner in getattr(declared, "types", ()) or filter(
-        None, [getattr(declared, "item_type", 0)]
-    ):
-        yield from keys_of(inner)
-    for field in getattr(declared, "fields", ()):
-        yield field.encode_name
-        yield from keys_of(field.type)
-
-
-def test_every_config_key_is_in_the_manual():
-    keys = set(keys_of(inspect.type_info(Config))) - {"deck2", "deck3"}
-    keys -= {"tuesday", "wednesday", "thursday", "sunday"}
-    assert [key for key in sorted(keys) if not re.search(rf"[`.\[\n]{key}\b", MANUAL)] == []
+def test_the_config_reference_is_current():
+    stored = config_reference.PAGE.read_text()
+    assert stored == config_reference.page(), "run `python -m tests.config_reference`"
 
 
 def test_every_config_in_the_manual_is_valid():

@@ -1,4 +1,8 @@
-"""The config: every key, its default and its range."""
+"""The config: every key, its default and its range.
+
+The docstrings of the tables and keys are the manual's reference. After changing one, run
+`python -m tests.config_reference`.
+"""
 
 import re
 import string
@@ -39,9 +43,14 @@ class FaderPoint(Choice):
 
 
 class AudioConfig(Section, frozen=True):
+    """Where a live run gets its audio. A replay ignores this table."""
+
     device: Name | None = None
+    """Part of the input's name, as `setwatch devices` lists it."""
     sample_rate: Annotated[int, Meta(ge=MIN_RATE, le=MAX_RATE)] | None = None
+    """Left out, the device's own rate is used."""
     url: str | None = None
+    """The address of an Icecast, HTTP or HLS stream, in place of a device."""
 
     def __post_init__(self) -> None:
         if self.url is not None:
@@ -75,14 +84,24 @@ def _check_url(url: str) -> None:
 
 
 class MasterTap(Section, frozen=True):
+    """The master. With no taps given, it is channels 1 and 2. With only decks given, it is their
+    sum."""
+
     channels: Channels
+    """One channel for mono or two for stereo, counted from 1."""
     limiter: Limiter = Limiter.UNKNOWN
+    """Whether the tap comes before or after a limiter. The result repeats this."""
 
 
 class DeckTap(Section, frozen=True):
+    """The audio of one deck."""
+
     channels: Channels
+    """One channel for mono or two for stereo, counted from 1."""
     fader: FaderPoint
+    """It is `pre` if the deck still sounds on this tap with its fader closed."""
     limiter: Limiter = Limiter.UNKNOWN
+    """Whether the tap comes before or after a limiter. The result repeats this."""
 
 
 class Taps(Section, frozen=True):
@@ -160,8 +179,11 @@ class Exceptions(Section, frozen=True):
     """Controls on a shared bus that do not have their port's role."""
 
     human: Patterns = ()
+    """The controls that count as a human's."""
     ai: Patterns = ()
+    """The controls that count as the AI's."""
     ignore: Patterns = ()
+    """The controls that count as nobody's."""
 
     def __post_init__(self) -> None:
         if twice := {*self.human} & {*self.ai} | {*self.ignore} & {*self.human, *self.ai}:
@@ -173,9 +195,14 @@ class Exceptions(Section, frozen=True):
 
 
 class MidiPort(Section, frozen=True):
+    """Write one such table for each MIDI port."""
+
     port: Name
+    """Part of the port's name, as `setwatch devices` lists it."""
     role: Role
+    """Who sends on this port. A `telemetry` port carries Mixxx's reports."""
     mapping: Name | None = None
+    """The path of a Mixxx mapping or of a profile, which names the controls."""
     exceptions: Exceptions = field(default=Exceptions(), name="except")
 
     def __post_init__(self) -> None:
@@ -184,10 +211,14 @@ class MidiPort(Section, frozen=True):
 
 
 class OscPort(Section, frozen=True):
+    """Write one such table for each OSC port."""
+
     role: Role
+    """Who sends to this port."""
     listen: Name = "127.0.0.1:9473"
+    """The UDP address to listen on."""
     port: Name = "osc"
-    """Its name in the journal and in events files."""
+    """The port's name in the journal and in events files."""
     exceptions: Exceptions = field(default=Exceptions(), name="except")
 
     def __post_init__(self) -> None:
@@ -197,15 +228,21 @@ class OscPort(Section, frozen=True):
 
 
 class OwnershipConfig(Section, frozen=True):
+    """How setwatch decides who has the set."""
+
     initial: Owner = Owner.NONE
+    """Who has the set at the start. Use `ai` if it is already playing by then."""
     release_s: Annotated[float, Meta(ge=0.1, le=3600)] = 10.0
+    """How long the human must be idle before the AI can have the set again."""
     self_reported: bool = False
+    """Set this if every takeover is announced by an `owner` event."""
     watch_mixxx: bool | None = None
-    """Whether unexplained changes in Mixxx are gestures. Unset: if the AI's commands are seen."""
+    """Whether an unexplained change in Mixxx is a human's. Left out, it is so wherever the AI's
+    commands can be seen."""
     heartbeat_s: Annotated[float, Meta(ge=0.5, le=3600)] = 5.0
-    """The AI is lost this long after its last heartbeat,"""
+    """The AI is lost this long after its last heartbeat."""
     silence_s: Annotated[float, Meta(ge=1, le=3600)] = 60.0
-    """or after this much unplanned silence under it."""
+    """The AI is lost after this much unplanned silence while it has the set."""
     rescue_s: Annotated[float, Meta(ge=0, le=3600)] = 60.0
     """A human who steps in this soon after the AI was lost has made a takeover."""
 
@@ -214,17 +251,28 @@ class OwnershipConfig(Section, frozen=True):
 
 
 class SilenceConfig(Section, frozen=True):
+    """What counts as silence."""
+
     below_lufs: Annotated[float, Meta(ge=-90, le=-10)] = -45.0
+    """The master is silent below this loudness."""
     hold_s: Annotated[float, Meta(ge=0.5, le=3600)] = 3.0
+    """A silence this long raises an alert."""
     min_pause_s: Annotated[float, Meta(ge=0.1, le=60)] = 0.4
+    """The silence metric adds up every pause that is at least this long."""
 
 
 class ClippingConfig(Section, frozen=True):
+    """What counts as clipping."""
+
     ceiling_dbfs: Annotated[float, Meta(ge=-40, le=6)] = -0.01
+    """A sample at or above this level is clipped."""
 
 
 class DeadChannelConfig(Section, frozen=True):
+    """What counts as a dead channel."""
+
     hold_s: Annotated[float, Meta(ge=1, le=3600)] = 8.0
+    """One side that is dead for this long raises an alert."""
 
 
 # Thresholds of the mix metrics.
@@ -233,34 +281,36 @@ DEFAULT_SOURCE = "default"
 
 
 class MixConfig(Section, frozen=True):
+    """The thresholds of the mix metrics."""
+
     audible_lufs: Annotated[float, Meta(ge=-90, le=-10)] = -50.0
     """A deck is audible above this momentary loudness."""
     bridge_s: Annotated[float, Meta(ge=0, le=30)] = 2.0
-    """A deck stays audible through shorter gaps."""
+    """A deck stays audible through gaps that are shorter than this."""
     cut_s: Annotated[float, Meta(ge=0, le=5)] = 0.3
     """An overlap no longer than this is a cut."""
     max_transition_s: Annotated[float, Meta(ge=10, le=1500)] = 900.0
-    """A transition that has not ended by then is unfinished."""
+    """A transition that has not ended after this long is unfinished."""
     beat_error_ms: Annotated[float, Meta(ge=0, le=1000)] = 20.0
-    """The result gives the share of transitions over this."""
+    """The result gives the share of transitions with a larger beat error."""
     arrival_jitter_ms: Annotated[float, Meta(ge=0, le=1000)] = 10.0
-    """Assumed of events stamped on arrival, where too few came to measure it."""
+    """The timing error assumed of events without `at`, if too few came to measure it."""
     max_uncertainty_ms: Annotated[float, Meta(ge=0, le=1000)] = 25.0
-    """A declared beat error that is less certain is left out."""
+    """A declared beat error that is less certain than this is left out."""
     phrase_confidence: Share = 0.5
-    """Phrase boundaries under this are excluded."""
+    """A phrase boundary with less confidence is not used."""
     key_confidence: Share = 0.5
-    """Keys under this are excluded."""
+    """A key with less confidence is not used."""
     bass_faded_db: Annotated[float, Meta(ge=0, le=90)] = 20.0
-    """A deck's bass plays unless its low band is this far under its full level,"""
+    """A deck's bass is out when it is this far under its own full level."""
     bass_cut_db: Annotated[float, Meta(ge=0, le=90)] = 6.0
-    """or has fallen this much further than the deck as a whole,"""
+    """A deck's bass is out when it has fallen this much further than the whole deck."""
     bass_buried_db: Annotated[float, Meta(ge=0, le=90)] = 26.0
-    """or is this far under the two decks' loudness."""
+    """A deck's bass is out when it is this far under the two decks' loudness."""
     bass_faint_db: Annotated[float, Meta(ge=0, le=90)] = 15.0
-    """A track whose low band, at its fullest, is this far under its loudness has no bass."""
+    """A track has no bass if its low band is always this far under its loudness."""
     bass_swap_db: Annotated[float, Meta(ge=0, le=90)] = 2.0
-    """Basses are swapped where one falls by this much against its deck just as the other rises."""
+    """Basses are swapped when one falls by this much just as the other rises."""
     energy_window_s: Annotated[float, Meta(ge=1, le=60)] = 8.0
     """Loudness is compared over this long before and after a transition."""
     min_tempo_change_bpm: Annotated[float, Meta(ge=0.01, le=50)] = 0.2
@@ -268,7 +318,8 @@ class MixConfig(Section, frozen=True):
     tempo_settle_s: Annotated[float, Meta(ge=0.1, le=30)] = 3.0
     """A declared tempo change has ended once the rate has held this long."""
     latency_ms: dict[str, Annotated[float, Meta(ge=-5000, le=5000)]] = field(default_factory=dict)
-    """Per event `source`, or `default`: how long after its stamps the sound reaches the taps."""
+    """How long after an event's time its sound reaches the taps. The table's keys are the events'
+    `source`, or `default`."""
 
     @property
     def arrival_jitter_s(self) -> float:
@@ -279,18 +330,17 @@ class MixConfig(Section, frozen=True):
         return by_source.get((source or "").lower(), by_source.get(DEFAULT_SOURCE, 0.0)) / 1000
 
 
-# How sure an estimate from deck audio must be before it is reported.
-
-
 class EstimateConfig(Section, frozen=True):
+    """How sure an estimate from deck audio must be before it is reported."""
+
     min_pulse: Share = 0.15
-    """How well the onsets must repeat at a tempo, as a correlation. Noise reaches 0.12."""
+    """How well the onsets must repeat, as a correlation, to give a tempo. Noise reaches 0.12."""
     min_attack: Share = 0.1
     """How sharply a deck's beats must start to be timed. A click is 0.8, and a pad under 0.1."""
     min_beat_confidence: Share = 0.7
-    """How likely a beat offset must be, against the readings a part of a beat away."""
+    """How likely a beat offset must be. A lower value reports more offsets, and more wrong ones."""
     min_tempo_change_bpm: Annotated[float, Meta(ge=0.2, le=20)] = 0.5
-    """Smaller moves cannot be told from the wander of a tempo read from audio."""
+    """The smallest tempo change that is reported from audio."""
 
 
 # How runs are kept and labelled.
@@ -306,17 +356,27 @@ class Split(Choice):
 
 
 class StorageConfig(Section, frozen=True):
+    """Where runs are kept, and how much they may take. Sizes and ages have no limit if left out."""
+
     dir: Name | None = None
+    """The folder of runs, on a local disk. Left out, it is `~/.local/share/setwatch/runs`, or
+    `~/Library/Application Support/setwatch/runs` on macOS."""
     record: bool | None = None
-    """Unset: only experiments record."""
+    """Whether a run keeps all its audio. Left out, only a run with labels does."""
     max_clips_gb: Gigabytes = 2.0
+    """The room for one run's clips. With 0, none are kept."""
     max_recording_gb: Gigabytes | None = None
+    """The room for one run's recording."""
     min_free_gb: Gigabytes = 0.2
-    """Audio stops here, so that the journal always has room."""
+    """No audio is written when the disk has less free space, so that the journal has room."""
     rollover_hour: Annotated[int, Meta(ge=0, le=23)] = 12
+    """The local hour at which a new run begins each day."""
     keep_audio_days: Days | None = None
+    """Recordings and clips are deleted at this age. The reports stay."""
     keep_runs_days: Days | None = None
+    """Whole runs are deleted at this age, with their notes."""
     max_total_gb: Annotated[float, Meta(gt=0, le=1e6)] | None = None
+    """Past this total, the oldest audio is deleted, and then the oldest runs."""
 
     @property
     def prunes(self) -> bool:
@@ -324,19 +384,28 @@ class StorageConfig(Section, frozen=True):
 
 
 class Labels(Section, frozen=True):
-    """A run with any of these is an experiment."""
+    """What a run is of. A run with any label is an experiment."""
 
     system: Name | None = None
+    """The AI, or the version of it, that played."""
     scenario: Name | None = None
+    """The task that it was given."""
     seed: int | None = None
+    """Its random seed. Runs are paired by scenario and seed."""
     track_pool: Name | None = None
+    """A name for the music that it could choose from."""
     starting_conditions: Name | None = None
+    """The state of the decks at the start, in your own words."""
     split: Split | None = None
+    """Whether the system was tuned on this scenario."""
 
 
 class LibraryConfig(Section, frozen=True):
+    """Your music, and what is known about it."""
+
     paths: tuple[Name, ...] = ()
-    """Mixxx databases, rekordbox XML files or ANLZ folders, and Traktor NML files."""
+    """DJ libraries to take grids, keys and phrases from: Mixxx databases, rekordbox XML files or
+    ANLZ folders, and Traktor NML files."""
     tracks: tuple[Name, ...] = ()
     """The music that may be played: folders, playlists, DJ libraries or single tracks."""
 
@@ -352,14 +421,18 @@ Names = Annotated[tuple[Name, ...], Meta(max_length=256)]
 
 
 class ZmqConfig(Section, frozen=True):
+    """The ZeroMQ sockets. An address may start with `tcp://` or `ipc://`."""
+
     publish: Name = "tcp://127.0.0.1:9471"
+    """The PUB socket, which streams states, alerts, owners and transitions."""
     events: Name = "tcp://127.0.0.1:9472"
+    """The PULL socket, which takes events."""
     secret_key: Name | None = None
-    """This machine's CURVE key, for the addresses that are beyond loopback."""
+    """This machine's CURVE key, which an address beyond loopback needs."""
     clients: Names = ()
-    """The public keys that may connect to them."""
+    """The public keys of the programs that may connect to such an address."""
     server_key: Name | None = None
-    """For `tail` on another machine: the daemon's public key."""
+    """The daemon's public key, for `setwatch tail` on another machine."""
 
     def __post_init__(self) -> None:
         keys = {"`secret_key`": self.secret_key, "`server_key`": self.server_key}
@@ -372,8 +445,12 @@ class ZmqConfig(Section, frozen=True):
 
 
 class HttpConfig(Section, frozen=True):
+    """The server of the booth page, `/metrics` and the API."""
+
     listen: Name = "127.0.0.1:9470"
+    """The address to listen on."""
     token: Name | None = None
+    """A secret of 16 characters or more, which an address beyond loopback needs."""
 
     def __post_init__(self) -> None:
         if self.token is not None and not TOKEN.fullmatch(self.token):
@@ -383,6 +460,8 @@ class HttpConfig(Section, frozen=True):
 
 
 class AccessConfig(Section, frozen=True):
+    """Who may send from other machines."""
+
     osc_senders: Names = ()
     """The addresses or networks that may send to an OSC port that is beyond loopback."""
 
@@ -416,21 +495,30 @@ Argv = Annotated[tuple[Text, ...], Meta(max_length=256)]
 
 
 class NotifyConfig(Section, frozen=True):
+    """Who is told of alerts."""
+
     name: Name | None = None
-    """The booth's, in messages and on the page. Unset: the machine's."""
+    """The booth's name in messages and on the page. Left out, it is the machine's."""
     urls: Annotated[tuple[Url, ...], Meta(max_length=32)] = ()
+    """The Apprise URLs that messages go to."""
     kinds: tuple[AlertKind, ...] = tuple(kind for kind in AlertKind if ALERTS[kind].notifies)
+    """The kinds of alert that go to the URLs."""
     remind_s: Annotated[float, Meta(ge=1, le=86_400)] = 300.0
+    """The time between reminders, until an alert ends or is acknowledged."""
     settle_s: Annotated[float, Meta(ge=1, le=86_400)] = 300.0
     """A fault that keeps returning is over once it has stayed away this long."""
     retries: Annotated[int, Meta(ge=0, le=20)] = 4
+    """How often a failed message is tried again: after 1, 3, 9 and 27 s, then each minute."""
     command: Argv = ()
+    """A program and its arguments, which is run without a shell when an alert is raised."""
     recovery_command: Argv = ()
+    """A program and its arguments, which is run when that alert ends."""
     command_kinds: tuple[AlertKind, ...] = (AlertKind.SILENCE,)
+    """The kinds of alert that run the commands."""
     command_dir: Name | None = None
-    """Where the commands run. Unset: the config's folder."""
+    """The folder in which the commands run. Left out, it is the config's."""
     digest_at: Name | None = None
-    """The local time at which last night's verdict goes to the URLs."""
+    """The local time, such as `08:30`, at which last night's verdict goes to the URLs."""
 
     @property
     def digest_time(self) -> time | None:
@@ -445,17 +533,25 @@ class NotifyConfig(Section, frozen=True):
 
 
 class HoursConfig(Section, frozen=True):
-    """Each is "closed", or spans such as "12:00-15:00, 21:00-04:00". None at all: always open."""
+    """When the venue is open. A day is `closed`, or has spans such as `12:00-15:00,
+    21:00-04:00`."""
 
     daily: Name | None = None
-    """For the days that are not given."""
+    """The hours of every day that is not given."""
     monday: Name | None = None
+    """The spans that open on Monday."""
     tuesday: Name | None = None
+    """The spans that open on Tuesday."""
     wednesday: Name | None = None
+    """The spans that open on Wednesday."""
     thursday: Name | None = None
+    """The spans that open on Thursday."""
     friday: Name | None = None
+    """The spans that open on Friday."""
     saturday: Name | None = None
+    """The spans that open on Saturday."""
     sunday: Name | None = None
+    """The spans that open on Sunday."""
 
     def __post_init__(self) -> None:
         for day in ("daily", *WEEKDAYS):
