@@ -1,5 +1,6 @@
 """Keeps the manual true: its links, keys, messages and commands."""
 
+import json
 import re
 import shlex
 import signal
@@ -14,8 +15,10 @@ import typer.main
 from monitor.cli.main import app
 from monitor.model.config import Config
 from monitor.model.documents import convert
+from setwatch import score
 from tests import config_reference, manual
 from tests.daemon import START_S, free_port, setwatch
+from tests.media import RATE, music
 from tests.needs import ROOT
 from tests.rig import Rig, wait_until
 from tests.sets import BOOTH_TOML, write_set
@@ -81,6 +84,46 @@ def test_every_command_in_the_manual_has_the_options_that_it_is_given():
             assert {word for word in words if re.match(r"--?[a-z]", word)} <= known, (name, words)
             shown.add(name)
     assert shown == set(commands)
+
+
+def first_config(page):
+    return tomllib.loads(manual.code_blocks(page, "toml")[0])
+
+
+def test_the_first_config_allows_a_longer_pause():
+    paused = np.concatenate([music(2), np.zeros((5 * RATE, 2)), music(2)])
+    assert [alert.kind for alert in score(paused, RATE).alerts] == ["silence"]
+    assert score(paused, RATE, config=first_config("configuration.md")).alerts == []
+
+
+def test_the_roles_of_two_ports_are_enough_to_count_a_takeover():
+    ports = [
+        {"type": "port", "t": 0, "port": port, "connected": True} for port in ("ai-dj", "DDJ-400")
+    ]
+    presses = [
+        {"type": "midi", "t": t, "port": port, "bytes": [0x90, 11, 127]}
+        for t, port in ((1, "ai-dj"), (3, "DDJ-400"))
+    ]
+    result = score(music(5), RATE, events=ports + presses, config=first_config("controllers.md"))
+    assert result.metrics["human_takeover"].value["count"] == 1
+
+
+def test_each_input_gives_the_metrics_that_the_manual_says(tmp_path):
+    simulate, replay = manual.commands("metrics.md")
+    setwatch(*simulate, cwd=tmp_path)
+    everything = json.loads(setwatch(*replay, cwd=tmp_path).stdout)["metrics"]
+    assert [name for name, metric in everything.items() if metric["value"] is None] == []
+
+    audio, config, events = (tmp_path / word for word in replay[1:6:2])
+    samples, rate = soundfile.read(audio)
+    master = {"midi": tomllib.loads(config.read_text())["midi"]}
+
+    def lacking(*audio, **given):
+        return {name for name, each in score(*audio, **given).metrics.items() if not each.value}
+
+    assert set(everything) - lacking(samples[:, :2], rate) == {"silence", "clipping"}
+    assert lacking(audio, config=config) == {"phrase_error", "human_takeover"}
+    assert lacking(samples[:, :2], rate, events=events, config=master) == {"bass_overlap"}
 
 
 def test_the_commands_for_runs_work_in_the_order_given(tmp_path):
