@@ -2,7 +2,7 @@
 
     python -m benchmarks.accuracy MUSIC [--only FILE ...] [--parts PART ...] [--mixxx FLAC]
 
-Every figure is read from the result of a replay. docs/accuracy.md explains the rows.
+Every figure is read from the result of a replay. benchmarks/README.md explains the rows.
 """
 
 import argparse

@@ -50,7 +50,7 @@ TUNING_PACKAGES = {
     "midi": "freedoom planetblupi-music-midi",
 }
 RECORDINGS = Path(__file__).with_name("recordings.csv")
-"""Model-labelled grids of finished recordings. docs/accuracy.md says how they were made."""
+"""Model-labelled grids of finished recordings. benchmarks/README.md says how they were made."""
 SPLITS = ("tune", "tune", "tune", "dev", "held")
 SHORTEST_S, LONGEST_S = 25, 120
 SOUND_FONT = "/usr/share/sounds/sf2/FluidR3_GM.sf2"

@@ -17,12 +17,14 @@ from monitor.model.config import Config
 from monitor.model.documents import convert
 from setwatch import score
 from tests import config_reference, manual
-from tests.daemon import START_S, free_port, setwatch
-from tests.media import RATE, music
+from tests.daemon import START_S, free_port, result_of, setwatch
+from tests.media import RATE, encode, music
 from tests.needs import ROOT
+from tests.outputs.receiver import Webhook
 from tests.rig import Rig, wait_until
 from tests.sets import BOOTH_TOML, write_set
 from tests.setup.terminal import Terminal
+from tests.tracks import songs
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 MANUAL = "\n".join(page.read_text() for page in PAGES)
@@ -33,7 +35,11 @@ def anchors(page):
     return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page",
+    [*PAGES, ROOT / "CHANGELOG.md", ROOT / "benchmarks/README.md"],
+    ids=lambda page: page.name,
+)
 def test_every_link_leads_somewhere(page):
     for file, anchor in re.findall(r"]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / file if file else page
@@ -124,6 +130,27 @@ def test_each_input_gives_the_metrics_that_the_manual_says(tmp_path):
     assert set(everything) - lacking(samples[:, :2], rate) == {"silence", "clipping"}
     assert lacking(audio, config=config) == {"phrase_error", "human_takeover"}
     assert lacking(samples[:, :2], rate, events=events, config=master) == {"bass_overlap"}
+
+
+def test_the_test_of_notifications_reaches_the_receiver(tmp_path):
+    config = first_config("alerts.md")
+    [check] = manual.commands("alerts.md")
+    with Webhook() as phone:
+        config["notify"]["urls"] = [phone.url]
+        (tmp_path / "setwatch.toml").write_text(tomli_w.dumps(config))
+        setwatch(*check, cwd=tmp_path)
+    [title] = phone.titles
+    assert title.startswith("Main room")
+
+
+def test_a_track_is_found_in_a_master_and_has_the_fields_that_are_listed(tmp_path):
+    songs.save(tmp_path / "music" / "opener.flac")
+    encode(tmp_path / "mix.m4a", songs.song(), songs.RATE)
+    replay, analyse = manual.commands("tracks.md")
+    assert [play["title"] for play in result_of(*replay, cwd=tmp_path)["tracklist"]] == ["opener"]
+    [track] = json.loads(setwatch(*analyse, cwd=tmp_path).stdout)
+    page = (ROOT / "docs/tracks.md").read_text()
+    assert [field for field in track if f"`{field}`" not in page] == []
 
 
 def test_the_commands_for_runs_work_in_the_order_given(tmp_path):

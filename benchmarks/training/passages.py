@@ -2,7 +2,7 @@
 
     python -m benchmarks.training.passages FOLDER MUSIC... --packages FOLDER [--without FILE ...]
 
-It writes one file for each piece of music, and resumes if stopped. See docs/accuracy.md.
+It writes one file for each piece of music, and resumes if stopped. See benchmarks/README.md.
 """
 
 import argparse
