@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from monitor.model.alerts import PROGRAMME, PROGRAMME_SINCE, AlertKind
+from monitor.model.events import Owner
 from monitor.model.taps import Tap
 from monitor.model.words import duration
 from monitor.report.result import Incident, Lack, Result
@@ -12,6 +13,7 @@ Interval = tuple[float, float]
 NEGLIGIBLE_S = 0.05
 PORTS_OPEN_S = 1.0  # a run's ports report a moment after its first frame
 FROM_PORTS = ("human_takeover", AlertKind.MIDI_LOST)
+NEEDS_THE_AI = ("human_takeover", AlertKind.AI_LOST)
 NEEDS_NO_AUDIO = (*FROM_PORTS, AlertKind.AI_LOST, AlertKind.AUDIO_LOST, AlertKind.STORAGE)
 
 
@@ -25,10 +27,14 @@ def blind_spot(result: Result, subject: str | None) -> str | None:
         return "an analysis failed"
     if down_s := total_s(unwatched(result, Lack.MONITOR)):
         return f"the monitor was down for {duration(down_s)}"
+    if left_out := result.left_out():
+        return left_out
     if subject in (None, *PROGRAMME) and result.run.analysis["alerts"] < PROGRAMME_SINCE:
         return "the version that scored it did not watch for every kind of alert"
     if subject in FROM_PORTS and (blind_s := unwatched_ports_s(result)):
         return f"a takeover could not have been seen for {duration(blind_s)}"
+    if subject in NEEDS_THE_AI and all(span.owner is not Owner.AI for span in result.ownership):
+        return "the AI was never seen to have the set"
     if subject in NEEDS_NO_AUDIO:
         return None
     if not result.taps[Tap.MASTER].heard_s:

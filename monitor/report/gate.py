@@ -161,4 +161,5 @@ def _tap(tap: Tap, field: str, result: Result) -> Quantity:
     levels = result.taps.get(tap)
     if levels is None or not levels.heard_s:
         return Quantity(None, f"nothing was heard from {tap}")
-    return Quantity(getattr(levels, field))
+    unseen = blind_spot(result, "clipping")  # levels lack what it lacks
+    return Quantity(getattr(levels, field), unseen or "", partial=bool(unseen))

@@ -76,7 +76,7 @@ def report_page(result: Result, folder: Path, statements: Sequence[Statement]) -
     for span in spans_of(result):
         with Run(folder / span.run_id if isinstance(result, Nights) else folder) as run:
             powers[span.start_s] = np.concatenate(list(map(charts.master_powers, run.readings())))
-            for trace in (fact for fact in run.facts() if isinstance(fact, BlendTrace)):
+            for trace in (fact for fact in run.facts(BlendTrace) if isinstance(fact, BlendTrace)):
                 traces[span.run_id, trace.id] = replace(trace, start_s=span.start_s + trace.start_s)
             for blend in playable:
                 if run_id_at(result, blend.start_s) == span.run_id:

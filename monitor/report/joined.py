@@ -61,6 +61,12 @@ def join(results: Sequence[Result]) -> tuple[Result, list[RunSpan]]:
             created_at=runs[0].run.created_at,
             clock=all_of(lambda run: run.run.clock),
             duration_s=spans[-1].end_s,
+            reloads_s=[
+                span.start_s + t
+                for result, span in zip(results, spans, strict=True)
+                for t in result.run.reloads_s
+            ],
+            notes=sum(run.run.notes for run in runs),
             lost_entries=sum(run.run.lost_entries for run in runs),
             analysis={p: min(r.run.analysis.get(p, 0) for r in runs) for p in last.run.analysis},
         ),
@@ -115,7 +121,9 @@ def _alerts(runs: Sequence[Result], spans: Sequence[RunSpan]) -> list[Incident]:
         for alert in run.alerts:
             subject = alert.kind, alert.tap, alert.port
             if alert.raised_s <= span.start_s and (first := before.pop(subject, None)):
-                alert = replace(alert, start_s=first.start_s, raised_s=first.raised_s)
+                alert = replace(
+                    alert, start_s=first.start_s, raised_s=first.raised_s, owner=first.owner
+                )
             if alert.end_s is None:
                 unended[subject] = alert
             else:

@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import date, datetime, time, timedelta
+from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ from msgspec.structs import asdict
 from monitor.model.alerts import Severity
 from monitor.model.errors import InputError
 from monitor.model.schema import Record
-from monitor.model.words import duration, printable
+from monitor.model.words import counted, duration, printable
 from monitor.report.coverage import lasted_s, total_s, unheard_s, unwatched
 from monitor.report.joined import RunSpan, join
 from monitor.report.result import Lack, Result, load_result, local_time, when
@@ -35,7 +36,8 @@ class Night(Record, frozen=True):
     runs: int = 0
     watched_s: float = 0.0
     unwatched_s: float | None = None
-    """With no audio or no monitor, between the start of its first run and the end of its last."""
+    """With no audio or no monitor, from the start of its first run to the end of its last or, if
+    that was cut short, to the end of the night."""
     dead_air_s: float | None = None
     severe_alerts: int | None = None
     takeovers: int | None = None
@@ -50,7 +52,22 @@ class Nights(Result, frozen=True, kw_only=True):
     unreadable: dict[str, str]
     """Why, by the run's id."""
     no_run_since: date | None = None
-    """The evening of last night, if this is an earlier one for lack of a run."""
+    """The evening of last night, if this is another one for lack of a run."""
+
+    def left_out(self) -> str | None:
+        if self.unreadable:
+            return f"{counted(len(self.unreadable), 'run')} cannot be read"
+        if any(span.cut_short for span in self.run_spans):
+            return "a run was cut short"
+        return f"no run covers {nights}" if (nights := self.nights_since_last_run()) else None
+
+    def nights_since_last_run(self) -> str | None:
+        """Those that were asked for, in words. Between two runs, the monitor counts as down."""
+        empty = [night.date for night in takewhile(lambda n: not n.runs, reversed(self.nights))]
+        if len(empty) > 1:
+            return f"the nights of {empty[-1]:%a %d %b} to {empty[0]:%a %d %b}"
+        day = next(iter(empty), self.no_run_since)
+        return day and f"the night of {day:%a %d %b}"
 
 
 class _Found(NamedTuple):
@@ -85,7 +102,9 @@ def last_night(runs: Path, rollover_hour: int, now: datetime) -> Nights:
         by_night[night_of(began_at(folder), rollover_hour)].append(folder)
     for night in sorted(by_night, key=lambda night: (night == wanted, night), reverse=True):
         if found := _live(by_night[night]):
-            return _report(found, rollover_hour, no_run_since=wanted if night < wanted else None)
+            # On the first evening of all, no night has been missed.
+            missed = night != wanted and any(_live(by_night[n]) for n in by_night if n < wanted)
+            return _report(found, rollover_hour, now, no_run_since=wanted if missed else None)
     raise InputError(
         f"no live run in {runs}; give the config with -c if it sets storage.dir, or name a run, "
         "such as `latest`"
@@ -108,7 +127,7 @@ def nights_between(
         raise InputError(f"no live run in {runs} falls in that time, so nothing is known of it")
     # A night whose evening the range does not reach is none of its nights.
     evenings = (since.date(), until.date() - timedelta(days=1)) if since else None
-    return _report(found, rollover_hour, evenings=evenings)
+    return _report(found, rollover_hour, until, evenings=evenings)
 
 
 def spans_of(result: Result) -> list[RunSpan]:
@@ -136,9 +155,9 @@ def _of_runs(report: Nights) -> Iterator[Statement]:
             yield Statement(Tone.BAD, f"The monitor {how_it_ended(span.cut_short)}.", detail)
     for run_id, cause in report.unreadable.items():
         yield Statement(Tone.BAD, f"Run {run_id} cannot be read, and is left out.", cause)
-    if report.no_run_since:
-        headline = f"No run covers the night of {report.no_run_since:%a %d %b}."
-        yield Statement(Tone.BAD, headline, "This is the latest night that has one.", float("inf"))
+    if nights := report.nights_since_last_run():
+        detail = "This is the latest night that has one." * bool(report.no_run_since)
+        yield Statement(Tone.BAD, f"No run covers {nights}.", detail, float("inf"))
 
 
 def _of_run_before(result: Result, folder: Path) -> Iterator[Statement]:
@@ -189,6 +208,7 @@ def _reaches(found: _Found, since: datetime) -> bool:
 def _report(
     found: Sequence[_Found],
     rollover_hour: int,
+    until: datetime,
     evenings: tuple[date, date] | None = None,
     no_run_since: date | None = None,
 ) -> Nights:
@@ -207,26 +227,35 @@ def _report(
     days = range(min((last - first).days + 1, MAX_EMPTY_NIGHTS))
     dates = sorted({*by_night, *(last - timedelta(days=n) for n in days)})
     joined, spans = join(results)
+
+    def row(day: date) -> Night:
+        rollover = datetime.combine(day + timedelta(days=1), time(rollover_hour)).astimezone()
+        end = min(rollover, until.astimezone())
+        return _night(day, by_night[day], end) if day in by_night else Night(day)
+
     return Nights(
         **asdict(joined),
         runs=[span.run_id for span in spans],
         down_s=round(total_s(unwatched(joined, Lack.MONITOR)), 3),
         run_spans=spans,
-        nights=[_night(day, by_night[day]) if day in by_night else Night(day) for day in dates],
+        nights=list(map(row, dates)),
         unreadable=unreadable,
         no_run_since=no_run_since,
     )
 
 
-def _night(day: date, results: Sequence[Result]) -> Night:
+def _night(day: date, results: Sequence[Result], end: datetime) -> Night:
     joined, _ = join(results)
     unwatched_s = unheard_s(joined) + total_s(unwatched(joined, Lack.MONITOR))
+    watched_s = joined.run.duration_s - unwatched_s
+    if joined.run.cut_short and (died := local_time(joined.run.clock, joined.run.duration_s)):
+        unwatched_s += max((end - died).total_seconds(), 0)
     takeovers, heard = joined.metrics["human_takeover"].value or {}, joined.metrics["silence"].value
     dead_air_s = lasted_s(joined, *(alert for alert in joined.alerts if alert.kind in DEAD_AIR))
     return Night(
         date=day,
         runs=len(results),
-        watched_s=round(joined.run.duration_s - unwatched_s, 3),
+        watched_s=round(watched_s, 3),
         unwatched_s=round(unwatched_s, 3),
         dead_air_s=round(dead_air_s, 3) if heard else None,
         severe_alerts=sum(alert.severity is Severity.SEVERE for alert in joined.alerts),

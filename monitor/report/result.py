@@ -68,7 +68,8 @@ def when(clock: Sequence[ClockReading], t: float, form: str | None = None) -> st
     local = local_time(clock, t)
     if local is None:
         return words.clock(t)
-    return local.strftime(form or "%a %d, " * (clock[-1].t >= DAY_S) + "%H:%M:%S")
+    days = clock[-1].t >= DAY_S / 2  # its last run may last a day more
+    return local.strftime(form or "%a %d, " * days + "%H:%M:%S")
 
 
 class Incident(Record, frozen=True):
@@ -161,6 +162,10 @@ class Result(Record, frozen=True):
     clips: list[Clip]
     performance: Performance
     run: RunDetails
+
+    def left_out(self) -> str | None:
+        """What was asked for, and is not in it. One run is all there."""
+        return None
 
     def to_dict(self) -> dict[str, Any]:
         """What `--json` prints."""

@@ -1,13 +1,20 @@
 import csv
 from datetime import date, datetime
 
+import msgspec
 import pytest
+from msgspec.structs import replace
 
 from monitor.model.errors import InputError
-from monitor.report.joined import join
+from monitor.model.mix import TempoChanged
+from monitor.report.gate import RuleStatus, parse_rule
+from monitor.report.joined import TIMES, join
 from monitor.report.nights import findings_of, last_night, nights_between, parse_time
-from monitor.report.result import load_result
+from monitor.report.result import Result, load_result
+from monitor.report.verdict import Tone
 from monitor.runtime.replay import replay_files
+from monitor.store.folders import list_runs
+from monitor.store.format import JOURNAL
 from tests.browser import watched_page
 from tests.daemon import result_of, setwatch
 from tests.report.scripted import live_run
@@ -53,6 +60,56 @@ def test_a_night_with_no_run_is_never_passed_over_in_silence(runs):
     assert first.headline == "No run covers the night of Sun 08 Mar."
     with pytest.raises(InputError, match="nothing is known"):
         nights_between(runs, NOON, at(3, 0), at(4, 0))
+
+
+def all_clears(report):
+    passed = parse_rule("alerts.silence==0").check(report).status is RuleStatus.PASSED
+    return [each.headline for each in findings_of(report) if each.tone is Tone.GOOD] + [
+        "passed"
+    ] * passed
+
+
+def test_a_quiet_run_clears_no_night_that_it_did_not_watch(tmp_path):
+    live_run(tmp_path, at(2, 22), "mmm")
+    assert len(all_clears(last_night(tmp_path, NOON, at(2, 23)))) == 5
+    assert len(all_clears(last_night(tmp_path, NOON, at(3, 9)))) == 5
+    assert not all_clears(last_night(tmp_path, NOON, at(4, 9)))
+    week = nights_between(tmp_path, NOON, at(1, 9), at(6, 9))
+    assert findings_of(week)[0].headline == "No run covers the nights of Tue 03 Mar to Thu 05 Mar."
+    assert not all_clears(week)
+
+    live_run(tmp_path, at(4, 13), "mmm")  # started again, after a night with none
+    afternoon = last_night(tmp_path, NOON, at(4, 14))
+    assert findings_of(afternoon)[0].headline == "No run covers the night of Tue 03 Mar."
+    assert not all_clears(afternoon)
+
+
+def test_a_night_with_a_run_that_cannot_be_read_is_not_all_clear(tmp_path):
+    live_run(tmp_path, at(2, 22), "mmm")
+    (live_run(tmp_path, at(2, 23), "sssss").writer.folder / JOURNAL).write_bytes(b"torn" * 999)
+    assert not all_clears(last_night(tmp_path, NOON, at(3, 9)))
+
+
+def test_the_rest_of_a_night_whose_monitor_died_counts_as_unwatched(tmp_path):
+    live_run(tmp_path, at(2, 22), "mmm", "killed")
+    for now, hours in ((at(3, 9), 11), (at(3, 15), 14)):
+        [night] = last_night(tmp_path, NOON, now).nights
+        assert (night.watched_s, night.unwatched_s) == (3, hours * 3600 - 3)
+
+
+def test_every_field_in_seconds_is_known_as_a_time_to_shift_or_as_none():
+    schemas = msgspec.json.schema_components([Result, TempoChanged])[1].values()
+    names = {name for each in schemas for name in each.get("properties", ())}
+    lengths = {"duration_s", "held_s", "contested_s", "heard_s", "audio_s", "wall_s"}
+    others = {"ended_silent_s", "position_s", "bass_overlap_s", "bpm_per_s"}
+    times = {name for name in names if name.endswith("_s")} - lengths - others
+    assert times | {"t"} == TIMES | {"reloads_s"}
+
+
+def test_a_later_runs_reloads_are_on_the_nights_clock(runs):
+    first, second = (load_result(folder) for folder in list_runs(runs)[1:3])
+    both = [replace(each, run=replace(each.run, reloads_s=[5.0])) for each in (first, second)]
+    assert join(both)[0].run.reloads_s == [5, 125]
 
 
 def test_a_week_has_a_row_for_each_night_and_unknown_is_not_zero(runs):

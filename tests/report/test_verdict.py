@@ -49,6 +49,15 @@ def test_no_green_tick_contradicts_what_happened(tmp_path_factory, script, endin
         assert len(green) == 4
     passed = parse_rule("alerts.silence==0").check(result).status is RuleStatus.PASSED
     assert not passed or true["The music did not stop."]
+    levels = parse_rule("taps.master.clipped_samples>=0").check(result).status
+    assert (levels is RuleStatus.PASSED) == heard
+
+
+def test_an_ai_that_was_never_seen_is_not_known_to_have_been_there(tmp_path):
+    result = stored(tmp_path, "mmm")
+    for rule in map(parse_rule, ("alerts.ai_lost==0", "human_takeover.count==0")):
+        assert rule.check(result).status is RuleStatus.PASSED
+        assert rule.check(replace(result, ownership=[])).status is RuleStatus.NOT_MEASURED
 
 
 def test_a_run_killed_in_a_silence_says_so_and_so_does_its_replay(tmp_path):
