@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from functools import lru_cache
 
 import numpy as np
 from msgspec.structs import replace
@@ -24,12 +25,15 @@ REINDEX_S = 15.0
 """While a pool is being analysed it changes often, and each change costs a new index."""
 FINISH_S = 0.25
 
+kept_finder = lru_cache(1)(Finder)
+"""A batch or a training loop scores many mixes of one pool, which is then indexed once."""
+
 
 class ReplayRecognition:
     name = NAME
 
-    def __init__(self, config: Config, tracks: Sequence[ReferenceTrack]) -> None:
-        self._taps, self._finder = config.taps, Finder(tracks)
+    def __init__(self, config: Config, finder: Finder) -> None:
+        self._taps, self._finder = config.taps, finder
 
     def begin(self, rate: int) -> list[Recognised]:
         self._recogniser = Recogniser(self._taps.layout(rate), self._finder)

@@ -161,6 +161,6 @@ def load_pool(
 def replay_observers(config: Config, pool: Pool) -> list[Observer]:
     if not pool.tracks:
         return []
-    from monitor.runtime.recognition import ReplayRecognition  # a run with no pool is spared it
+    from monitor.runtime import recognition  # a run with no pool is spared it
 
-    return [ReplayRecognition(config, pool.tracks)]
+    return [recognition.ReplayRecognition(config, recognition.kept_finder(pool.tracks))]

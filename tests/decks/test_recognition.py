@@ -12,7 +12,7 @@ import pytest
 import soundfile
 from numba.core import event
 
-from monitor.decks.recognised.recogniser import warm_up
+from monitor.decks.recognised.recogniser import Finder, warm_up
 from monitor.model.config import Config, StorageConfig
 from monitor.model.config_file import with_tracks
 from monitor.model.events import Track
@@ -31,7 +31,7 @@ POOL = 1, 2, 3, 4
 
 
 def observe(audio, config=MASTER, songs=POOL, gaps=(), block=RATE):
-    observer = ReplayRecognition(config, pool(*songs))
+    observer = ReplayRecognition(config, Finder(pool(*songs)))
     observed = observer.begin(RATE)
     for second in range(0, len(audio), RATE):
         if any(start <= second / RATE < end for start, end in gaps):
@@ -242,6 +242,12 @@ def test_a_stored_run_replays_without_the_music(tmp_path):
     first = replay_files(tmp_path / "mix.wav", config)
     assert [Path(entry.path).name for entry in first.tracklist] == ["1.wav", "2.wav"]
     assert first.transitions[0].path_to == str(music / "2.wav")
+    indexed = recognition.kept_finder.cache_info().misses
+    assert replay_files(tmp_path / "mix.wav", config, store=False).tracklist == first.tracklist
+    assert recognition.kept_finder.cache_info().misses == indexed
+    (music / "2.wav").rename(music / "renamed.wav")
+    renamed = replay_files(tmp_path / "mix.wav", config, store=False)
+    assert renamed.transitions[0].path_to == str(music / "renamed.wav")
     shutil.rmtree(music)
     again = replay_run(tmp_path / "runs" / first.run_id)
     assert (again.tracklist, again.transitions) == (first.tracklist, first.transitions)
