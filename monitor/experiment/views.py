@@ -20,6 +20,7 @@ from monitor.report.measures import MEASURES
 
 WIDTH = 100
 MAX_DIGITS = 8
+FAR_WORSE = 2  # times; alike systems often differ one way in five pairs, but seldom by this
 MAX_ROUTINE_ROWS = 10
 ROUTINE = (Reason.SUPERSEDED, Reason.UNLABELLED)
 UNITS = {"tempo_change": "per run", "human_takeover": "per AI minute"}
@@ -162,7 +163,11 @@ def regressions(comparison: Comparison, *, chosen: bool) -> list[Checked]:
         for name, metric in comparison.metrics.items()
         if name in WORSE and (chosen or metric.a.distribution["count"])
     ]
-    checks.append(_no_worse("Severe alerts", alerts, Verdict.HIGHER, alerts_text(comparison)))
+    severe = _no_worse("Severe alerts", alerts, Verdict.HIGHER, alerts_text(comparison))
+    # A fault of its own in every run is worse, whatever other faults A has.
+    always = (0, max(len(comparison.pairs), comparison.method.min_pairs))
+    new_fault = always in alerts.runs_by_kind.values()
+    checks.append(severe._replace(status=RuleStatus.FAILED) if new_fault else severe)
     status = RuleStatus.FAILED if b.failed > a.failed else RuleStatus.PASSED
     return [*checks, Checked(status, "No more runs fail", f"{b.failed} against {a.failed}")]
 
@@ -173,8 +178,21 @@ def _no_worse(
     rule = f"{title}, not {worse}"
     if compared.interval is None:
         return Checked(RuleStatus.NOT_MEASURED, rule, f"{counted(compared.pairs, 'pair')} had it")
-    status = RuleStatus.FAILED if compared.verdict is worse else RuleStatus.PASSED
-    return Checked(status, rule, detail)
+    if compared.verdict is worse:
+        return Checked(RuleStatus.FAILED, rule, detail)
+    sides = [getattr(side, "values", side) for side in (compared.a, compared.b)]
+    good, bad = sides if worse is Verdict.HIGHER else reversed(sides)
+    if _far_above(bad, good):
+        advice = f"{worse} in every pair, but too uneven to be sure; try more pairs"
+        return Checked(RuleStatus.NOT_MEASURED, rule, f"{detail}: {advice}")
+    return Checked(RuleStatus.PASSED, rule, detail)
+
+
+def _far_above(these: Sequence[float | None], those: Sequence[float | None]) -> bool:
+    """An erratic system widens its own interval, which must not get it through the gate."""
+    pairs = [(x, y) for x, y in zip(these, those, strict=True) if x is not None and y is not None]
+    high, low = map(sum, zip(*pairs, strict=True))
+    return all(x > y for x, y in pairs) and high > FAR_WORSE * low
 
 
 def scope(comparison: Comparison) -> list[str]:

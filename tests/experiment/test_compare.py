@@ -5,8 +5,10 @@ import pytest
 import soundfile
 from msgspec.structs import replace
 
+from monitor.experiment.comparison import Verdict, paired_interval
 from monitor.experiment.page import comparison_page
 from monitor.experiment.views import comparison_text, headline, regressions
+from monitor.model.alerts import AlertKind
 from monitor.model.config import (
     EstimateConfig,
     Limiter,
@@ -213,6 +215,29 @@ def test_the_headline_leads_with_what_was_measured_and_names_a_severe_alert(expe
     ]
     assert failed == ["Severe alerts, not higher"]
     assert regressions(comparison, chosen=True)[0].status == "not_measured"
+
+
+@pytest.mark.parametrize(
+    ("errors_ms", "status"),
+    [([40, 30, 60, 250, 45, 170], "not_measured"), ([5.1, 5.2, 5.1, 8, 5.3, 5.1], "passed")],
+)
+def test_an_erratic_system_does_not_pass_by_its_wide_interval(experiment, errors_ms, status):
+    comparison = experiment.compare(names=["beat_error"])
+    beat = comparison.metrics["beat_error"]
+    interval = paired_interval([ms - 5 for ms in errors_ms], 0, tests=10)
+    assert interval[0] < 0
+    a, b = replace(beat.a, values=[5] * 6), replace(beat.b, values=errors_ms)
+    beat = replace(beat, a=a, b=b, interval=interval, verdict=Verdict.NONE_FOUND)
+    checks = regressions(replace(comparison, metrics={"beat_error": beat}), chosen=True)
+    assert checks[0].status == status
+
+
+def test_a_new_fault_in_every_run_is_not_offset_by_an_old_one(experiment):
+    comparison = experiment.compare(names=["beat_error"])
+    assert regressions(comparison, chosen=True)[1].status == "passed"
+    kinds = {AlertKind.CLIPPING: (6, 0), AlertKind.DEAD_CHANNEL: (0, 6)}
+    alerts = replace(comparison.severe_alerts, a=[1] * 6, b=[1] * 6, runs_by_kind=kinds)
+    assert regressions(replace(comparison, severe_alerts=alerts), chosen=True)[1].status == "failed"
 
 
 def test_a_regression_fails_the_command_and_an_improvement_does_not(experiment):
