@@ -180,9 +180,8 @@ def _no_worse(
         return Checked(RuleStatus.NOT_MEASURED, rule, f"{counted(compared.pairs, 'pair')} had it")
     if compared.verdict is worse:
         return Checked(RuleStatus.FAILED, rule, detail)
-    sides = [getattr(side, "values", side) for side in (compared.a, compared.b)]
-    good, bad = sides if worse is Verdict.HIGHER else reversed(sides)
-    if _far_above(bad, good):
+    a, b = (s.values if isinstance(s, SystemValues) else s for s in (compared.a, compared.b))
+    if _far_above(b, a) if worse is Verdict.HIGHER else _far_above(a, b):
         advice = f"{worse} in every pair, but too uneven to be sure; try more pairs"
         return Checked(RuleStatus.NOT_MEASURED, rule, f"{detail}: {advice}")
     return Checked(RuleStatus.PASSED, rule, detail)

@@ -67,7 +67,7 @@ class Nights(Result, frozen=True, kw_only=True):
         if len(empty) > 1:
             return f"the nights of {empty[-1]:%a %d %b} to {empty[0]:%a %d %b}"
         day = next(iter(empty), self.no_run_since)
-        return day and f"the night of {day:%a %d %b}"
+        return f"the night of {day:%a %d %b}" if day else None
 
 
 class _Found(NamedTuple):
