@@ -40,7 +40,8 @@ def write_page(path: Path, page: str) -> None:
 
 def _prose(text: str) -> Markup:
     """Messages mark names with backticks, for the terminal."""
-    return Markup(re.sub(r"`([^`]*)`", r"<code>\1</code>", escape(words.printable(text))))
+    safe = str(escape(words.printable(text)))  # as Markup, it would escape the tags too
+    return Markup(re.sub(r"`([^`]*)`", r"<code>\1</code>", safe))
 
 
 def _settings(value: object, name: str = "") -> Iterator[str]:

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from monitor.model.config import Labels, StorageConfig
 from monitor.model.events import Owner, Port, Track
 from monitor.model.inputs import Gap
+from monitor.report.pages import _prose
 from monitor.report.result import clock_readings, load_result, when
 from monitor.report.verdict import findings
 from monitor.simulate.plan import Scenario
@@ -111,6 +112,10 @@ def test_the_page_works_offline_and_plays_its_clips(night, tmp_path, page):
         "all => Promise.all(all.map(a => (a.muted = true) && a.play().then(() => a.duration)))"
     )
     assert lengths == pytest.approx([20] * 4, abs=0.01)
+
+
+def test_a_name_in_backticks_is_set_as_code_and_other_markup_stays_text():
+    assert _prose("send `owner` <b>") == "send <code>owner</code> &lt;b&gt;"
 
 
 def test_csv_holds_text_as_text_and_unknowns_as_empty_cells(night, tmp_path):
