@@ -5,6 +5,7 @@ import subprocess
 import sys
 import threading
 import tomllib
+import tracemalloc
 
 import numpy as np
 import psutil
@@ -89,6 +90,19 @@ def test_many_calls_keep_no_file_thread_or_object(files):
 
     before, after = held_after(3), held_after(30)
     assert after[0] <= before[0] and after[1] <= before[1] and after[2] < before[2] + 30
+
+
+def test_a_call_frees_its_buffers_without_the_garbage_collector(files):
+    samples, rate = soundfile.read(files[0], frames=5 * 8000)
+    setwatch.score(samples, rate, config=TAPS)
+    gc.disable()
+    tracemalloc.start()
+    try:
+        setwatch.score(samples, rate, config=TAPS)
+        assert tracemalloc.get_traced_memory()[0] < 200_000
+    finally:
+        tracemalloc.stop()
+        gc.enable()
 
 
 @pytest.mark.parametrize("shadow", ["monitor.py", "drivers/__init__.py"])

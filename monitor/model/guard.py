@@ -1,19 +1,34 @@
 """The fault boundary: a bug in one analysis is reported, and does not reach the others."""
 
 from collections.abc import Callable
-from typing import TypeVar, TypeVarTuple
+from typing import ParamSpec, TypeVar, TypeVarTuple
+from weakref import WeakMethod
 
 from monitor.model.schema import MAX_TEXT
 from monitor.model.words import printable
 
 Arguments = TypeVarTuple("Arguments")
+Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
+
+
+def weakly(method: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
+    """For a part to call its owner. A cycle would hold each run's megabytes until Python's next
+    full collection, which a large program may put off for thousands of runs."""
+    reference = WeakMethod(method)
+
+    def call(*args: Parameters.args, **options: Parameters.kwargs) -> Result:
+        bound = reference()
+        assert bound
+        return bound(*args, **options)
+
+    return call
 
 
 class Guard:
     def __init__(self, report: Callable[[str, str], None]) -> None:
-        """`report` takes the name of what failed, and the error in words."""
-        self._report = report
+        """`report`, a method of its owner, takes the name of what failed and the error."""
+        self._report = weakly(report)
         self.down: set[str] = set()
 
     def attempt(

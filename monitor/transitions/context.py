@@ -6,7 +6,7 @@ from monitor.decks.levels import TapLevels
 from monitor.decks.recognised.source import Recognition
 from monitor.decks.resolver import Resolver
 from monitor.model.config import Config
-from monitor.model.guard import Guard
+from monitor.model.guard import Guard, weakly
 from monitor.model.mix import MetricFailed, MixFact, Rejected, RejectionReason
 from monitor.model.taps import READINGS_PER_S, Layout, Tap
 from monitor.transitions.windows import Windows
@@ -26,7 +26,7 @@ class MixContext:
         self.estimated = Estimated(layout, config, self.guard)
         self.recognition = Recognition(config)
         sources = [self.declared, self.recognition, self.taps, self.estimated]
-        self.decks = Resolver(sources, config, self.reject)
+        self.decks = Resolver(sources, config, weakly(self.reject))
 
     @property
     def now_s(self) -> float:

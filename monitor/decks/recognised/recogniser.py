@@ -17,6 +17,7 @@ from monitor.decks.recognised.matching import STEP
 from monitor.decks.recognised.reference import ReferenceTrack, reference_features
 from monitor.decks.recognised.reporter import Reporter
 from monitor.model.events import Track
+from monitor.model.guard import weakly
 from monitor.model.recognition import Recognised
 from monitor.model.taps import Block, Layout, Tap
 
@@ -44,9 +45,7 @@ class Recogniser:
         self._rate, self._reach = layout.rate, reach(layout.rate)
         self._columns = [list(layout.columns[tap]) for tap in layout.decks or [Tap.MASTER]]
         numbers = itertools.count(1)
-        self._listeners = [
-            Listener(lambda *asked: self.finder.search(*asked)) for _ in self._columns
-        ]
+        self._listeners = [Listener(weakly(self._search)) for _ in self._columns]
         self._reporters = [
             Reporter(tap, len(layout.columns[tap]), listener, numbers)
             for tap, listener in zip(layout.decks or [Tap.MASTER], self._listeners, strict=True)
@@ -71,6 +70,9 @@ class Recogniser:
         end_s = self._frames / self._rate
         self._audio[:, self._filled :] = 0
         return [self._listen(end_s)]
+
+    def _search(self, found: Attacks, column: float) -> list[tuple[ReferenceTrack, Candidate]]:
+        return self.finder.search(found, column)
 
     def _take(self, taps: Sequence[NDArray[np.float32]], missing: bool) -> list[Recognised]:
         heard, taken = [], 0
