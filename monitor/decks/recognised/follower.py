@@ -51,6 +51,8 @@ class Step:
     """For each column, what must be added to that."""
     pitch: float
     match: float = 0.0
+    proof: float = 0.0
+    """What it adds to the case for naming the play."""
     measured: float = np.nan
     """`travelled` by this step's sound alone."""
     target: Floats | None = None

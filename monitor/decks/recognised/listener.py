@@ -39,8 +39,10 @@ MISSES, MAX_UNHEARD = 7, 30
 FAINT = 0.04
 """Over so many steps, this mean match is no chance."""
 RESUMED_STEPS = 20
-CLEAR, PROOF = 0.33, 0.7
-"""A play is named once its matches above the first add up to the second."""
+PROOF, CLEAR, CLEAR_IN_BLEND = 0.7, 0.4, 0.24
+"""A play is named once its matches, less one of the two others, add up to the first. Unknown music
+can match a track that shares its samples, but then much of the sound is left unexplained."""
+WELL_EXPLAINED = 0.45
 RECONSIDERED_AT = (12, 40, 120)
 
 Search = Callable[[Attacks, float], Iterable[tuple[ReferenceTrack, Candidate]]]
@@ -53,6 +55,8 @@ class Sound:
     """None of it was lost in capture."""
     level: float
     floor: Floats
+    energy: float
+    """Of its detail."""
 
     def detail(self, known: Floats | None) -> Floats:
         return detail(self.power, known, self.floor)
@@ -87,7 +91,7 @@ class Followed(Follower):
 
 
 def _proof(steps: Iterable[Step]) -> float:
-    return sum(step.match - CLEAR for step in steps if step.match > CLEAR)
+    return sum(step.proof for step in steps)
 
 
 class Listener:
@@ -99,7 +103,9 @@ class Listener:
         self._searched = 0
 
     def hear(self, number: int, power: Floats, whole: bool) -> None:
-        self.sounds[number] = Sound(power, whole, float(power.sum()) / STEP, floor_of(power))
+        floor = floor_of(power)
+        energy = _energy(detail(power, None, floor))
+        self.sounds[number] = Sound(power, whole, float(power.sum()) / STEP, floor, energy)
         playing = [play for play in self.plays if play.playing]
         self._follow(playing, number, 1)
         for play in playing:
@@ -147,6 +153,7 @@ class Listener:
         sound, present = self.sounds[number], self.at(number)
         known = _or_nothing(self.known(number))
         left, whole = sound.detail(known), known + sound.floor
+        well = _energy(left) < (1 - WELL_EXPLAINED) * sound.energy
         stood = True
         for play in present:
             play.touch(number)
@@ -156,6 +163,7 @@ class Listener:
             step = play.steps[number]
             late = lateness(left, step.sound, whole) if step.heard else 0.0
             stood &= play.confirm(number, 1 - _energy(left) / _energy(target), late)
+            step.proof = max(0.0, step.match - (CLEAR_IN_BLEND if well else CLEAR))
         if not stood:
             self._unmix(number)
             self._judge(number, present)
@@ -322,9 +330,7 @@ class Listener:
         if earlier.track.id != later.track.id or not before:
             return len(before) <= CHECKED and bool(earlier.heard)
         between = range(before[-1] + 1, after[0])
-        replaced = any(
-            play.proven and play.steps[n].match > CLEAR for n in between for play in self.at(n)
-        )
+        replaced = any(play.proven and play.steps[n].proof for n in between for play in self.at(n))
         ended = earlier.steps[earlier.heard[-1]].path[-1] > earlier.template.columns - 5 * STEP
         again = ended and later.steps[later.heard[0]].path[0] < 5 * STEP
         return len(between) <= RESUMED_STEPS and not replaced and not again
