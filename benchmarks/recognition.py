@@ -184,7 +184,7 @@ def audfprint(command: str, sets: list[Path], scores: Scores) -> None:
     paths = {play.song.path for truth in truths.values() for play in truth.plays}
     with tempfile.TemporaryDirectory() as folder:
         base = ["--dbase", Path(folder, "tracks.pklz")]
-        subprocess.run([command, "new", *base, *sorted(paths)], check=True, capture_output=True)
+        subprocess.run([command, *base, "new", *sorted(paths)], check=True, capture_output=True)
         excerpts = {}
         for master, truth in truths.items():
             for play, into in zip(truth.plays, [None, *truth.changes], strict=True):
@@ -195,7 +195,7 @@ def audfprint(command: str, sets: list[Path], scores: Scores) -> None:
                         ["ffmpeg", "-v", "error", *span, "-i", master, excerpt], check=True
                     )
                     excerpts[excerpt] = play
-        matching = [command, "match", *base, *excerpts]
+        matching = [command, *base, "match", *excerpts]
         done = subprocess.run(matching, check=True, capture_output=True, text=True)
     for excerpt, play in excerpts.items():
         line = re.search(rf"Matched +{re.escape(str(excerpt))} .*", done.stdout + done.stderr)

@@ -12,6 +12,7 @@ from monitor.decks.recognised.hashes import Attacks, attacks
 from monitor.decks.recognised.index import Candidate
 from monitor.decks.recognised.matching import (
     FROM_CENTRE,
+    SILENT,
     STEP,
     Template,
     detail,
@@ -228,6 +229,8 @@ class Listener:
         numbers = [n for n in range(number - SEARCHED + 1, number + 1) if n in self.sounds]
         power = np.concatenate([self.sounds[n].power for n in numbers])
         known = np.concatenate([_or_nothing(self.known(n)) for n in numbers])
+        unknown = power * np.square(power / (power + 3 * known + SILENT))
+        found = attacks(unknown, ATTACKS_PER_S, power > 1.5 * known)
         middle, checked = len(power) // 2, numbers[-CHECKED:]
         since = [(n - numbers[0] + 0.5) * STEP - 0.5 - middle for n in checked]
 
@@ -238,9 +241,7 @@ class Listener:
         recent = [play for play in self.plays if max(play.steps) > number - RESUMED_STEPS]
         recent.sort(key=lambda play: -max(play.steps))
         best, best_lead = None, 0.0
-        for track, candidate in self._search(
-            attacks(power, ATTACKS_PER_S, power > 2.5 * known), middle
-        ):
+        for track, candidate in self._search(found, middle):
             template = Template(track.features("bands"))
             rival = next((play for play in recent if play.track.id == track.id), None)
             match, at, step = _check(template, candidate, targets(rival), since)
