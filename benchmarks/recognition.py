@@ -44,13 +44,13 @@ def with_grids(songs: list[Song], folder: Path) -> dict[Path, Path]:
     return links
 
 
-def replay(master: Path, pool: list[Path]) -> tuple[dict, float]:
+def replay(parts: list[Path], pool: list[Path]) -> tuple[dict, float]:
     """The result, and the CPU time of the whole command."""
     with tempfile.TemporaryDirectory() as folder:
         playlist, config = Path(folder, "pool.m3u"), Path(folder, "config.toml")
         playlist.write_text("".join(f"{path}\n" for path in pool))
         config.write_text('[storage]\ndir = "runs"\n')
-        command = [*SETWATCH, "replay", master, "--tracks", playlist, "-c", config, "--json"]
+        command = [*SETWATCH, "replay", *parts, "--tracks", playlist, "-c", config, "--json"]
         before = resource.getrusage(resource.RUSAGE_CHILDREN)
         output = subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout
         after = resource.getrusage(resource.RUSAGE_CHILDREN)
@@ -195,7 +195,7 @@ def audfprint(command: str, sets: list[Path], scores: Scores) -> None:
                         ["ffmpeg", "-v", "error", *span, "-i", master, excerpt], check=True
                     )
                     excerpts[excerpt] = play
-        matching = [command, *base, "match", *excerpts]
+        matching = [command, *base, "--verbose", "match", *excerpts]
         done = subprocess.run(matching, check=True, capture_output=True, text=True)
     for excerpt, play in excerpts.items():
         line = re.search(rf"Matched +{re.escape(str(excerpt))} .*", done.stdout + done.stderr)
@@ -236,7 +236,11 @@ def table(scores: Scores, pool: int) -> str:
         ("Bass overlap over half of any other blend", "90%", share("no swaps")),
         ("A ramp is one change, its size within 0.3%", "All", share("ramps")),
         ("A steady play has no tempo change", "All", share("steady")),
-        ("Times real time, by the command's CPU time", "100", f"{np.median(scores['speed']):.0f}"),
+        (
+            "Times real time on one core, all sets in a row",
+            "100",
+            f"{np.median(scores['speed']):.0f}",
+        ),
     ]
     rows = [("Measure", "Target", "setwatch", "audfprint"), ("---",) * 4, *rows]
     return "\n".join(f"| {' | '.join(map(str, (*row, '')[:4]))} |" for row in rows)
@@ -268,12 +272,13 @@ def main() -> None:
         truth = masters.read_truth(master)
         unknown = {Path(play.song.path) for play in truth.plays if not play.in_pool}
         tracks = [path for path in pool if path not in unknown]
-        score_beats(truth, replay(master, tracks)[0], scores, master.name, given=False)
-        result, cpu_s = replay(master, [links.get(path, path) for path in tracks])
+        score_beats(truth, replay([master], tracks)[0], scores, master.name, given=False)
+        result, _ = replay([master], [links.get(path, path) for path in tracks])
         score_plays(truth, result, scores, master.name)
         score_transitions(truth, result, scores, master.name)
         score_beats(truth, result, scores, master.name, given=True)
-        scores["speed"].append(result["run"]["duration_s"] / cpu_s)
+    result, cpu_s = replay(sets, pool)
+    scores["speed"].append(result["run"]["duration_s"] / cpu_s)
     if options.audfprint:
         audfprint(options.audfprint, sets, scores)
     print(table(scores, len(pool)))

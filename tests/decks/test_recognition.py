@@ -84,10 +84,11 @@ def test_a_blend_gives_every_metric(rate, key_lock):
 
 
 def test_the_state_names_the_tracks_and_shows_the_offset_during_a_blend():
-    states = score(sum(blend()), watch=(6, 26, 41)).states
+    states = score(sum(blend()), watch=(6, 23, 31, 41)).states
     assert states[6].decks[A].title == "song 1"
-    assert states[26].transition.title_to == "song 2"
-    assert states[26].beat_offset_ms == pytest.approx(20, abs=4)
+    assert states[23].transition.title_to == "song 2"
+    assert states[23].beat_offset_ms == pytest.approx(20, abs=4)
+    assert states[31].beat_offset_ms is None
     assert [deck.title for deck in states[41].decks.values() if deck.audible] == ["song 2"]
 
 
@@ -122,6 +123,12 @@ def test_a_ramp_is_one_change(key_lock):
     [change] = score(sound(1, np.cumsum(rates) / RATE, key_lock)).changes
     assert (change.bpm_from, change.bpm_to) == pytest.approx((120, 120 * 160 / 130), abs=0.2)
     assert (change.start_s, change.end_s) == pytest.approx((12, 24), abs=1)
+
+
+def test_a_ramp_soon_after_a_play_starts_is_counted():
+    rates = fader(times(25), (3, 1), (12, 1.06))
+    [change] = score(sound(1, np.cumsum(rates) / RATE)).changes
+    assert change.change_percent == pytest.approx(6, abs=0.4)
 
 
 @pytest.mark.parametrize("jumps", [[(12, 55)], [(12, -1), (13, -1), (14, -1)], [(12.4, -8)]])

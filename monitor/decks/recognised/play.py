@@ -21,6 +21,8 @@ MARGIN_S = 1.0
 """The playhead holds this far beyond a play's edges, which are less exact than it is."""
 STEADY_S, SETTLED_S = 4.0, 15.0
 """A rate that holds for the first is a tempo. After the second, it will not be revised."""
+EDGE_S = 3.0
+"""At a play's edge, a rate that holds this long is a tempo, as it may have held for longer."""
 STAIR_S = 10.0
 """A gentle ramp can be drawn as stairs, so a shorter one on the way is no tempo."""
 RATE_ERRORS = 8.0
@@ -63,6 +65,11 @@ class Play:
     @property
     def end_s(self) -> float:
         return max(self.end.t, self.start_s) if self.end else math.inf
+
+    @property
+    def latest_db(self) -> int | None:
+        """Its loudest in the last second that was listened to."""
+        return max(self._levels[0][-READINGS_PER_S:], default=None)
 
     def update(self, news: Observation) -> None:
         self.track = LoadedTrack(news.track) if news.track else self.track
@@ -134,15 +141,24 @@ class Play:
         for first_s, last_s in pairwise([*starts_s, end_s]):
             on = stretch_at(self.stretches, first_s)
             rate = on.rate_at((first_s + last_s) / 2)
+            # Between the jumps of a short loop, the rate is hardly measured.
+            same = least / 2 if last_s - first_s >= shortest_s else 4 * least
             if abs(on.slope) > gentle:
-                cut_short = [self.start_s, self.end_s] if last_s - first_s >= STEADY_S else []
-                edges_s = (t for t in (first_s, last_s) if t in cut_short)
+                long = last_s - first_s >= STEADY_S
+                edges_s = (t for t in (first_s, last_s) if long and self._is_at_edge(t))
                 found += [_Steady(t, t, on.rate_at(t), 2 * on.error_s) for t in edges_s]
-            elif found and found[-1].end_s == first_s and abs(found[-1].rate - rate) < least / 2:
+            elif found and found[-1].end_s == first_s and abs(found[-1].rate - rate) < same:
                 found[-1].end_s = last_s
             else:
                 found.append(_Steady(first_s, last_s, rate, on.error_s))
-        return [each for each in found if not 0 < each.end_s - each.start_s < shortest_s]
+        return [each for each in found if self._holds(each, shortest_s)]
+
+    def _holds(self, steady: _Steady, shortest_s: float) -> bool:
+        at_edge = self._is_at_edge(steady.start_s) or self._is_at_edge(steady.end_s)
+        return not 0 < steady.end_s - steady.start_s < (EDGE_S if at_edge else shortest_s)
+
+    def _is_at_edge(self, t: float) -> bool:
+        return min(t - self.start_s, self.end_s - t) < EDGE_S
 
     def _move(self, before: _Steady, after: _Steady) -> TempoMove:
         """A ramp's first and last moments pass for steady, so its slope gives its length."""

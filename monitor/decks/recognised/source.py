@@ -7,6 +7,7 @@ from monitor.decks.evidence import (
     DECKS,
     Answer,
     BandLevels,
+    BeatOffset,
     Passage,
     Playhead,
     Reply,
@@ -23,7 +24,7 @@ from monitor.model.recognition import Recognised, stretch_at
 from monitor.model.taps import Tap
 
 PLAYS_KEPT = 32
-LEVEL_ERROR_DB = 2.0
+LEVEL_ERROR_DB, GONE_DB = 2.0, 20.0
 STALE_S = 10.0
 """A play is not taken to go on for longer than this past the last that was heard of it."""
 APART_S = 10.0
@@ -81,6 +82,15 @@ class Recognition(PlayheadSource):
     def playhead(self, passage: Passage) -> Playhead | None:
         track = passage.tracks.get(self.evidence)
         return next((p for p in self._on(passage.deck) if p.track is track and p.stretches), None)
+
+    def beat_offset(self, outgoing: Passage, incoming: Passage) -> Reply[BeatOffset]:
+        """A play is followed for some seconds after it has gone, and has no beats to show then."""
+        if outgoing.live:
+            plays = (self._at(each.deck, each.t) for each in (outgoing, incoming))
+            levels_db = [db for play in plays if play and (db := play.latest_db) is not None]
+            if levels_db and max(levels_db) - min(levels_db) > GONE_DB:
+                return None
+        return super().beat_offset(outgoing, incoming)
 
     def tempo_moves(self, until_s: float) -> list[TempoMove]:
         if until_s == -math.inf:
