@@ -126,7 +126,7 @@ def test_a_ramp_is_one_change(key_lock):
 
 
 def test_a_ramp_soon_after_a_play_starts_is_counted():
-    rates = fader(times(25), (3, 1), (12, 1.06))
+    rates = fader(times(25), (4.2, 1), (13, 1.06))
     [change] = score(sound(1, np.cumsum(rates) / RATE)).changes
     assert change.change_percent == pytest.approx(6, abs=0.4)
 

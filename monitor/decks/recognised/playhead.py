@@ -1,6 +1,7 @@
 """Draws a playhead through a play's measurements: as few steady stretches and ramps as fit."""
 
 import numpy as np
+from msgspec.structs import replace
 
 from monitor.decks.recognised.bands import COLUMNS_PER_S, Doubles
 from monitor.decks.recognised.follower import Step
@@ -54,6 +55,11 @@ def _travel(steps: list[tuple[float, Step]]) -> list[Stretch]:
             fit = np.linalg.solve(weighted @ terms, weighted @ places[span]).tolist()
             error_s = float(np.hypot(BIAS_S, 2 * weights[span].sum() ** -0.5))
             stretches.append(Stretch(start_s, fit[0], fit[1], 2 * sum(fit[2:]), error_s))
+        if stretches and stretches[0].slope:
+            # Nothing shows that a ramp was under way before its first measurement.
+            ramp, t = stretches[0], float(times[pieces[0][0]]) - 0.5
+            ramp = Stretch(t, ramp.position_at(t), ramp.rate_at(t), ramp.slope, ramp.error_s)
+            stretches[:1] = replace(ramp, slope=0.0), ramp
         if stretches:
             return stretches
     t, best = max(steps, key=lambda each: each[1].match)

@@ -84,7 +84,8 @@ class Reporter:
         ):
             fields["end"] = self._edge(play, -1, end_s)
         fields["resumed"], told.ended = told.ended and play.playing, not play.playing
-        if revised or now - told.drawn >= REDRAWN_STEPS or self._astray(play, told, now):
+        every = REDRAWN_STEPS if len(play.heard) > 3 * REDRAWN_STEPS else 1
+        if revised or now - told.drawn >= every or self._astray(play, told, now):
             fields["playhead"], told.drawn = self._playhead(play, told), now
             fields["key_lock"] = play.key_lock
         if self._tap is Tap.MASTER:
