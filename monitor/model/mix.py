@@ -242,4 +242,6 @@ class MixState(Record, frozen=True, kw_only=True):
     """The last that was measured."""
     decks: dict[Tap, DeckState] = field(default_factory=dict)
     totals: MixTotals = MixTotals()
+    error: str | None = None
+    """The run's first bug in making this state, which left a part of it blank."""
     stream_title: str | None = None

@@ -152,6 +152,9 @@ TRANSITION_FIELDS = (
 
 
 class FactLogger:
+    def __init__(self) -> None:
+        self._error: str | None = None
+
     def on_fact(self, fact: Fact) -> None:
         match fact:
             case Alert(end_s=None):
@@ -175,7 +178,9 @@ class FactLogger:
                 log.error("a metric failed, and is missing", **_known(fact))
 
     def on_state(self, state: State) -> None:
-        pass
+        if state.mix.error not in (None, self._error):
+            log.error("a part of the live state failed, and is blank", error=state.mix.error)
+        self._error = state.mix.error
 
 
 def _known(fact: Fact, *names: str) -> dict[str, Any]:

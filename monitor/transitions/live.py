@@ -44,6 +44,7 @@ class LiveState:
         self._totals = MixTotals()
         self._last: Transition | None = None
         self._stream_title: str | None = None
+        self._error: str | None = None
         self._guard = Guard(self._failed)
         self._counted: set[int] = set()
         self._latest_state, self._latest_offset = Memo(), Memo()
@@ -88,7 +89,8 @@ class LiveState:
                 return _with_failure(totals, name)
         return totals
 
-    def _failed(self, name: str, _: str) -> None:
+    def _failed(self, name: str, error: str) -> None:
+        self._error = self._error or error
         self._totals = _with_failure(self._totals, name)
 
     def _state(self, window: Window | None) -> MixState:
@@ -107,6 +109,7 @@ class LiveState:
             last_transition=self._last,
             decks=decks,
             totals=self._totals,
+            error=self._error,
         )
 
     def _deck(self, deck: Tap) -> DeckState | None:
