@@ -61,7 +61,7 @@ class Station:
 
     def __iter__(self) -> Iterator[Piece | str]:
         """The audio, with each new title before its own. `failure` then says why it ended."""
-        title, frames = None, 0
+        title, frames, heard_before = None, 0, dict(self._playlists)
         try:
             for piece in self._pieces():
                 if not isinstance(piece, Damage):
@@ -82,6 +82,9 @@ class Station:
             self.fail(f"what {self.host} sends cannot be read as audio: {error.strerror}")
         finally:
             self._session.close()
+            if not frames:  # or next time "no new segments" would hide the real cause
+                self._playlists.clear()
+                self._playlists.update(heard_before)
 
     def fail(self, reason: str) -> None:
         self.failure = self.failure or reason

@@ -118,6 +118,15 @@ def test_segments_that_were_heard_are_no_recovery(stack, tmp_path):
     assert len(hear(url, playlists)[0]) > RATE
 
 
+def test_an_encrypted_stream_says_so_at_every_try(stack, tmp_path):
+    (tmp_path / "key").write_bytes(bytes(16))
+    locked = hls("a.ts").replace("#EXTINF", '#EXT-X-KEY:METHOD=AES-128,URI="key"\n#EXTINF')
+    (tmp_path / "live.m3u8").write_text(locked)
+    url, playlists = serve(stack, partial(Files, directory=tmp_path)) + "/live.m3u8", {}
+    for _ in range(2):
+        assert "is encrypted" in hear(url, playlists)[2]
+
+
 @pytest.mark.parametrize("target", ["{file}", "file://{file}", "{other}/a.mp3"])
 @pytest.mark.parametrize(
     "text", [hls("{0}"), "#EXTM3U\n{0}\n", "ffconcat version 1.0\nfile '{0}'\n"], ids=range(3)
