@@ -3,6 +3,7 @@
 from pathlib import PurePath
 from typing import NamedTuple
 
+from monitor.model.config import MixConfig
 from monitor.model.mix import MissingReason, MixMetric, Transition
 from monitor.report.result import Result
 
@@ -42,7 +43,8 @@ class RankedTransition(NamedTuple):
 
 
 def worst_first(result: Result) -> list[RankedTransition]:
-    limit_ms = max(result.metrics["beat_error"].thresholds["beat_error_ms"], 1.0)
+    thresholds = result.metrics["beat_error"].thresholds
+    limit_ms = max(thresholds.get("beat_error_ms", MixConfig().beat_error_ms), 1.0)
     ranked = []
     for transition in result.transitions:
         found = sorted(

@@ -23,8 +23,9 @@ from monitor.model.alerts import Alert, AlertFact, AlertKind, Pause, Severity
 from monitor.model.config import Config, Labels
 from monitor.model.events import DAY_S, Owner
 from monitor.model.facts import ANALYSIS, Fact, metric_version, parts_of
+from monitor.model.guard import Guard
 from monitor.model.metric import Evidence, Metric
-from monitor.model.mix import MetricFailed, MixFact, Transition, TransitionStatus
+from monitor.model.mix import MetricFailed, MixFact, MixMetric, Transition, TransitionStatus
 from monitor.model.ownership import ControlFact, Note, Watch
 from monitor.model.schema import Choice, Record
 from monitor.model.taps import Tap
@@ -220,13 +221,35 @@ def _metrics(
     run: Run, config: Config, facts: _Sorted, stats: ReadingStats, notes: Sequence[Note]
 ) -> dict[str, Metric]:
     duration_s = run.progress.duration_s
-    metrics = mix_metrics(facts.mix, stats, config) | {
-        "clipping": clipping_metric(stats, config),
-        "silence": silence_metric(facts.audio, stats, config, duration_s),
-        "human_takeover": takeover_metric(facts.control, duration_s, config, notes),
+    metrics: dict[str, Metric] = {}
+
+    def failed(what: str, error: str) -> None:
+        """A night's alerts must not be lost to a bug in one summary."""
+        for name in [what] if what in MEASURES else MixMetric:
+            metrics[str(name)] = Metric(
+                evidence=Evidence.UNAVAILABLE,
+                value=None,
+                units={},
+                thresholds={},
+                eligible={},
+                exclusions={},
+                missing={},
+                definition="",
+                reason=_bug(f"summing up {what}", error),
+            )
+
+    attempt = Guard(failed).attempt
+    found = {
+        "clipping": attempt("clipping", clipping_metric, stats, config),
+        "silence": attempt("silence", silence_metric, facts.audio, stats, config, duration_s),
+        "human_takeover": attempt(
+            "human_takeover", takeover_metric, facts.control, duration_s, config, notes
+        ),
     }
+    metrics |= {name: metric for name, metric in found.items() if metric}
+    metrics |= attempt("the mix metrics", mix_metrics, facts.mix, stats, config) or {}
     for failure in (fact for fact in facts.mix if isinstance(fact, MetricFailed)):
-        reason = f"A bug in {failure.metric} stopped it ({failure.error}); please report that."
+        reason = _bug(failure.metric, failure.error)
         for name, metric in metrics.items():
             if failure.metric in parts_of(name):
                 metrics[name] = replace(
@@ -236,6 +259,10 @@ def _metrics(
         name: replace(metrics[name], version=metric_version(name, run.header.analysis))
         for name in MEASURES
     }
+
+
+def _bug(where: str, error: str) -> str:
+    return f"A bug in {where} stopped it ({error}); please report that."
 
 
 def _with_change(metric: Metric, later: Metric, t: float) -> Metric:

@@ -11,9 +11,12 @@ import msgspec
 import numpy as np
 import pytest
 import soundfile
+from structlog.testing import capture_logs
+from typer.testing import CliRunner
 
 from monitor.alerts.audio import AudioAlerts
 from monitor.alerts.plans import Plans
+from monitor.cli.main import app
 from monitor.engine import Engine
 from monitor.meter.meter import Meter
 from monitor.model.alerts import Alert, AlertKind
@@ -24,6 +27,7 @@ from monitor.model.events import DAY_S, PlannedSilence, Producer, Track, Transpo
 from monitor.model.inputs import Gap, LookupMissed, Reload, Start
 from monitor.model.taps import Tap
 from monitor.outputs.notify import notifier
+from monitor.outputs.publisher import FactLogger
 from monitor.ownership.watcher import OwnershipWatcher
 from monitor.report.result import compute_result
 from monitor.runtime import daemon
@@ -33,6 +37,7 @@ from monitor.store.folders import list_runs
 from monitor.store.format import JOURNAL, Mode
 from monitor.store.run import Run
 from monitor.tracks.catalogue import Catalogue
+from monitor.transitions.live import LiveState
 from monitor.transitions.mix import Mix
 from tests.daemon import free_port
 
@@ -194,6 +199,36 @@ def test_a_bug_in_one_part_is_an_alert(tmp_path, monkeypatch, part, method, lost
     engine.apply(Start())
     engine.feed(np.zeros((RATE, 2), np.float32))
     assert sum(engine.snapshot().mix.totals.failures.values()) == 1
+
+
+@pytest.mark.parametrize(
+    ("summary", "lost", "kept"),
+    [
+        ("mix_metrics", "beat_error", "silence"),
+        ("silence_metric", "silence", "clipping"),
+        ("clipping_metric", "clipping", "silence"),
+        ("takeover_metric", "human_takeover", "silence"),
+    ],
+)
+def test_a_bug_in_a_summary_spares_the_report(tmp_path, monkeypatch, summary, lost, kept):
+    monkeypatch.setattr(f"monitor.report.result.{summary}", lambda *_: 1 / 0)
+    metrics = (result := replay(tmp_path)).metrics
+    assert metrics[lost].value is None
+    assert "ZeroDivisionError" in metrics[lost].reason
+    assert metrics[kept].value is not None
+    for options in [], ["--html", str(tmp_path / "report.html")]:
+        shown = CliRunner().invoke(app, ["report", str(tmp_path / result.run_id), *options])
+        assert shown.exit_code == 0, shown.exception
+
+
+def test_a_bug_in_the_live_state_is_logged_once(monkeypatch):
+    monkeypatch.setattr(LiveState, "_deck", lambda *_: 1 / 0)
+    engine, logger = Engine(convert({"taps": MASTER}, Config), RATE), FactLogger()
+    with capture_logs() as lines:
+        for _ in range(2):
+            engine.feed(np.zeros((RATE, 2), np.float32))
+            logger.on_state(engine.snapshot())
+    assert [line["error"] for line in lines] == ["ZeroDivisionError: division by zero"]
 
 
 def carry_of_a_deck_at(position_s, **stamp):
