@@ -1,6 +1,7 @@
 """The fault boundary: a bug in one analysis is reported, and does not reach the others."""
 
 from collections.abc import Callable
+from inspect import ismethod
 from typing import ParamSpec, TypeVar, TypeVarTuple
 from weakref import WeakMethod
 
@@ -27,8 +28,8 @@ def weakly(method: Callable[Parameters, Result]) -> Callable[Parameters, Result]
 
 class Guard:
     def __init__(self, report: Callable[[str, str], None]) -> None:
-        """`report`, a method of its owner, takes the name of what failed and the error."""
-        self._report = weakly(report)
+        """`report` takes the name of what failed, and the error in words."""
+        self._report = weakly(report) if ismethod(report) else report
         self.down: set[str] = set()
 
     def attempt(
