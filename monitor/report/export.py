@@ -12,9 +12,10 @@ from monitor.model.errors import InputError
 from monitor.model.mix import Transition
 from monitor.model.words import printable
 from monitor.ownership.summary import Takeover
-from monitor.report.nights import run_id_at
+from monitor.report.nights import run_id_at, spans_of
 from monitor.report.result import Incident, Result, TracklistEntry, local_time
 from monitor.store.format import RECORDING
+from monitor.store.source_files import EVENTS, recordings_of
 
 FORMULA_SIGNS = ("=", "+", "-", "@")
 CUE_FRAMES_PER_S = 75
@@ -37,8 +38,14 @@ def write_csv(result: Result, folder: Path) -> list[Path]:
 def write_cue_sheet(result: Result, path: Path) -> None:
     if not result.tracklist:
         raise InputError("there is no track list for a cue sheet; score the mix with --tracks")
-    files = (file.path for file in result.run.origin.files if file.role != "events")
-    audio = Path(next(files, RECORDING))
+    files = {f.role: Path(f.path) for f in result.run.origin.files if f.role != EVENTS}
+    parts = next(iter(recordings_of(files)), [Path(RECORDING)])
+    if len(parts) > 1 or len(spans_of(result)) > 1:
+        raise InputError(
+            "a cue sheet counts time in one file, and this covers several files or runs; "
+            "--csv writes the track list"
+        )
+    [audio] = parts
     lines = [f"FILE {_quoted(audio.name)} {CUE_TYPES.get(audio.suffix.lower(), 'WAVE')}"]
     for number, play in enumerate(result.tracklist, 1):
         seconds, frames = divmod(round(max(play.start_s, 0) * CUE_FRAMES_PER_S), CUE_FRAMES_PER_S)

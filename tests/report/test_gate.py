@@ -112,3 +112,13 @@ def test_the_cue_sheet_counts_in_frames_and_keeps_titles_as_text(played, tmp_pat
         '    TITLE "Unknown"',
         "    INDEX 01 01:01:30",
     ]
+
+
+def test_no_cue_sheet_points_past_the_end_of_its_file(played, tmp_path):
+    result = played[1]
+    first = result.run.origin.files[0]
+    origin = replace(result.run.origin, files=(first, replace(first, role="audio.2")))
+    play = TracklistEntry(None, None, 0.0, None, None, None, None, "deck1")
+    in_parts = replace(result, tracklist=[play], run=replace(result.run, origin=origin))
+    with pytest.raises(InputError, match="several files"):
+        write_cue_sheet(in_parts, tmp_path / "set.cue")
