@@ -1,7 +1,10 @@
 """Runs the real `setwatch` command, and talks to it as other programs do."""
 
+import contextlib
+import itertools
 import json
 import os
+import random
 import signal
 import socket
 import subprocess
@@ -35,10 +38,19 @@ def result_of(*arguments, **options):
     return json.loads(setwatch(*arguments, "--json", **options).stdout)
 
 
+# Below the ports that the kernel hands out, and apart for each worker, so that nobody else takes
+# one between the probe and its use.
+_WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0")[2:]) % 8
+_ports = itertools.cycle(
+    random.sample(range(12_000 + 2000 * _WORKER, 14_000 + 2000 * _WORKER), 2000)
+)
+
+
 def free_port(kind=socket.SOCK_STREAM):
-    with socket.socket(socket.AF_INET, kind) as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    while True:
+        with socket.socket(socket.AF_INET, kind) as probe, contextlib.suppress(OSError):
+            probe.bind(("127.0.0.1", next(_ports)))
+            return probe.getsockname()[1]
 
 
 class Daemon:

@@ -24,7 +24,7 @@ LINES = '{"t": 1, "type": "owner", "owner": "ai"}\n{"t": 2, "type": "track", "de
 def read(folder, text):
     path = folder / "set.jsonl"
     path.write_text(text, newline="")
-    with events_in_order(path, Config(), audio_s=1e6) as events:
+    with events_in_order(path, Config(), played_s=lambda: 1e6) as events:
         return list(events)
 
 
@@ -67,7 +67,7 @@ def test_a_long_file_is_sorted_in_flat_memory_and_ties_keep_their_order(tmp_path
     expected = sorted(range(count), key=lambda n: n * 7919 % 100)
     tracemalloc.start()
     try:
-        with events_in_order(path, Config(), audio_s=100) as events:
+        with events_in_order(path, Config(), played_s=lambda: 100) as events:
             assert all(event.source == str(n) for event, n in zip(events, expected, strict=True))
         _, peak_bytes = tracemalloc.get_traced_memory()
     finally:

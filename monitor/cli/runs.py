@@ -140,14 +140,14 @@ def _reported(
     """With the run's folder, or with the folder of all runs."""
     from monitor.model.config_file import load_config, runs_folder
     from monitor.report.nights import last_night, nights_between, parse_time
-    from monitor.report.result import compute_result
+    from monitor.report.result import load_result
     from monitor.store.run import Run
 
     if name:
         if since or until:
             raise InputError("give a run, or --since and --until, but not both")
         with Run(find_run_folder(name, config_file)) as run:
-            return compute_result(run), run.folder
+            return load_result(run.folder), run.folder
     config, now = load_config(config_file), datetime.now().astimezone()
     folder, hour = runs_folder(config), config.storage.rollover_hour
     if not (since or until):

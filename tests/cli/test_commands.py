@@ -68,7 +68,7 @@ def test_a_takeover_marked_planned_leaves_the_count_but_not_the_journal(booth, t
         ("replay mono.wav --label sytem=a", "did you mean `system`"),
         ("report 20270102-000000-0000", "no run `20270102-000000-0000`"),
         pytest.param("report " + "x" * 300, "File name too long", id="long name"),
-        ("replay mono.wav --tap deck1=runs", "runs is a folder or a pipe"),
+        ("replay mono.wav --tap deck1=runs", "runs is a folder or a device"),
         ("replay mono.wav --label system=caf\udce9", "is not valid UTF-8"),
         ("demo --seconds nan", "give a number"),
         ("run", "no sound card is named"),

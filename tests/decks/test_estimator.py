@@ -1,3 +1,4 @@
+import json
 from functools import cache
 
 import msgspec
@@ -48,7 +49,8 @@ def test_audio_after_the_window_changes_nothing(readings):
 @given(st.floats(-5, 40), st.floats(-5, 40), st.floats(-5, 40))
 def test_any_window_gives_plain_numbers_or_nothing(start_s, end_s, until_s):
     found = answers(reference()[0], start_s, end_s, until_s)
-    assert msgspec.json.decode(msgspec.json.encode(found)) == msgspec.to_builtins(found)
+    plain = json.dumps(msgspec.to_builtins(found), allow_nan=False)
+    assert msgspec.json.decode(msgspec.json.encode(found)) == json.loads(plain)
 
 
 def test_it_recovers_from_samples_that_are_not_numbers():

@@ -448,7 +448,8 @@ def test_a_transition_names_its_files():
 
 def test_what_setwatch_found_in_a_file_is_not_called_declared():
     found = {f"{name}_model": "setwatch-x/1" for name in ("grid", "phrase", "key")}
-    tracks = [track(d, phrases=PHRASES, key="Am", key_confidence=0.8, **found) for d in (A, B)]
+    sure = tuple(phrase for phrase in PHRASES if phrase.confidence >= 0.5)
+    tracks = [track(d, phrases=sure, key="Am", key_confidence=0.8, **found) for d in (A, B)]
     blend = declared(*tracks, runs(A), runs(B)).transition
     assert (blend.evidence[BEAT], blend.uncertainty[BEAT]) == (Evidence.MIXED, approx(5.657))
     assert (blend.evidence[PHRASE], blend.phrase_model) == (Evidence.ESTIMATED, "setwatch-x/1")
