@@ -33,8 +33,8 @@ from monitor.ownership.summary import Span, Takeover, ownership_spans, takeover_
 from monitor.report.measures import MEASURES
 from monitor.store.format import FORMAT_VERSION, RESULT, Anchor, Clip, Origin
 from monitor.store.run import Run, RunStatus, read_notes
-from monitor.transitions.plays import with_titles
 from monitor.transitions.summary import mix_metrics, plays, sum_peak_dbfs, transitions
+from monitor.transitions.titles import with_titles
 
 TOLERANCE = timedelta(seconds=0.5)
 LAST_READING_S = 0.1

@@ -1,8 +1,6 @@
-"""The plays: those recognised, the blends between them, and the titles that a stream gave."""
+"""States the plays that were recognised, and the blends between them."""
 
-import math
-from collections.abc import Iterable, Iterator
-from itertools import pairwise
+from collections.abc import Iterator
 from pathlib import PureWindowsPath
 
 from msgspec.structs import replace
@@ -11,7 +9,6 @@ from monitor.decks.evidence import DECKS
 from monitor.decks.playheads import position_at
 from monitor.decks.recognised.play import Play
 from monitor.model.events import Track
-from monitor.model.mix import Titled
 from monitor.model.recognition import Played, Recognised, stretch_at
 from monitor.model.taps import Tap
 from monitor.transitions.context import MixContext
@@ -25,8 +22,6 @@ CUT_DOUBT_S = 0.6
 """Two sudden edges this close are two measurements of one cut."""
 DECLARED_NEAR_S = 8.0
 SAME_POSITION_S = 1.0
-# A station changes its title somewhere in a blend, so a play overlaps its neighbours' titles.
-BLEND_S = 30.0
 
 
 class PlayWatch:
@@ -178,46 +173,3 @@ def _same_file(one: Track, other: Track) -> bool:
     if one.path and other.path:
         return PureWindowsPath(one.path).name == PureWindowsPath(other.path).name
     return one.title is not None and one.title == other.title
-
-
-def with_titles(plays: list[Played], facts: Iterable[object]) -> list[Played]:
-    """Unknown music is cut where the title changes. With no plays, the titles are the list."""
-    titles = [fact for fact in facts if isinstance(fact, Titled)]
-    if not titles:
-        return plays
-    ends = [fact.t for fact in titles[1:]] + [math.inf]
-    named = [_play(fact, end_s) for fact, end_s in zip(titles, ends, strict=True)]
-    if not plays:
-        return named
-    cut = [part for play in plays for part in ([play] if play.path else _cut(play, named))]
-    return sorted(cut, key=lambda play: play.start_s)
-
-
-def _play(fact: Titled, end_s: float) -> Played:
-    return Played(
-        t=fact.t,
-        id=0,
-        deck=Tap.MASTER,
-        path=None,
-        title=fact.title,
-        start_s=round(fact.t, 2),
-        end_s=None if end_s == math.inf else round(end_s, 2),
-        position_s=None,
-        rate=None,
-        key_lock=None,
-    )
-
-
-def _cut(play: Played, named: list[Played]) -> list[Played]:
-    def shared_s(other: Played) -> float:
-        end_s = min(math.inf if each.end_s is None else each.end_s for each in (play, other))
-        return end_s - max(play.start_s, other.start_s)
-
-    within = [each for each in named if shared_s(each) > BLEND_S] or [max(named, key=shared_s)]
-    if shared_s(within[0]) <= 0:
-        return [play]
-    edges = pairwise([play.start_s, *(each.start_s for each in within[1:]), play.end_s])
-    return [
-        replace(play, title=each.title, start_s=start_s, end_s=end_s)
-        for each, (start_s, end_s) in zip(within, edges, strict=True)
-    ]

@@ -1,7 +1,7 @@
 from msgspec.structs import replace
 
 from monitor.model.mix import Titled
-from monitor.transitions.plays import with_titles
+from monitor.transitions.titles import with_titles
 
 TITLES = [Titled(t=t, title=title) for t, title in [(0, "A"), (100, "B"), (200, "C"), (300, "D")]]
 
