@@ -29,7 +29,7 @@ HOLE = 10 ** (-35 / 10)
 EMPTY = 10 ** (-60 / 10)  # a hole of a few cells must be this deep
 EDGE = 10 ** (-22 / 10)  # sound that was already weaker than this has died away, not been cut
 STEP, STEP_CELLS = 10 ** (16 / 10), 6
-LONG_HOLE_CELLS = 60
+SHARP_HOLE_CELLS, ABRUPT_HOLE_CELLS = 10, 30  # or this long, as an input's hiss may fill it
 REST_CELLS = 20
 SMEAR_CELLS = 24  # lossy coding spreads a cut over so many
 KEPT_CELLS = 64
@@ -263,8 +263,9 @@ def _find_cuts(state: Any, cells: Any, longest: int) -> tuple[int, int, float, f
             cuts.counted = False
         cuts.hole_cells += 1
         now_s = (cell - KEPT_CELLS + 1) / CELLS_PER_S
-        lasts = cuts.abrupt and cuts.hole_cells >= LONG_HOLE_CELLS
-        if not cuts.counted and (lasts or (cuts.sharp and power < EMPTY * cuts.around)):
+        lasts = cuts.abrupt and cuts.hole_cells >= ABRUPT_HOLE_CELLS
+        clear = power < EMPTY * cuts.around or cuts.hole_cells >= SHARP_HOLE_CELLS
+        if not cuts.counted and (lasts or (cuts.sharp and clear)):
             cuts.counted = True
             first_s = first_s if count else now_s - cuts.hole_cells / CELLS_PER_S
             count += 1

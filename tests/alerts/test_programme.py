@@ -107,6 +107,14 @@ def test_a_fault_stays_one_alert_across_two_runs(name, at_s):
     assert alert.end_s + at_s == pytest.approx(START_S + form.seconds, abs=5)
 
 
+@pytest.mark.parametrize("hole_s", [0.012, 0.045])
+def test_lost_buffers_are_dropouts_over_an_inputs_hiss(hole_s):
+    music = tracks()[0][: 30 * RATE]
+    kept = np.arange(len(music))[:, None] / RATE % 0.7 >= hole_s
+    hiss = np.random.default_rng(0).standard_normal(music.shape) * music.std() / 200
+    assert booth().play(music * kept + hiss).finish().kinds == ["dropouts"]
+
+
 def test_notes_with_a_quick_release_are_no_dropouts():
     into_bar_s = np.arange(40 * RATE)[:, None] / RATE % 2
     release = np.clip((1.8 - into_bar_s) / 0.03, 0, 1) ** 3
