@@ -259,7 +259,14 @@ class Follower:
         """Music repeats, so the stretch without a jump around a step may fit better elsewhere, or
         well enough where no jump is needed. Steps that move lose their gains."""
         self._tidy()
-        self._move(number)
+        self._move(number, anywhere=True)
+        # That may have left the stretches before it needing a jump that they can do without.
+        offset = self.steps[number].jumped[STEP // 2]
+        for earlier in range(number - 1, min(self.steps) - 1, -1):
+            if self.steps[earlier].jumped[STEP // 2] != offset:
+                self._move(earlier, anywhere=False)
+                if self.steps[earlier].jumped[STEP // 2] != offset:
+                    break
 
     def trim(self, direction: int) -> None:
         """At an end of the play. A jump that nothing was heard after was a chance likeness."""
@@ -290,7 +297,7 @@ class Follower:
             self._measure(step)
             step.gains = None
 
-    def _move(self, number: int) -> None:
+    def _move(self, number: int, *, anywhere: bool) -> None:
         offset = self.steps[number].jumped[STEP // 2]
         first = last = number
         while first - 1 in self.steps and self.steps[first].jumped[0] == offset:
@@ -315,7 +322,8 @@ class Follower:
             allowance = 0.02 + 0.05 / len(whole) if shift in joins else 0.004 * (shift == 0)
             return Alignment(match + allowance, shift if shift in (0, *joins) else shift + lag)
 
-        shift = max(map(total, (0.0, *joins, *self._rivals(_spread(whole, SCANNED))))).lag
+        rivals = self._rivals(_spread(whole, SCANNED)) if anywhere else []
+        shift = max(map(total, (0.0, *joins, *rivals))).lag
         if not shift:
             return
         ends = stretch[0].jumped[0], stretch[-1].jumped[-1]
