@@ -130,7 +130,7 @@ def test_check_names_a_missing_device_and_port(rig, tmp_path):
     said = " ".join(setwatch("check", "-c", config, "--seconds", 0.5, status=1).stdout.split())
     assert 'FAULT No audio from "gone"' in said
     assert 'FAULT The human port "lost" is missing' in said
-    assert "the mouse and the keyboard" in said
+    assert "The mouse, the keyboard and HID controllers are not watched" in said
 
 
 def test_a_learnt_profile_ends_the_false_takeovers_and_names_the_real_one(midi_client, tmp_path):
