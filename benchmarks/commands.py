@@ -20,9 +20,9 @@ from tests.daemon import Daemon
 ABOUT_AS_QUICK = 1.5
 BATCH_FILES, BATCH_MINUTES = 24, 20
 LOAD_KERNELS = (
-    "from monitor.model.config import Config; from monitor.model.config import *;"
+    "from monitor.model.config import *;"
     "from monitor.runtime.kernels import warm_up;"
-    "warm_up(Config(taps=Taps(MasterTap((1, 2)), DeckTap((3, 4), Fader.POST))))"
+    "warm_up(Config(taps=Taps(MasterTap((1, 2)), DeckTap((3, 4), FaderPoint.POST))))"
 )
 
 
