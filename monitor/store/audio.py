@@ -1,15 +1,18 @@
 """Reads a stored run's audio: its recording, the files that it was made from, or a clip."""
 
+import io
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 from weakref import WeakKeyDictionary, finalize
 
 import numpy as np
+import soundfile
 
 from drivers.audiofile import AudioFiles, read_whole
 from drivers.decoded import Damage, DecodeError
 from drivers.wavpack import WavPackFile
+from monitor.model.errors import RunError
 from monitor.model.taps import Block, Tap, with_master
 from monitor.store.format import FLOAT_RECORDING, RECORDING, Clip
 from monitor.store.run import Run
@@ -36,6 +39,17 @@ def read_clip(folder: Path, clip: Clip) -> tuple[Block, int] | None:
         return read_whole(path)
     except DecodeError:
         return None
+
+
+def playable_clip(path: Path) -> bytes:
+    """As 16-bit WAV, since no browser plays WavPack."""
+    try:
+        audio, rate = read_whole(path)
+    except DecodeError as error:
+        raise RunError(str(error)) from error
+    file = io.BytesIO()
+    soundfile.write(file, np.nan_to_num(audio).clip(-1, 1), rate, "PCM_16", format="WAV")
+    return file.getvalue()
 
 
 def heard_frames_kept(run: Run) -> int:

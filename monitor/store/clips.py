@@ -10,6 +10,7 @@ import numpy as np
 import soundfile
 from numpy.typing import NDArray
 
+from drivers import wavpack
 from monitor.model.alerts import Alert, AlertKind
 from monitor.model.config import Config
 from monitor.model.facts import Fact
@@ -52,7 +53,7 @@ class PendingClip:
     blocks: list[tuple[int, Block]]
 
     def encode(self) -> tuple[bytes, str]:
-        """A file that any player opens, and its ending: FLAC if that loses nothing, else WAV."""
+        """The file and its ending: FLAC, which any player opens, unless that would lose bits."""
         audio, rate, file = self.audio(), self.layout.rate, io.BytesIO()
         fits = rate <= MAX_ODD_FLAC_RATE or rate % 10 == 0
         fits = fits and _as_24_bits(audio[::101]) is not None  # most floats show at a glance
@@ -60,8 +61,7 @@ class PendingClip:
             subtype = "PCM_24" if (words & 0xFF00).any() else "PCM_16"
             soundfile.write(file, words, rate, subtype, format="FLAC", compression_level=0.125)
             return file.getvalue(), ".flac"
-        soundfile.write(file, audio, rate, "FLOAT", format="WAV")
-        return file.getvalue(), ".wav"
+        return wavpack.encode(audio, rate, 0), ".wv"
 
     def audio(self) -> Block:
         columns = self.layout.columns[self.clip.tap]

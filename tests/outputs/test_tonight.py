@@ -64,6 +64,11 @@ def test_the_night_is_listed_played_reported_and_digested_once_across_restarts(t
             for group in "severe", "takeover", "transition":
                 status, body = running.request(f"/clips/{entries[group]['clip']}")
                 assert status == 200 and soundfile.info(io.BytesIO(body)).duration > 0.4
+                part = running.request(
+                    f"/clips/{entries[group]['clip']}", None, {"Range": "bytes=9-99"}
+                )
+                assert part == (206, body[9:100])
+            assert entries["takeover"]["clip"].endswith(".wv")
             assert running.request(f"/clips/{path.parent.name}/journal.sqlite")[0] == 404
 
             assert "The music stopped once" in hook.wait_for("last night")["message"]

@@ -16,6 +16,7 @@ from monitor.model.errors import InputError
 from monitor.model.ownership import Note
 from monitor.runtime.replay import replay_files
 from monitor.runtime.rescore import replay_run
+from monitor.store.audio import read_clip
 from monitor.store.format import PinnedFile
 from monitor.store.run import add_note
 from tests import needs
@@ -67,7 +68,7 @@ def test_every_alert_and_takeover_keeps_ten_seconds_either_side(night):
     for clip in result.clips:
         assert clip.start_s == pytest.approx(max(0, clip.at_s - 10), abs=1e-3)
         assert clip.end_s == pytest.approx(min(SECONDS, clip.at_s + 10), abs=1e-3)
-        audio, rate = soundfile.read(folder / clip.file, dtype="float32")
+        audio, rate = read_clip(folder, clip)
         assert np.array_equal(audio, original[round(clip.start_s * rate) :][: len(audio), :2])
 
 

@@ -9,6 +9,7 @@ from blake3 import blake3
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from drivers import wavpack
 from drivers.audiofile import read_whole
 from drivers.decoded import DecodeError
 from drivers.wavpack import WavPackFile
@@ -85,9 +86,9 @@ def test_a_damaged_recording_is_not_replayed_as_if_it_were_whole(tmp_path):
 
 @pytest.mark.parametrize(
     ("step", "gain", "subtype"),
-    [(2**-15, 1, "PCM_16"), (2**-23, 1, "PCM_24"), (2**-30, 1, "FLOAT"), (2**-15, 4, "FLOAT")],
+    [(2**-15, 1, "PCM_16"), (2**-23, 1, "PCM_24"), (2**-30, 1, None), (2**-15, 4, None)],
 )
-def test_a_clip_is_compressed_where_that_loses_nothing(tmp_path, step, gain, subtype):
+def test_a_clip_is_compressed_and_loses_nothing(tmp_path, step, gain, subtype):
     audio = (np.random.default_rng(0).normal(0, 0.1, (RATE, 2)) / step).round() * step * gain + 0
     loop = start_run(tmp_path)
     take_over(loop, 0)
@@ -95,7 +96,9 @@ def test_a_clip_is_compressed_where_that_loses_nothing(tmp_path, step, gain, sub
     loop.finish()
     loop.writer.keep_up(last=True)
     clip, *_ = end(loop).clips
-    assert soundfile.info(loop.writer.folder / clip.file).subtype == subtype
+    path = loop.writer.folder / clip.file
+    assert soundfile.info(path).subtype == subtype if subtype else path.suffix == ".wv"
+    assert path.stat().st_size < audio.nbytes
     assert read_clip(loop.writer.folder, clip)[0].tobytes() == audio.tobytes()
 
 
@@ -115,7 +118,7 @@ def test_a_recording_and_its_clips_are_not_for_other_users(tmp_path):
 
 
 def test_past_the_budget_the_worst_incidents_keep_their_clips(tmp_path):
-    clip_gb = 20 * RATE * 8 / 1e9
+    clip_gb = len(wavpack.encode(noise(20 * RATE), RATE, 0)) / 1e9
     loop = start_run(tmp_path, max_clips_gb=2.5 * clip_gb)
     starts = []
     for silent_s in 4, 5, 4, 40, 4, 8:
@@ -165,7 +168,7 @@ def test_audio_that_the_disk_cut_short_is_whole_once_there_is_room(tmp_path):
     assert np.array_equal(recorded(folder), audio)
     assert result.run.hashes["recording"] == blake3(audio.tobytes()).hexdigest()
     [clip] = result.clips
-    kept, _ = soundfile.read(folder / clip.file, dtype="float32")
+    kept, _ = read_clip(folder, clip)
     assert np.array_equal(kept, audio[RATE : 21 * RATE])
 
 

@@ -3,6 +3,8 @@
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from functools import lru_cache
 from typing import Any, TypeVar
 
 from aiohttp import web
@@ -12,6 +14,7 @@ from monitor.outputs.night_report import Form, NightReports, last_night
 from monitor.outputs.web.server import Connections
 from monitor.outputs.web.state import PageState
 from monitor.outputs.web.tonight import Tonight
+from monitor.store.audio import playable_clip
 
 T = TypeVar("T")
 
@@ -28,6 +31,7 @@ def history_routes(
 ) -> list[web.RouteDef]:
     # One thread of its own, so that a slow disk holds up no button.
     reader = ThreadPoolExecutor(1, "tonight")
+    as_wav = lru_cache(1)(playable_clip)  # a player asks for one clip in several ranges
 
     async def read(method: Callable[..., T], *arguments: Any) -> T:
         run_id = page_state.state.run_id
@@ -38,6 +42,10 @@ def history_routes(
 
     async def clip(request: web.Request) -> web.StreamResponse:
         path = await read(tonight.clip_file, request.match_info["clip"])
+        if path and path.suffix == ".wv":
+            with suppress(OSError, RunError):
+                wav = await asyncio.wrap_future(reader.submit(as_wav, path))
+                return _ranged(request, wav, AUDIO_TYPES[".wav"])
         if path is None or path.suffix not in AUDIO_TYPES:
             raise web.HTTPNotFound(text="That is none of tonight's clips.\n")
         return web.FileResponse(path, headers={"Content-Type": AUDIO_TYPES[path.suffix]})
@@ -61,3 +69,16 @@ def history_routes(
         web.get("/clips/{clip:.+}", clip),
         web.get("/report", report, allow_head=False),
     ]
+
+
+def _ranged(request: web.Request, body: bytes, content_type: str) -> web.Response:
+    """Without ranges a browser cannot seek, and Safari does not play at all."""
+    headers = {"Content-Type": content_type, "Accept-Ranges": "bytes"}
+    if "Range" not in request.headers:
+        return web.Response(body=body, headers=headers)
+    with suppress(ValueError):
+        first, end, _ = request.http_range.indices(len(body))
+        if first < end:
+            headers["Content-Range"] = f"bytes {first}-{end - 1}/{len(body)}"
+            return web.Response(status=206, body=body[first:end], headers=headers)
+    raise web.HTTPRequestRangeNotSatisfiable(headers={"Content-Range": f"bytes */{len(body)}"})
