@@ -46,8 +46,8 @@ def cost(music: Path, folder: Path) -> Iterator[Row]:
             f"`run`, all processes, JACK period {period}",
             f"{share:.1%} of a core; {once_mb:.0f} MB, or {summed_mb:.0f} MB with shared pages "
             "counted in each process",
-            "5% and 300 MB",
-            share <= 0.05 and once_mb <= 300,
+            "250 MB; set the CPU beside 0.3.0's",
+            once_mb <= 250,
         )
         yield Row(
             f"Block time, 99th percentile, JACK period {period}",

@@ -26,8 +26,8 @@ def against_peers(music: Path, folder: Path) -> Iterator[Row]:
             f"Replay, {MINUTES} minutes of {name} WAV",
             f"{ratio:.1f} times the peers ({speed:.0f} and {MINUTES * 60 / peers_s:.0f} times "
             "real time)",
-            "6 times",
-            ratio >= 6,
+            "10 times",
+            ratio >= 10,
         )
 
 

@@ -23,7 +23,7 @@ MEASURE_METER = (
 
 
 def meter(music: Path, _: Path) -> Iterator[Row]:
-    for name, target, env in (("", 12, {}), (", with no AVX", 1, {"NUMBA_CPU_NAME": "generic"})):
+    for name, target, env in (("", 13, {}), (", with no AVX", 1, {"NUMBA_CPU_NAME": "generic"})):
         command = [sys.executable, "-c", MEASURE_METER, music]
         ours, peer = json.loads(subprocess.check_output(command, env=os.environ | env))
         yield Row(
