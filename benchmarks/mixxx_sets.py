@@ -14,8 +14,6 @@ import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-import rtmidi
-
 ROOT = Path(__file__).resolve().parents[1]
 AI_PORT, TELEMETRY_PORT = "ai-dj", "monitor_out"
 SNAPSHOT = [0xF0, 0x7D, *b"SW"]
@@ -146,6 +144,8 @@ class Recorder:
     """Sends to Mixxx, and writes down what setwatch would see while it waits."""
 
     def __init__(self, path: Path) -> None:
+        import rtmidi  # it has no wheel for every Python
+
         self._file = path.open("w", buffering=1)
         self._started = time.monotonic()
         self._inputs: dict[str, rtmidi.MidiIn] = {}
@@ -168,6 +168,8 @@ class Recorder:
 
     def listen(self, *names: str) -> None:
         """The recording starts here."""
+        import rtmidi  # it has no wheel for every Python
+
         for name in names:
             port = self._inputs[name] = rtmidi.MidiIn(rtmidi.API_UNIX_JACK, "recorder")
             port.ignore_types(sysex=False)
