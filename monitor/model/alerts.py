@@ -33,6 +33,8 @@ class AlertKind(Choice):
 
 NOT_MUSIC = AlertKind.STUCK, AlertKind.NOISE, AlertKind.DROPOUTS
 """There was sound, but the music had stopped."""
+DEAD_AIR = AlertKind.SILENCE, *NOT_MUSIC
+DEAD_AIR_WEIGHT = 10  # a second of it does the harm of this many of any other fault
 PROGRAMME = (
     *NOT_MUSIC,
     AlertKind.OUT_OF_PHASE,

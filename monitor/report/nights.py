@@ -10,14 +10,14 @@ from typing import NamedTuple
 
 from msgspec.structs import asdict
 
-from monitor.model.alerts import Severity
+from monitor.model.alerts import DEAD_AIR, Severity
 from monitor.model.errors import InputError
 from monitor.model.schema import Record
 from monitor.model.words import counted, duration, printable
 from monitor.report.coverage import lasted_s, total_s, unheard_s, unwatched
 from monitor.report.joined import RunSpan, join
 from monitor.report.result import Lack, Result, load_result, local_time, when
-from monitor.report.verdict import DEAD_AIR, Statement, Tone, findings, how_it_ended
+from monitor.report.verdict import Statement, Tone, findings, how_it_ended
 from monitor.store.folders import began_at, list_runs, night_of
 from monitor.store.format import Mode
 from monitor.store.run import Run

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from enum import auto
 from typing import NamedTuple
 
-from monitor.model.alerts import ALERTS, NOT_MUSIC, AlertKind, Severity
+from monitor.model.alerts import ALERTS, DEAD_AIR, DEAD_AIR_WEIGHT, AlertKind, Severity
 from monitor.model.config import Limiter
 from monitor.model.events import Owner
 from monitor.model.schema import Choice
@@ -28,8 +28,6 @@ from monitor.store.run import RunStatus
 
 NAMED_INCIDENTS = 4
 BRIEF_S = 1.0
-DEAD_AIR = (AlertKind.SILENCE, *NOT_MUSIC)
-DEAD_AIR_WEIGHT = 10  # a second of it does the harm of this many of any other fault
 OWNERS = {Owner.AI: "the AI", Owner.HUMAN: "a human", Owner.NONE: "nobody known"}
 HEADLINES = {
     AlertKind.SILENCE: "The music stopped",

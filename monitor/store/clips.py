@@ -11,7 +11,7 @@ import soundfile
 from numpy.typing import NDArray
 
 from drivers import wavpack
-from monitor.model.alerts import Alert, AlertKind
+from monitor.model.alerts import DEAD_AIR_WEIGHT, Alert, AlertKind
 from monitor.model.config import Config
 from monitor.model.facts import Fact
 from monitor.model.ownership import Cause, OwnerChange
@@ -23,7 +23,6 @@ BEFORE_S = AFTER_S = 10
 MIN_DELAY_S, MAX_DELAY_S = 12, 60
 # Incidents of one kind this close together share a clip, which bounds how many can be waiting.
 SAME_CLIP_S = 1.0
-DEAD_AIR_WEIGHT = 10  # a second of it is as bad as this many of any other fault
 MAX_ODD_FLAC_RATE = 65_535  # above this, FLAC holds only multiples of ten
 
 

@@ -16,6 +16,7 @@ from msgspec.structs import asdict
 
 from monitor.model.config import StorageConfig
 from monitor.model.errors import InputError
+from monitor.model.events import DAY_S
 from monitor.model.schema import Choice, Record
 from monitor.store.folders import draft_of, is_locked, list_runs
 from monitor.store.format import AUDIO, LOCK, PRUNED, RESULT
@@ -24,7 +25,6 @@ from monitor.store.run import Run, RunStatus
 log = structlog.get_logger()
 
 PRUNE_EVERY_S = 3600
-DAY_S = 86_400
 GB = 1e9
 
 Inode = tuple[int, int, int]
