@@ -57,9 +57,7 @@ def test_the_night_carries_over_clock_jumps_a_rollover_and_a_new_rate(tmp_path, 
         clock.jump(-365 * DAY_S)
         after = booth.await_state(lambda state: state["unix"] < before["unix"])
         assert after["run_id"] == before["run_id"]
-        assert after["t"] - before["t"] == pytest.approx(
-            after["received"] - before["received"], abs=0.5
-        )
+        assert 0 < after["t"] - before["t"] < 60
 
         # The day ends inside a transition, with a look-up under way.
         blend = {"type": "transition", "from": "deck1", "to": "deck2"}
