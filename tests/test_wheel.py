@@ -7,6 +7,7 @@ from tests.needs import ROOT
 
 def test_the_wheel_holds_the_pages_and_the_examples(tmp_path, monkeypatch):
     monkeypatch.chdir(ROOT)
+    monkeypatch.setenv("HATCH_BUILD_NO_HOOKS", "true")  # .ci/run checks the compiled kernels
     with zipfile.ZipFile(tmp_path / build_wheel(str(tmp_path))) as wheel:
         held = {name.rpartition("share/setwatch/")[2] for name in wheel.namelist()}
     wanted = {

@@ -9,12 +9,28 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from numba import njit
+from numba.core.caching import IndexDataCacheFile
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Code that never allocates can do without numba's reference counting (`_nrt`).
 _NO_ALLOCATION = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 _IMPORT = re.compile(r"^(?:from|import) ([\w.]+)(?: import (\([^)]*|.*))?", re.MULTILINE)
+_INSTALLED = Path(__file__).parents[1] / "compiled"  # filled by setup/build_hook.py
+
+
+class _CacheFile(IndexDataCacheFile):  # type: ignore[misc]
+    """numba's own cache, behind what the install compiled, which may be for another machine."""
+
+    def __init__(self, function: Callable[..., Any], cache: Any) -> None:
+        # numba bakes in constants and functions from other files, but watches only one.
+        name, stamp = cache._impl.filename_base, _sources_checksum(function.__module__)
+        super().__init__(cache.cache_path, name, stamp)
+        folder = Path(function.__code__.co_filename).parent.name
+        self._installed = IndexDataCacheFile(str(_INSTALLED / folder), name, stamp)
+
+    def load(self, key: Any) -> Any:
+        return self._installed.load(key) or super().load(key)
 
 
 def compiled(**options: Any) -> Callable[[Function], Function]:
@@ -22,8 +38,7 @@ def compiled(**options: Any) -> Callable[[Function], Function]:
 
     def decorate(function: Function) -> Function:
         dispatcher = njit(cache=True, nogil=True, **options)(function)
-        # numba bakes in constants and functions from other files, but watches only this one.
-        dispatcher._cache._cache_file._source_stamp = _sources_checksum(function.__module__)
+        dispatcher._cache._cache_file = _CacheFile(function, dispatcher._cache)
         return cast(Function, dispatcher)
 
     return decorate

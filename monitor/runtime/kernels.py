@@ -1,4 +1,7 @@
-"""Loads the kernels before a live run, so that no block has to wait for that."""
+"""Compiles the kernels during an install, and loads them before a live run.
+
+Each is called once, so that no block has to wait for that.
+"""
 
 import subprocess
 import sys
@@ -11,10 +14,11 @@ from numba.core import event
 
 from monitor.alerts import recurrence
 from monitor.engine import Engine
-from monitor.model.config import Config
+from monitor.model.config import Config, DeckTap, FaderPoint, MasterTap, Taps
 from monitor.model.inputs import Gap, Start
 
 RATE = 48_000
+CHECK_S = 0.05
 
 
 def warm_up(config: Config) -> None:
@@ -32,10 +36,17 @@ def warm_up(config: Config) -> None:
         recogniser.warm_up()
 
 
-# Loads the kernels for a live run. Those that are not cached are compiled in another process.
-# The compiler keeps about 100 MB for as long as its process lives, and the daemon lives for weeks.
+def warm_up_all() -> None:
+    from monitor.decks.recognised import recogniser
+    from monitor.tracks.analysis import analyse_audio
 
-CHECK_S = 0.05
+    for fader in FaderPoint:
+        decks = DeckTap((3, 4), fader), DeckTap((5, 6), fader)
+        warm_up(Config(taps=Taps(MasterTap((1, 2)), *decks)))
+    recogniser.warm_up()
+    t = np.arange(30 * RATE, dtype=np.float32)[:, None] / RATE
+    kicks = np.sin(2 * np.pi * 60 * t) * np.exp(-20 * (t % 0.5))
+    analyse_audio(np.tile(kicks, 2), RATE)
 
 
 class NotCached(BaseException):
@@ -51,7 +62,11 @@ class _NoCompiling(event.Listener):  # type: ignore[misc]
 
 
 def load_kernels(config: Config, stop: threading.Event) -> None:
-    """Returns early if `stop` is set."""
+    """Returns early if `stop` is set.
+
+    Any that are not cached are compiled in another process. The compiler keeps about 100 MB for as
+    long as its process lives, and the daemon lives for weeks.
+    """
     with suppress(NotCached), event.install_listener("numba:compile", _NoCompiling()):
         warm_up(config)
         return

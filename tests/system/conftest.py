@@ -15,7 +15,6 @@ import platformdirs
 import pytest
 
 from tests import needs
-from tests.daemon import free_port
 
 FOLDER = Path(os.environ.get("SETWATCH_VM") or platformdirs.user_cache_path("setwatch-vm"))
 CHECKOUT = "/opt/checkout"
@@ -31,23 +30,9 @@ for manager in system user; do
     printf '[Manager]\\nDefaultEnvironment={ANY_PROCESSOR}' > /etc/systemd/$manager.conf.d/vm.conf
 done
 """
-DEMO_CONFIG = f"""http.listen = "127.0.0.1:{free_port()}"
-zmq = {{publish = "ipc:///tmp/publish", events = "ipc:///tmp/events"}}
-storage.dir = "runs"
-"""
-COMPILE = f"""
-rm -rf /opt/kernels /var/cache/setwatch /home/dj/.cache
-export {ANY_PROCESSOR} NUMBA_CACHE_DIR=/opt/kernels
-printf '{DEMO_CONFIG}' > /tmp/demo.toml
-setwatch demo -c /tmp/demo.toml --seconds 1
-mkdir -p /var/cache/setwatch/main /home/dj/.cache/setwatch
-cp -a /opt/kernels /var/cache/setwatch/main/numba
-cp -a /opt/kernels /home/dj/.cache/setwatch/numba
-chown -R dj: /home/dj {CHECKOUT}
-"""
 AS_DJ = (
     f"runuser -u dj -- env XDG_RUNTIME_DIR=/run/user/$(id -u dj) {ANY_PROCESSOR} "
-    "NUMBA_CACHE_DIR=/home/dj/.cache/setwatch/numba PATH=/opt/setwatch/bin:/usr/local/bin:/usr/bin"
+    "PATH=/opt/setwatch/bin:/usr/local/bin:/usr/bin"
 )
 
 
@@ -81,11 +66,12 @@ class Machine:
             f'set -e; cd {CHECKOUT}; sudo() {{ "$@"; }}',
             "unset ${!PIP_*} ${!SSL_*} ${!REQUESTS_*}  # They name the host's files.",
             "export PIP_CERT=/etc/ssl/certs/ca-certificates.crt DEBIAN_FRONTEND=noninteractive",
+            f"export {ANY_PROCESSOR}",
             PREPARE,
             recipe("operating.md", "Under systemd")[0],
             ". /opt/setwatch/bin/activate",
             f"python -c 'import rtmidi' || {{ {midi} }}",
-            COMPILE,
+            f"chown -R dj: {CHECKOUT}",
         ]
         self.tool("chroot", "bash", "-c", "\n".join(steps))
 
