@@ -24,10 +24,11 @@ from monitor.model.taps import Layout, Tap
 # The sound card and where its channels are tapped.
 
 MIN_RATE, MAX_RATE = 8000, 384_000
+MAX_CHANNELS = 256
 MAX_URL = 8192
 
 Channels = Annotated[
-    tuple[Annotated[int, Meta(ge=1, le=256)], ...], Meta(min_length=1, max_length=2)
+    tuple[Annotated[int, Meta(ge=1, le=MAX_CHANNELS)], ...], Meta(min_length=1, max_length=2)
 ]
 
 

@@ -4,11 +4,10 @@ import re
 
 import tomli_w
 
-from monitor.model.config import Config, DeckTap, MasterTap, MidiPort, Role
+from monitor.model.config import MAX_CHANNELS, Config, DeckTap, MasterTap, MidiPort, Role
 from monitor.model.taps import Tap
 
 COMMENT_COLUMN = 27
-MAX_CHANNEL = 256
 MAX_DECKS = len(Tap) - 1
 
 HEADER = """\
@@ -39,7 +38,7 @@ FOOTER = """\
 # urls = ["ntfys://ntfy.sh/TOPIC"]   # who is told of alerts; `setwatch check --notify` tests it"""
 
 
-def parse_channels(text: str, highest: int = MAX_CHANNEL) -> tuple[int, ...]:
+def parse_channels(text: str, highest: int = MAX_CHANNELS) -> tuple[int, ...]:
     """Raises ValueError, saying what is expected."""
     found = re.fullmatch(r"\[?\s*(\d{1,4})(?:\s*([-,+/ ])\s*(\d{1,4}))?\s*]?", text.strip())
     channels = tuple(int(number) for number in found.group(1, 3) if number) if found else ()

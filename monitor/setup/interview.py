@@ -15,13 +15,13 @@ from rich.live import Live
 from rich.text import Text
 
 from drivers.soundcard import Device, port_names
-from monitor.model.config import FaderPoint
+from monitor.model.config import MAX_CHANNELS, FaderPoint
 from monitor.model.events import Midi
 from monitor.model.levels import to_db_array
 from monitor.model.taps import FLOOR_DB
 from monitor.model.words import columns, printable
 from monitor.ownership.profile import load_mapping
-from monitor.setup.config_text import MAX_CHANNEL, MAX_DECKS, parse_channels
+from monitor.setup.config_text import MAX_DECKS, parse_channels
 from monitor.setup.dialogue import STDIN, ask, confirm, pick, say, typed_line
 from monitor.setup.ports import is_restless, was_swept
 from monitor.setup.probes import LevelProbe, PortProbe, audio_inputs, midi_ports
@@ -134,7 +134,7 @@ def ask_decks(highest: int | None, master: Channels) -> list[Channels]:
     def parse(text: str) -> Channels | None:
         return _free(highest, [master, *decks], text) if text else None
 
-    while len(decks) < MAX_DECKS and sum(map(len, [master, *decks])) < (highest or MAX_CHANNEL):
+    while len(decks) < MAX_DECKS and sum(map(len, [master, *decks])) < (highest or MAX_CHANNELS):
         channels = ask(f"Which channels are deck {len(decks) + 1}? (Enter for none)", parse)
         if channels is None:
             break
@@ -161,7 +161,7 @@ def ask_keep_audio_days() -> float | None:
 
 
 def _free(highest: int | None, taken: list[Channels], text: str) -> Channels:
-    channels = parse_channels(text, highest or MAX_CHANNEL)
+    channels = parse_channels(text, highest or MAX_CHANNELS)
     if used := {*channels} & {channel for tap in taken for channel in tap}:
         raise ValueError(f"channel {min(used)} is already taken")
     return channels

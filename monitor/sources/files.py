@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 
 from drivers.audiofile import AudioFiles
 from drivers.decoded import Damage, DecodeError, Piece
-from monitor.model.config import MAX_RATE, MIN_RATE, Config, Taps
+from monitor.model.config import MAX_CHANNELS, MAX_RATE, MIN_RATE, Config, Taps
 from monitor.model.config_file import runs_folder
 from monitor.model.errors import InputError, RunError
 from monitor.model.taps import Block
@@ -25,7 +25,6 @@ from monitor.store.format import PinnedFile
 from monitor.store.source_files import Copy, copy_name, part_role, pin_unread, recordings_of
 
 STDIN = "-"
-MAX_CHANNELS = 256
 PIPE_BYTES = 1 << 22
 
 
