@@ -57,18 +57,29 @@ class AudioFile:
 
 
 def read_whole(path: Path, max_s: float = MAX_TRACK_S) -> tuple[Block, int]:
-    """A track's frames by channels, and its rate. Damage reads as zeros, to keep the time."""
-    blocks, frames = [], 0
+    """A track's frames by channels, and its rate."""
     with closing(AudioFile(path)) as file:
-        while len(piece := file.read(TRACK_BLOCK_FRAMES)):
-            if (frames := frames + len(piece)) > max_s * file.rate:
-                raise DecodeError(f"{path}: lasts over {max_s / 60:g} minutes")
-            if isinstance(piece, Damage):
-                piece = np.zeros((len(piece), file.channels), np.float32)
-            blocks.append(piece)
-    if not blocks:
-        raise DecodeError(f"{path}: {NO_AUDIO}")
-    return np.concatenate(blocks), file.rate
+        return np.concatenate([*track_blocks(file, max_s)]), file.rate
+
+
+def track_blocks(file: AudioFile, max_s: float) -> Iterator[Block]:
+    """All of a track's audio. Damage reads as zeros, to keep the time."""
+    most, frames = int(max_s * file.rate), 0
+    too_long = DecodeError(f"{file.path}: lasts over {max_s / 60:g} minutes")
+    if file.frames > most:  # a header can be wrong, and skipping is quick
+        with closing(AudioFile(file.path)) as again:
+            if not again.skip(most + 1):
+                raise too_long
+    while len(piece := file.read(TRACK_BLOCK_FRAMES)):
+        if (frames := frames + len(piece)) > most:
+            raise too_long
+        if isinstance(piece, Damage):
+            for left in range(len(piece), 0, -TRACK_BLOCK_FRAMES):
+                yield np.zeros((min(left, TRACK_BLOCK_FRAMES), file.channels), np.float32)
+        else:
+            yield piece
+    if not frames:
+        raise DecodeError(f"{file.path}: {NO_AUDIO}")
 
 
 class Parts:

@@ -21,6 +21,7 @@ from monitor.model.errors import InputError, RunError
 from monitor.model.event_json import read_events
 from monitor.model.events import Track
 from monitor.model.facts import ANALYSIS
+from monitor.model.progress import OnProgress
 from monitor.model.schema import Choice, Record
 from monitor.report.result import load_result
 from monitor.runtime.lookups import open_catalogue
@@ -29,7 +30,7 @@ from monitor.store.format import Mode, Origin, PinnedFile, Stamp
 from monitor.store.source_files import hash_of, stamp_of
 from monitor.store.writer import RunWriter
 from monitor.tracks.catalogue import Catalogue
-from monitor.tracks.pool import OnProgress, pool_builder
+from monitor.tracks.pool import pool_builder
 from monitor.workers import Crash, Workers
 
 # What a batch's run was made from, so that the next batch can tell whether it still stands.

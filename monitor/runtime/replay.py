@@ -12,13 +12,14 @@ from msgspec.structs import replace
 from monitor.model.config import Config, MasterTap, Taps
 from monitor.model.documents import convert
 from monitor.model.errors import InputError
+from monitor.model.progress import OnProgress
 from monitor.model.taps import Tap
 from monitor.report.result import Result, compute_result, store_result
 from monitor.runtime.lookups import Lookups
 from monitor.runtime.loop import Loop, Observer
 from monitor.sources.events_file import GivenEvents, events_in_order
 from monitor.sources.files import FileSource, GivenFiles
-from monitor.sources.playback import OnProgress, Playback
+from monitor.sources.playback import Playback
 from monitor.store.format import Mode, Origin, PinnedFile
 from monitor.store.source_files import EVENTS, Copy, pin
 from monitor.store.writer import RunWriter

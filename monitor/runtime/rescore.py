@@ -18,13 +18,14 @@ from monitor.model.facts import ANALYSIS, Fact
 from monitor.model.inputs import Gap, Input, Mapped, ObserverFailed, Reload, Start
 from monitor.model.mix import MetricFailed
 from monitor.model.ownership import ControlFact, Note
+from monitor.model.progress import OnProgress
 from monitor.model.recognition import Recognised
 from monitor.report.result import Result, compute_result, store_result
 from monitor.runtime.lookups import read_mappings
 from monitor.runtime.loop import Loop
 from monitor.runtime.replay import load_pool, play_through, replay_observers
 from monitor.sources.files import FileSource
-from monitor.sources.playback import OnProgress, Playback
+from monitor.sources.playback import Playback
 from monitor.store.audio import open_recording
 from monitor.store.folders import check_runs_folder
 from monitor.store.format import FLOAT_RECORDING, RECORDING, Mode, Origin

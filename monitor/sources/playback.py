@@ -1,17 +1,15 @@
 """Recorded audio and its inputs as one source, at full speed."""
 
 import sys
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from itertools import takewhile
 from typing import Protocol, cast
 
 from drivers.decoded import Damage, Piece
 from monitor.model.inputs import Gap, Input
+from monitor.model.progress import OnProgress
 from monitor.model.taps import READINGS_PER_S
 from monitor.sources.source import Delivery
-
-OnProgress = Callable[[float, float], None]
-"""Takes the seconds done and the seconds in all."""
 
 READINGS_PER_BLOCK = 5  # six channels of this still fit a core's cache
 INPUTS_PER_POLL = 1000

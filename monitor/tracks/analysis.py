@@ -22,12 +22,43 @@ PHRASE_MODEL = "setwatch-phrases/1"
 _LEAST_KEY_CONFIDENCE = 0.1  # under it lie noise, hum and drums
 
 
+class TrackHistory(History):
+    """The history of a whole track, which takes its audio in blocks of any size."""
+
+    def __init__(self, rate: int, channels: int, most_s: int) -> None:
+        # Room that is never written takes no memory.
+        super().__init__(rate, (0, min(1, channels - 1)), most_s + 1)
+        self.length_s = 0.0
+        self.seconds = 1
+        self._readings = 0
+        self._rest = np.zeros((0, channels), np.float32)
+
+    def extend(self, audio: Block) -> None:
+        taken = self._readings * self._rate // READINGS_PER_S
+        audio = np.concatenate([self._rest, audio])
+        frames = taken + len(audio)
+        readings = frames * READINGS_PER_S // self._rate
+        self.add(audio, self._readings, readings - self._readings)
+        self._rest = audio[readings * self._rate // READINGS_PER_S - taken :].copy()
+        self._readings = readings
+        self.length_s, self.seconds = frames / self._rate, frames // self._rate + 1
+
+
+def history_of(audio: Block, rate: int) -> TrackHistory:
+    history = TrackHistory(rate, audio.shape[1], len(audio) // rate)
+    history.extend(audio)
+    return history
+
+
 def analyse_audio(audio: Block, rate: int) -> Track:
+    return analyse_track(history_of(audio, rate))
+
+
+def analyse_track(history: TrackHistory) -> Track:
     """What cannot be told is left out. Beat 0 is the first beat in the audio."""
-    history = history_of(audio, rate)
-    grid = find_beatgrid(history, len(audio) / rate)
+    grid = find_beatgrid(history, history.length_s)
     track = _with_beats(history, grid) if grid else BLANK
-    key = _key(history, len(audio) // rate)
+    key = _key(history, int(history.length_s))
     if key is None or key.confidence < _LEAST_KEY_CONFIDENCE:
         return track
     return replace(
@@ -36,12 +67,6 @@ def analyse_audio(audio: Block, rate: int) -> Track:
         key_confidence=round(key.confidence, 2),
         key_model=KEY_MODEL,
     )
-
-
-def history_of(audio: Block, rate: int) -> History:
-    history = History(rate, (0, min(1, audio.shape[1] - 1)), len(audio) // rate + 1)
-    history.add(audio, 0, len(audio) * READINGS_PER_S // rate)
-    return history
 
 
 def _key(history: History, seconds: int) -> KeyEstimate | None:

@@ -1,7 +1,8 @@
 """Analyses tracks for a live run, in another process and at low priority.
 
 Searching folders and reading libraries would hold the interpreter, and so delay alerts. The daemon
-itself only asks the file system whether anything has changed.
+itself only asks the file system whether anything has changed. The other process has no workers,
+as each would take 100 MB. If a file ends it, the next one leaves that file out.
 """
 
 import os
@@ -24,7 +25,7 @@ from monitor.model.errors import InputError
 from monitor.model.schema import Record, valid_text
 from monitor.tracks.cache import ANALYSIS_FILE, Analysis, TrackCache, analysis_of
 from monitor.tracks.catalogue import find_sidecar
-from monitor.tracks.files import Stamp, check_exist, stamp_of
+from monitor.tracks.files import Problem, Stamp, check_exist, stamp_of
 from monitor.tracks.pool import Pool, PoolBuilder, log_problems
 
 log = structlog.get_logger()
@@ -36,6 +37,7 @@ UPDATE_EVERY_S = 30.0  # each new pool is indexed again
 RETRY_S = 30.0
 ONE_TRACK_S = 180.0
 LENGTH_BYTES = 4
+CRASHED = "its analysis died: a crash, or too little memory"
 UNREAD: Stamp = (-1, 0, 0, 0)
 
 
@@ -43,6 +45,12 @@ class _Request(Record, frozen=True):
     paths: list[bytes]
     libraries: list[bytes] | None = None
     """None asks for one track's analysis, in place of a pool."""
+    fatal: dict[bytes, Stamp | None] = msgspec.field(default_factory=dict)
+    """The files whose analysis ended an earlier process."""
+
+
+class _Reading(Record, frozen=True, tag=True):
+    file: tuple[bytes, Stamp | None]
 
 
 class _Update(Record, frozen=True, tag=True):
@@ -64,7 +72,11 @@ class _Failed(Record, frozen=True, tag=True):
     cause: str
 
 
-_Message = _Update | _Done | _Answer | _Failed
+class _Ended(Record, frozen=True, tag=True):
+    cause: str
+
+
+_Message = _Reading | _Update | _Done | _Answer | _Failed | _Ended
 
 
 class PoolWatcher:
@@ -92,27 +104,35 @@ class PoolWatcher:
     def _watch(self) -> None:
         while not self._closed.is_set():
             if (stamps := self._search()) is None:
-                self._closed.wait(RETRY_S)
                 continue
             pause_s = max(POLL_S, len(stamps) / STAMPS_PER_S)
             while not self._closed.wait(pause_s) and not _changed(stamps):
                 pass
 
     def _search(self) -> dict[bytes, Stamp | None] | None:
+        """None if it must be tried again."""
+        reading = None
         for message in _ask(self._request):
             match message:
+                case _Reading(file):
+                    reading = file
                 case _Update(pool, waiting) if pool != self.pool:
                     self.pool = pool
                     log.info("tracks analysed", count=len(pool.tracks), waiting=waiting)
                 case _Done(problems, stamps):
                     log_problems([each for each in problems if each not in self._problems])
                     self._problems = set(problems)
+                    self._request.fatal.clear()  # memory may not be short the next time
                     return stamps
-                case _Failed(cause):
+                case _Ended() if reading:
+                    self._request.fatal.update([reading])
+                    return None
+                case _Failed(cause) | _Ended(cause):
                     if cause not in self._problems:
                         log.warning("the tracks cannot be read; those known stay", cause=cause)
                     self._problems.add(cause)
                     break
+        self._closed.wait(RETRY_S)
         return None
 
 
@@ -126,7 +146,7 @@ def _analyse_apart(path: Path, _: Stamp | None) -> Analysis:
     message = next(_ask(_Request([bytes(path)])))
     if isinstance(message, _Answer):
         return message.analysis
-    return Analysis("", failure=message.cause if isinstance(message, _Failed) else None)
+    return Analysis("", failure=message.cause if isinstance(message, _Failed | _Ended) else None)
 
 
 def _ask(request: _Request) -> Iterator[_Message]:
@@ -147,7 +167,7 @@ def _ask(request: _Request) -> Iterator[_Message]:
             process.stdin.flush()
             while length := int.from_bytes(process.stdout.read(LENGTH_BYTES)):
                 yield msgspec.msgpack.decode(process.stdout.read(length), type=_Message)
-        yield _Failed(f"the analysis ended with status {process.returncode}")
+        yield _Ended(f"the analysis ended with status {process.returncode}")
     except (OSError, msgspec.DecodeError) as error:
         yield _Failed(f"the analysis could not run: {error}")
 
@@ -167,7 +187,9 @@ def _changed(stamps: dict[bytes, Stamp | None]) -> bool:
     return any(stamp != before and _is_settled(stamp) for stamp, before in now)
 
 
-def _build_pool(paths: list[Path], libraries: list[Path]) -> Iterator[_Message]:
+def _build_pool(
+    paths: list[Path], libraries: list[Path], fatal: dict[bytes, Stamp | None]
+) -> Iterator[_Message]:
     began_ns = time.time_ns() - SETTLE_S * 1e9
     builder = PoolBuilder(paths, libraries)
     sidecars = filter(None, map(find_sidecar, builder.audio))
@@ -182,7 +204,12 @@ def _build_pool(paths: list[Path], libraries: list[Path]) -> Iterator[_Message]:
     yield _Update(builder.pool, left)
     os.nice(NICENESS)  # only now: on a busy machine, even the cached tracks would be long coming
     updated = time.monotonic()
-    for _ in builder.analyse(jobs=1):  # the other cores are the DJ's
+    for path in builder.waiting:
+        if (file := (bytes(path), stamps[path])) in fatal.items():
+            builder.problems.append(Problem(path, CRASHED))
+        else:
+            yield _Reading(file)
+            builder.analyse_here(path)
         left -= 1
         if not left or time.monotonic() - updated > UPDATE_EVERY_S:
             yield _Update(builder.pool, left)
@@ -195,7 +222,7 @@ def _build_pool(paths: list[Path], libraries: list[Path]) -> Iterator[_Message]:
 
 
 def _serve() -> None:
-    # Its workers inherit standard output, and must neither write to the pipe nor hold it open.
+    # A library that prints must not write to the pipe.
     pipe = os.fdopen(os.dup(sys.stdout.fileno()), "wb")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
     request = msgspec.json.decode(sys.stdin.readline(), type=_Request)
@@ -214,7 +241,8 @@ def _serve() -> None:
                 os.nice(NICENESS)
             send(_Answer(analysis or analysis_of(paths[0])))
         else:
-            for message in _build_pool(paths, [Path(os.fsdecode(p)) for p in request.libraries]):
+            libraries = [Path(os.fsdecode(path)) for path in request.libraries]
+            for message in _build_pool(paths, libraries, request.fatal):
                 send(message)
     except InputError as error:
         send(_Failed(valid_text(str(error))))

@@ -1,5 +1,6 @@
 """A whole track's beats: at one tempo if that fits, and otherwise following the music."""
 
+from collections.abc import Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -40,6 +41,8 @@ _DRIFT_STEP = 0.01  # beats over the whole track
 _ROUND_BPM_MS = 1.5  # a whole-numbered tempo is taken if it moves no beat further
 _EARLIEST_MS = 20  # a track that starts on a beat may seem to start just after it
 
+_STRETCH_BEATS = 128
+_CUE_REACH_BEATS = 7  # a cue depends on nothing further away
 _PASSAGE_BEATS = 32
 _LEAST_CHANCE = 0.02  # no passage can rule a twelfth out
 _SURE_PASSAGES = 3  # a track's passages repeat each other, and so do their mistakes
@@ -173,11 +176,19 @@ class _Search:
         # From the last tick before the track, to the last in it.
         ticks = np.pad(ticks, 3, "reflect", reflect_type="odd")
         ticks = ticks[(ticks + beat_lengths(ticks) >= -_EARLIEST_MS) & (ticks < self.length_ms)]
-        cues = beat_cues(self._history, 0, self._rises, self._amplitudes, ticks)
+        cues = np.concatenate([*self._cues(ticks)])
         last = max(0, len(cues) // TWELFTHS - _PASSAGE_BEATS)
         starts = np.unique(np.linspace(0, last, last // _PASSAGE_BEATS + 2).astype(int))
         passages = (cues[start * TWELFTHS :][: _PASSAGE_BEATS * TWELFTHS] for start in starts)
         return _Trial(ticks, bpm, profile, cues, np.array([*map(twelfth_chances, passages)]))
+
+    def _cues(self, ticks: Times) -> Iterator[Floats]:
+        """A stretch at a time, as its spectra take twenty times the room of its cues."""
+        for first in range(0, len(ticks) - 1, _STRETCH_BEATS):
+            lead = min(first, _CUE_REACH_BEATS)
+            near = ticks[first - lead : first + _STRETCH_BEATS + _CUE_REACH_BEATS + 1]
+            cues = beat_cues(self._history, 0, self._rises, self._amplitudes, near)
+            yield cues[lead * TWELFTHS :][: _STRETCH_BEATS * TWELFTHS]
 
 
 def _on_the_beat(trial: _Trial, length_ms: int) -> Beatgrid:

@@ -30,7 +30,7 @@ from monitor.tracks.merge import BLANK
 VERSION = 2
 """It goes up whenever the same file could get another analysis."""
 
-MAX_TRACK_S = 30 * 60  # longer files are mixes, and would take gigabytes to hold
+MAX_TRACK_S = 30 * 60  # longer files are mixes
 KEEP_OTHER_VERSIONS_S = 30 * DAY_S
 ANALYSIS_FILE = "analysis.json"
 
@@ -136,21 +136,27 @@ def analysis_of(path: Path) -> Analysis:
 
 def _analysed(path: Path, content: str) -> tuple[Analysis, dict[str, NDArray[Any]]]:
     # numba and the decoders are slow to load, and most runs find everything in the cache.
-    from drivers.audiofile import read_whole
+    from drivers.audiofile import AudioFile, track_blocks
     from drivers.decoded import DecodeError
     from drivers.ffmpeg import read_title
-    from monitor.decks.recognised.reference import reference_features
-    from monitor.tracks.analysis import analyse_audio
+    from monitor.decks.recognised.reference import ReferenceMaker
+    from monitor.tracks.analysis import TrackHistory, analyse_track
 
     try:
-        audio, rate = read_whole(path, MAX_TRACK_S)
+        with closing(AudioFile(path)) as file:
+            if not MIN_RATE <= file.rate <= MAX_RATE:
+                raise DecodeError(f"at {file.rate} Hz; use {MIN_RATE} to {MAX_RATE} Hz")
+            history = TrackHistory(file.rate, file.channels, MAX_TRACK_S)
+            reference = ReferenceMaker(file.rate)
+            for block in track_blocks(file, MAX_TRACK_S):
+                history.extend(block)
+                reference.add(block)
     except DecodeError as error:
         if isinstance(error.__cause__, OSError):  # the disk's fault, so it is not remembered
             raise error.__cause__ from None
         failure = valid_text(str(error).removeprefix(f"{path}: "))
         return Analysis(content, failure=failure[:MAX_TEXT]), {}
-    if not MIN_RATE <= rate <= MAX_RATE:
-        return Analysis(content, failure=f"at {rate} Hz; use {MIN_RATE} to {MAX_RATE} Hz"), {}
-    title = valid_text(read_title(path) or "")[:MAX_TEXT]
-    track = replace(analyse_audio(audio, rate), title=title or None)
-    return Analysis(content, len(audio) / rate, track), reference_features(audio, rate)
+    title = valid_text(read_title(path) or "")[:MAX_TEXT] or None
+    analysis = Analysis(content, history.length_s, replace(analyse_track(history), title=title))
+    del history  # so that the two peaks of memory do not add up
+    return analysis, reference.finish()

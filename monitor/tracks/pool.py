@@ -1,7 +1,7 @@
 """The music that may be played: each file's analysis, under what the user's own files say."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
 from pathlib import Path
@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from monitor.model.config import Config
 from monitor.model.errors import InputError
 from monitor.model.events import Track
+from monitor.model.progress import OnProgress
 from monitor.model.schema import MAX_TEXT, Record, valid_text
 from monitor.model.words import printable
 from monitor.tracks.cache import Analysis, TrackCache
@@ -28,8 +29,6 @@ from monitor.tracks.merge import BLANK, with_analysis
 log = structlog.get_logger()
 
 MAX_LOGGED = 10
-
-OnProgress = Callable[[float, float], None]
 
 
 class PoolTrack(Record, frozen=True, dict=True):
@@ -98,27 +97,28 @@ class PoolBuilder:
         digest = blake3(msgspec.json.encode([self._cache.version, contents]))
         return Pool(tuple(distinct.values()), digest.hexdigest())
 
-    def analyse(self, jobs: int | None = None) -> Iterator[Path]:
-        """Works through the waiting files, on all cores by default, and yields each when done."""
+    def analyse_here(self, path: Path) -> None:
+        """One waiting file, in this process, which a decoder's crash would end."""
+        self._add(path, self._cache.analyse(path))
+
+    def finish(self, on_progress: OnProgress | None = None, jobs: int | None = None) -> Pool:
+        """Works through the waiting files, on all cores by default."""
         if not self.waiting:
-            return
+            return self.pool
         from monitor.workers import Crash, Workers  # joblib is slow to import
 
+        if on_progress:
+            on_progress(0, len(self.waiting))
         with Workers("loky", jobs) as workers:
-            for path, done in workers.map(partial(_analyse, self._cache), self.waiting):
+            outcomes = workers.map(partial(_analyse, self._cache), self.waiting)
+            for count, (path, done) in enumerate(outcomes, 1):
                 if isinstance(done, InputError):
                     raise done
                 self._add(
                     path, Analysis("", failure=done.cause) if isinstance(done, Crash) else done
                 )
-                yield path
-
-    def finish(self, on_progress: OnProgress | None = None, jobs: int | None = None) -> Pool:
-        if on_progress and self.waiting:
-            on_progress(0, len(self.waiting))
-        for count, _ in enumerate(self.analyse(jobs), 1):
-            if on_progress:
-                on_progress(count, len(self.waiting))
+                if on_progress:
+                    on_progress(count, len(self.waiting))
         return self.pool
 
     def _add(self, path: Path, analysis: Analysis) -> None:

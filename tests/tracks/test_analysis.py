@@ -3,7 +3,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from monitor.tracks.analysis import analyse_audio
+from monitor.decks.recognised.reference import ReferenceMaker, reference_features
+from monitor.tracks.analysis import TrackHistory, analyse_audio, history_of
 from monitor.tracks.merge import BLANK
 from tests.decks.music import beats_at, clock
 from tests.tracks.songs import RATE, song
@@ -29,6 +30,18 @@ def test_beats_bars_phrases_and_key_stay_put_when_the_head_is_cut_off(whole, cut
     assert (downbeat + 2) % 4 - 2 == pytest.approx(0, abs=0.01)
     starts = [(cut_s + start_s - 0.3) / BEAT_S - 2 for start_s in phrases_s(track)]
     assert starts[-4:] == pytest.approx([32, 64, 96, 128], abs=0.02)
+
+
+@settings(max_examples=5)
+@given(rate=st.sampled_from([11_025, 44_100]), edges=st.lists(st.integers(0, 100_000), max_size=5))
+def test_how_a_file_is_cut_into_blocks_changes_nothing(rate, edges):
+    audio = np.random.default_rng(0).normal(0, 0.1, (100_000, 2)).astype(np.float32)
+    history, maker = TrackHistory(rate, 2, 60), ReferenceMaker(rate)
+    for block in np.split(audio, sorted(edges)):
+        history.extend(block)
+        maker.add(block)
+    assert np.array_equal(history.power(0, 2200), history_of(audio, rate).power(0, 2200))
+    np.testing.assert_equal(maker.finish(), reference_features(audio, rate))
 
 
 def test_a_phrase_of_four_bars_moves_those_after_it():

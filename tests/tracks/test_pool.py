@@ -166,10 +166,16 @@ def test_a_replay_pins_its_pool_without_the_recording_itself(music):
 
 
 @pytest.mark.live
-def test_a_watched_folder_gains_a_new_track(music, tmp_path, monkeypatch):
+def test_a_watched_folder_gains_a_new_track_despite_one_that_crashes(music, tmp_path, monkeypatch):
     monkeypatch.setattr(background, "POLL_S", 0.2)
-    built(music)
+    (tmp_path / "sitecustomize.py").write_text(
+        "import os, sys\n"
+        "sys.addaudithook(lambda e, a: e == 'open' and '/0.wav' in str(a[0]) and os._exit(9))"
+    )
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
     new = (music / "a.flac").rename(tmp_path / "a.flac")
+    built(music)
+    (music / "deep/0.wav").touch()
     with background.PoolWatcher(LibraryConfig(tracks=(str(music),))) as watcher:
         wait_until(lambda: len(watcher.pool.tracks) == 1, 60)
         new.rename(music / "deep/a.flac")

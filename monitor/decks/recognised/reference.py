@@ -28,10 +28,37 @@ class ReferenceTrack(Protocol):
         """One of the arrays of `reference_features`."""
 
 
+class ReferenceMaker:
+    """Takes a track's audio in blocks of any size."""
+
+    def __init__(self, rate: int) -> None:
+        self._rate, self._reach = rate, reach(rate)
+        self._rest = np.zeros(self._reach, np.float32)
+        self._power: list[Floats] = []
+
+    def add(self, audio: Floats) -> None:
+        self._rest = np.concatenate([self._rest, mono(audio)])
+        # In whole seconds, so that the next column is centred on a whole frame at any rate.
+        if (seconds := (len(self._rest) - 2 * self._reach) // self._rate) > 0:
+            self._power.append(band_power(self._rest, self._rate, seconds * COLUMNS_PER_S))
+            self._rest = self._rest[seconds * self._rate :]
+
+    def finish(self) -> dict[str, NDArray[Any]]:
+        """`bands` is the spectrogram, read only while the track may be playing. `hashes` is small,
+        and goes into the pool's index."""
+        columns = (len(self._rest) - self._reach) * COLUMNS_PER_S // self._rate + 1
+        last = band_power(np.pad(self._rest, (0, self._reach + 1)), self._rate, columns)
+        bands = np.concatenate([*map(_steps, [*self._power, last])])
+        power, self._power = np.concatenate([*self._power, last]), []
+        return {"bands": bands, "hashes": track_hashes(power)}
+
+
 def reference_features(audio: Floats, rate: int) -> dict[str, NDArray[Any]]:
-    """`bands` is the spectrogram, read only while the track may be playing. `hashes` is small, and
-    goes into the pool's index."""
-    columns = len(audio) * COLUMNS_PER_S // rate + 1
-    power = band_power(np.pad(mono(audio), (reach(rate), reach(rate) + 1)), rate, columns)
+    maker = ReferenceMaker(rate)
+    maker.add(audio)
+    return maker.finish()
+
+
+def _steps(power: Floats) -> NDArray[np.uint8]:
     steps = (10 * np.log10(np.maximum(power, POWER[0])) - FLOOR_DB) / STEP_DB
-    return {"bands": np.rint(steps.clip(0, 255)).astype(np.uint8), "hashes": track_hashes(power)}
+    return np.asarray(np.rint(steps.clip(0, 255)), np.uint8)
