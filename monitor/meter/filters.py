@@ -1,4 +1,10 @@
-"""K-weighting and the low band, run on all channels at once."""
+"""K-weighting and the low band, run on all channels at once.
+
+Single precision is twice as quick as double. Here it gives the loudness to 0.0001 dB, and its noise
+in the low band lies about 120 dB under the signal. For that, the filters take the steps between
+samples, which hold no DC, and each pair of poles keeps a level and a slope. The usual coefficients,
+near -2 and 1, would lose a low corner frequency in rounding.
+"""
 
 import math
 from typing import Any
@@ -6,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from monitor.meter.jit import step
-from monitor.meter.lanes import DOUBLES, larger, load_doubles, store
+from monitor.meter.lanes import COLUMNS, larger, load_columns, store
 
 LOW_BAND_HZ = 150.0
 DC_CORNER_HZ = 5.0
@@ -18,87 +24,93 @@ SHELF_MID_EXPONENT = 0.4996667741545416
 HIGH_PASS_HZ, HIGH_PASS_Q = 38.13547087602444, 0.5003270373238773
 HIGH_PASS_GAIN = 1.004994898714688  # the table's numerator is not normalised
 
-POLES = np.dtype([("a1", "f8"), ("a2", "f8")])
-FILTERS = np.dtype(
-    [
-        ("zeros", "f8", (3,)),  # the shelf's; the high-pass's are a second difference
-        ("shelf", POLES),
-        ("high_pass", POLES),
-        # So far under half the sample rate, the low band's zeros would change nothing.
-        ("low_a", POLES),
-        ("low_b", POLES),
-        ("low_gain", "f8"),
-        ("dc_rate", "f8"),
-    ]
-)
-DELAYS = 11  # two for the input and for each section, and one for the DC blocker
+# The coefficients. A pair of poles has two: the shares of its slope and of its level.
+SHELF, HIGH_PASS, LOW_A, LOW_B = 0, 2, 4, 6
+OF_LEVEL, OF_SLOPE = 8, 9  # the shelf's zeros, as shares of its level and of its last slope
+DC_KEEP, POWER_GAIN, LOW_POWER_GAIN = 10, 11, 12
+COEFFICIENTS = 13
+DELAYS = 10  # one for the input, one for the DC blocker, and two for each pair of poles
 ENERGY, LOW_ENERGY, SPIKE = range(3)
-NEGLIGIBLE = 1e-20
+NEGLIGIBLE = np.float32(1e-15)
 
 
-def design(rate: int) -> tuple[Any, ...]:
-    """A FILTERS record, by the bilinear transform."""
+def design(rate: int) -> Any:
+    """The coefficients, by the bilinear transform, each repeated to fill a vector.
+
+    The high-pass's zeros are the step and its own slope. So far under half the sample rate, the
+    low band's zeros would change nothing.
+    """
     k, gain = math.tan(math.pi * SHELF_HZ / rate), 10 ** (SHELF_DB / 20)
     band = gain**SHELF_MID_EXPONENT * k / SHELF_Q
-    zeros = np.array([gain + band + k * k, 2 * (k * k - gain), gain - band + k * k])
+    level, slope, last_slope = 4 * k * k, gain + band - 3 * k * k, band - gain - k * k
     shelf, shelf_scale = _poles(SHELF_HZ / rate, SHELF_Q)
     high_pass, high_pass_scale = _poles(HIGH_PASS_HZ / rate, HIGH_PASS_Q)
-    zeros *= shelf_scale * high_pass_scale * HIGH_PASS_GAIN
-    low = [_poles(LOW_BAND_HZ / rate, q)[0] for q in BUTTERWORTH_Q]
-    low_gain = math.prod(1 + a1 + a2 for a1, a2 in low)
-    return zeros, shelf, high_pass, *low, low_gain, 2 * math.pi * DC_CORNER_HZ / rate
+    scale = slope * shelf_scale * high_pass_scale * HIGH_PASS_GAIN
+    low_a, low_b = (_poles(LOW_BAND_HZ / rate, q)[0] for q in BUTTERWORTH_Q)
+    zeros, dc_keep = (level / slope, last_slope / slope), 1 - 2 * math.pi * DC_CORNER_HZ / rate
+    gains = scale**2, (low_a[1] * low_b[1]) ** 2
+    return np.repeat([*shelf, *high_pass, *low_a, *low_b, *zeros, dc_keep, *gains], COLUMNS)
 
 
 def _poles(cycles: float, q: float) -> tuple[tuple[float, float], float]:
-    """A second-order section's denominator, and the factor that normalised it."""
+    """A second-order section's poles, and the factor that normalised its denominator."""
     k = math.tan(math.pi * cycles)
     scale = 1 / (1 + k / q + k * k)
-    return (2 * (k * k - 1) * scale, (1 - k / q + k * k) * scale), scale
+    return ((1 - k / q + k * k) * scale, 4 * k * k * scale), scale
 
 
 @step
 def weigh(meter: Any, samples: Any, start: int, stop: int, column: int) -> None:
-    """Filter DOUBLES columns from `column`, and leave their sums in `meter.sums`.
+    """Filter COLUMNS columns from `column`, and leave their sums in `meter.sums`.
 
     Lanes past the last column hold the next frame's samples, and nobody reads them.
     """
-    filters, delays = meter.filters, meter.delays[column // DOUBLES]
-    b0, b1, b2 = filters.zeros[0], filters.zeros[1], filters.zeros[2]
-    raw, shelved, weighted = _pair(delays, 0), _pair(delays, 2), _pair(delays, 4)
-    low_a, low_b, dc = _pair(delays, 6), _pair(delays, 8), load_doubles(delays, 10 * DOUBLES)
-    energy = low_energy = spike = dc * 0.0
+    delays = meter.delays[column // COLUMNS]
+    last, alternating = _pair(delays, 0)
+    shelf, high_pass = _pair(delays, 2), _pair(delays, 4)
+    low_a, low_b = _pair(delays, 6), _pair(delays, 8)
+    energy = low_energy = spike = last - last
 
     for index in range(start + column, stop + column, meter.width):
-        sample = load_doubles(samples, index)
-        last, before = shelved
-        shelved = _recur(filters.shelf, sample * b0 + raw[0] * b1 + raw[1] * b2, shelved)
-        weighted = _recur(filters.high_pass, (shelved[0] - last) - (last - before), weighted)
-        raw = sample, raw[0]
-        square = weighted[0] * weighted[0]
-        energy, spike = energy + square, larger(spike, square)
+        # Always from 0, but the compiler cannot tell. If it could, it would keep the coefficients
+        # in registers, and the state, which is needed sooner, in memory.
+        filters = meter.filters[np.uint64(index) >> np.uint64(63)]
+        sample = load_columns(samples, index)
+        change, last = sample - last, sample
+        last_slope, shelf = shelf[1], _recur(filters, SHELF, change, shelf)
+        shelved = shelf[1] + last_slope * _at(filters, OF_SLOPE) + shelf[0] * _at(filters, OF_LEVEL)
+        high_pass = _recur(filters, HIGH_PASS, shelved, high_pass)
+        energy, spike = energy + high_pass[1] * high_pass[1], larger(spike, abs(high_pass[1]))
 
-        alternating = sample - dc
-        dc = dc + alternating * filters.dc_rate
-        low_a = _recur(filters.low_a, alternating, low_a)
-        low_b = _recur(filters.low_b, low_a[0], low_b)
+        alternating = change + alternating * _at(filters, DC_KEEP)
+        low_a = _recur(filters, LOW_A, alternating, low_a)
+        low_b = _recur(filters, LOW_B, low_a[0], low_b)
         low_energy = low_energy + low_b[0] * low_b[0]
 
-    for slot, delay in enumerate((*raw, *shelved, *weighted, *low_a, *low_b, dc)):
-        store(delays, slot * DOUBLES, delay)
-    for slot in range(DELAYS * DOUBLES):
+    for slot, delay in enumerate((last, alternating, *shelf, *high_pass, *low_a, *low_b)):
+        store(delays, slot * COLUMNS, delay)
+    for slot in range(DELAYS * COLUMNS):
         # Or silence would decay into denormal numbers, which are slow.
-        delays[slot] = delays[slot] if abs(delays[slot]) > NEGLIGIBLE else 0.0
-    store(meter.sums[ENERGY], column, energy)
-    store(meter.sums[LOW_ENERGY], column, low_energy * filters.low_gain**2)
-    store(meter.sums[SPIKE], column, spike)
+        delays[slot] = delays[slot] if abs(delays[slot]) >= NEGLIGIBLE else np.float32(0)
+    filters = meter.filters[0]
+    store(meter.sums[ENERGY], column, energy * _at(filters, POWER_GAIN))
+    store(meter.sums[LOW_ENERGY], column, low_energy * _at(filters, LOW_POWER_GAIN))
+    store(meter.sums[SPIKE], column, spike * spike * _at(filters, POWER_GAIN))
 
 
 @step
-def _pair(delays: Any, slot: int) -> tuple[Any, Any]:
-    return load_doubles(delays, slot * DOUBLES), load_doubles(delays, (slot + 1) * DOUBLES)
+def _at(vectors: Any, slot: int) -> Any:
+    return load_columns(vectors, slot * COLUMNS)
 
 
 @step
-def _recur(poles: Any, value: Any, outputs: tuple[Any, Any]) -> tuple[Any, Any]:
-    """One step of a pair of poles. `outputs` are its last two, the newest first."""
-    return value - outputs[1] * poles.a2 - outputs[0] * poles.a1, outputs[0]
+def _pair(vectors: Any, slot: int) -> tuple[Any, Any]:
+    return _at(vectors, slot), _at(vectors, slot + 1)
+
+
+@step
+def _recur(filters: Any, poles: int, value: Any, state: tuple[Any, Any]) -> tuple[Any, Any]:
+    """One step of a pair of poles. The state is its output and that output's last step."""
+    (level, slope), (keep, pull) = state, _pair(filters, poles)
+    slope = value + slope * keep - level * pull
+    return level + slope, slope

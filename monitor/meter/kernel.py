@@ -9,12 +9,21 @@ from typing import Any
 
 import numpy as np
 
-from monitor.meter.filters import DELAYS, ENERGY, FILTERS, LOW_ENERGY, SPIKE, weigh
+from monitor.meter.filters import COEFFICIENTS, DELAYS, ENERGY, LOW_ENERGY, SPIKE, weigh
 from monitor.meter.gating import ABSOLUTE_GATE_LUFS
 from monitor.meter.hops import HOPS_PER_READING, HOPS_PER_S, MOMENTARY_HOPS, SHORT_TERM_HOPS
 from monitor.meter.jit import kernel, step
-from monitor.meter.lanes import DOUBLES, SINGLES, load_doubles, store
-from monitor.meter.peaks import TAPS, count_flat_tops, count_overloads, find_peaks
+from monitor.meter.lanes import COLUMNS, DOUBLES, SINGLES, load_doubles, store
+from monitor.meter.peaks import (
+    CHUNK,
+    TAPS,
+    count_flat_tops,
+    count_overloads,
+    find_corners,
+    find_true_peaks,
+    survey,
+)
+from monitor.model.config import MAX_RATE
 from monitor.model.levels import from_lufs
 from monitor.model.taps import Tap
 
@@ -82,7 +91,6 @@ METER = np.dtype(
     [
         ("rate", "i8"),
         ("width", "i8"),
-        ("period", "i8"),  # the fewest samples that are both whole frames and whole vectors
         ("ceiling", "f8"),
         ("frame", "i8"),  # frames taken, gaps included
         ("hop", "i8"),  # the hop under way
@@ -92,10 +100,14 @@ METER = np.dtype(
         ("measured", "i8"),
         ("filled", "i8"),
         ("joined", "i8"),  # from here on, interpolation does not reach back into a gap
-        ("filters", FILTERS),
-        ("delays", "f8", (-(-MAX_COLUMNS // DOUBLES), DELAYS * DOUBLES)),
-        ("sums", "f8", (3, SINGLES)),
-        ("maxima", "f4", (3, SINGLES)),
+        ("filters", "f4", (1, COEFFICIENTS * COLUMNS)),
+        ("delays", "f4", (-(-MAX_COLUMNS // COLUMNS), DELAYS * COLUMNS)),
+        # Room for the work on one hop.
+        ("sums", "f4", (3, SINGLES)),
+        ("totals", "f8", (DOUBLES,)),
+        ("known", "f4", (SINGLES,)),  # by column: a true peak under this would change nothing
+        ("chunks", "f4", (MAX_RATE // HOPS_PER_S // CHUNK + 2, 2, SINGLES)),
+        ("found", "f4", (CHUNK * MAX_COLUMNS,)),
         ("channels", CHANNEL, (MAX_COLUMNS,)),
         ("live", LIVE, (len(Tap),)),
         ("taps", TAP, (len(Tap),)),
@@ -218,7 +230,7 @@ def _total(meter: Any, ring: Any, start: int, stop: int) -> float:
     rest = stop - (stop - start) % DOUBLES
     for index in range(start + DOUBLES, rest, DOUBLES):
         lanes = lanes + load_doubles(ring, index)
-    scratch = meter.sums[0]
+    scratch = meter.totals
     store(scratch, 0, lanes)
     total = 0.0
     for index in range(DOUBLES):
@@ -259,13 +271,13 @@ def advance(
         if kind == AUDIO:
             _take(meter, samples, block, (meter.frame - first_frame) * meter.width, count)
         meter.frame += count
+        reading = meter.hop // HOPS_PER_READING - first_hop // HOPS_PER_READING
         if row < len(hops) or kind == GAP:
-            _measure(meter, samples)
+            _measure(meter, samples, readings[reading], row < len(hops))
         if kind == GAP:
             meter.joined = meter.filled + (TAPS - 1) * meter.width
         if row == len(hops):
             break
-        reading = meter.hop // HOPS_PER_READING - first_hop // HOPS_PER_READING
         for tap in range(hops.shape[1]):
             close_tap(meter, tap, hops[row, tap], readings[reading, tap])
         _start_hop(meter)
@@ -300,14 +312,17 @@ def _take(meter: Any, samples: Any, block: Any, offset: int, frames: int) -> Non
 
 
 @step
-def _measure(meter: Any, samples: Any) -> None:
-    """Add the buffered frames to each channel's hop."""
+def _measure(meter: Any, samples: Any, reading: Any, closing: bool) -> None:
+    """Add the buffered frames to each channel's hop, which may be `closing` with them."""
     start, stop, width = meter.measured, meter.filled, meter.width
     if start == stop:
         return
-    find_peaks(meter, samples, start, stop)
-    for column in range(0, width, DOUBLES):
+    for column in range(0, width, COLUMNS):
+        survey(meter, samples, start, stop, column)
         weigh(meter, samples, start, stop, column)
+    _recall_peaks(meter, reading, closing)
+    find_true_peaks(meter, samples, start, stop)
+    find_corners(meter, samples, start, stop)
     for column in range(width):
         channel = meter.channels[column]
         channel.energy += meter.sums[ENERGY, column]
@@ -322,8 +337,23 @@ def _measure(meter: Any, samples: Any) -> None:
         channel.corner = False
     meter.heard += (stop - start) // width
     meter.measured = stop
-    if len(samples) - stop < meter.history:  # which is longer than a hop and a vector
+    if len(samples) - stop < meter.history:  # which is longer than a hop and a chunk
         _rewind(meter, samples)
+
+
+@step
+def _recall_peaks(meter: Any, reading: Any, closing: bool) -> None:
+    """A hop's true peak counts only if it is the highest of its reading, or of those not shown."""
+    for column in range(SINGLES):
+        meter.known[column] = math.inf
+    for index in range(len(reading)):
+        columns, live = meter.taps[index].columns, meter.live[index]
+        known = max(meter.channels[columns[0]].peak, meter.channels[columns[1]].peak)
+        held = float(reading[index].true_peak)
+        if closing and not live.shown and held > known and live.true_peak > known:
+            known = min(held, live.true_peak)
+        for column in columns:
+            meter.known[column] = min(meter.known[column], known)
 
 
 @step

@@ -1,4 +1,4 @@
-"""Short vectors for numba kernels, with +, -, *, abs, `larger` and `smaller`.
+"""Short vectors for numba kernels, with +, -, *, abs, `larger`, `smaller` and `any_positive`.
 
 numba does not vectorise a recursive filter across channels, nor a running maximum, by itself.
 LLVM splits these vectors into whatever registers the processor has, so they work on any.
@@ -16,6 +16,7 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 
 SINGLES = 16  # float32 lanes in a vector
 DOUBLES = 8  # float64 lanes
+COLUMNS = 8  # float32 lanes in a vector that holds one frame, and fits one AVX2 register
 _FUSE = ("contract",)  # allow fused multiply-add
 
 
@@ -59,9 +60,20 @@ def _store(_typing: Any, array: Any, index: Any, lanes: Any) -> Any:
     return (types.void(array, types.intp, lanes), emit) if array.dtype == lanes.element else None
 
 
+def _any_positive(_typing: Any, lanes: Any) -> Any:
+    def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        bits = ir.IntType(lanes.count)
+        signs = builder.bitcast(builder.fcmp_ordered(">", args[0], args[0].type(None)), bits)
+        return builder.icmp_unsigned("!=", signs, bits(0))
+
+    return types.boolean(lanes), emit
+
+
 load_singles = _loader(Lanes(types.float32, SINGLES))
+load_columns = _loader(Lanes(types.float32, COLUMNS))
 load_doubles = _loader(Lanes(types.float64, DOUBLES))  # widens float32
 store = intrinsic(_store)
+any_positive = intrinsic(_any_positive)
 
 
 def larger(left: Any, right: Any) -> Any:

@@ -1,14 +1,16 @@
 """The meter: peaks, loudness and low-band level of every tap, in one pass over the audio."""
 
-import math
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any, cast
 
 import numpy as np
+from numba import typeof
 
 from monitor.meter import filters, kernel
 from monitor.meter.gating import integrated_lufs, loudness_range_lu
-from monitor.meter.hops import HOP, HOPS_PER_READING, HOPS_PER_S, Metered
+from monitor.meter.hops import HOP, HOPS_PER_READING, HOPS_PER_S, Hops, Metered
 from monitor.meter.kernel import METER
-from monitor.meter.lanes import SINGLES
 from monitor.model.config import Config
 from monitor.model.levels import Levels, from_db, power_to_db, to_db, to_lufs
 from monitor.model.taps import READING, Block, Layout, Readings, Tap
@@ -31,7 +33,6 @@ class Meter:
         self._state = np.zeros(1, METER)
         meter = self._state[0]
         meter["rate"], meter["width"] = layout.rate, layout.width
-        meter["period"] = math.lcm(layout.width, SINGLES)
         meter["history"] = meter["measured"] = meter["filled"] = history
         meter["filters"] = filters.design(layout.rate)
         for tap, columns in zip(meter["taps"], layout.columns.values(), strict=False):
@@ -47,7 +48,7 @@ class Meter:
                 blank[level] = np.nan
         self._blank = blank.tobytes()
         self._reading = self._readings(self._blank)
-        self._no_readings, self._no_hops = self._reading[:0], np.zeros((0, len(self._taps)), HOP)
+        self._no_readings, self._no_hops = self._reading[:0], self._hops(0)
         self.configure(config)
 
     def configure(self, config: Config) -> None:
@@ -60,7 +61,6 @@ class Meter:
         if block.shape[1] != self._width:
             raise ValueError(f"a block has {block.shape[1]} columns, not {self._width}")
         flat = np.ascontiguousarray(block, np.float32).ravel()
-        flat.setflags(write=False)  # on our view only, so that one signature suits every caller
         return self._advance(flat, len(block), kernel.AUDIO, block)
 
     def skip(self, frames: int) -> Metered:
@@ -73,8 +73,8 @@ class Meter:
         hop_begun = self._frame > self._hop * self._rate // HOPS_PER_S
         if not hop_begun and self._hop % HOPS_PER_READING == 0:
             return self.skip(0)
-        hops = np.zeros((int(hop_begun), len(self._taps)), HOP)
-        kernel.advance(self._state, self._samples, _NO_SAMPLES, 0, kernel.END, hops, self._reading)
+        hops = self._hops(int(hop_begun))
+        self._kernel(self._state, self._samples, _NO_SAMPLES, 0, kernel.END, hops, self._reading)
         return Metered(self._reading, hops, self._hop, self._frame)
 
     def levels(self) -> dict[Tap, Levels]:
@@ -105,12 +105,24 @@ class Meter:
         self._hop = hop = ((frame + 1) * HOPS_PER_S - 1) // self._rate
         hops, readings, completed = self._no_hops, self._reading, self._no_readings
         if hop > first_hop:
-            hops = np.zeros((hop - first_hop, len(self._taps)), HOP)
+            hops = self._hops(hop - first_hop)
             if count := hop // HOPS_PER_READING - first_hop // HOPS_PER_READING:
                 readings = self._readings(readings.tobytes() + self._blank * count)
                 completed, self._reading = readings[:count], readings[count:]
-        kernel.advance(self._state, self._samples, flat, frames, kind, hops, readings)
+        self._kernel(self._state, self._samples, flat, frames, kind, hops, readings)
         return Metered(completed, hops, first_hop, frame, audio)
+
+    @cached_property
+    def _kernel(self) -> Callable[..., None]:
+        """Called directly: numba's check of the arguments' types takes a fifth of a small block."""
+        like = self._state, self._samples, _NO_SAMPLES, 0, 0, self._no_hops, self._reading
+        direct: Callable[..., None] = cast(Any, kernel.advance).compile(tuple(map(typeof, like)))
+        return direct
+
+    def _hops(self, count: int) -> Hops:
+        """Zeroed, in half the time that `np.zeros` takes over a structured array."""
+        taps = len(self._taps)
+        return np.ndarray((count, taps), HOP, bytearray(count * taps * HOP.itemsize))
 
     def _readings(self, rows: bytes) -> Readings:
         """Joining bytes is many times quicker than joining structured arrays."""

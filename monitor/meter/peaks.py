@@ -5,7 +5,16 @@ from typing import Any
 import numpy as np
 
 from monitor.meter.jit import step
-from monitor.meter.lanes import SINGLES, larger, load_singles, smaller, store
+from monitor.meter.lanes import (
+    COLUMNS,
+    SINGLES,
+    any_positive,
+    larger,
+    load_columns,
+    load_singles,
+    smaller,
+    store,
+)
 
 # Runs of samples that show clipping: at the ceiling, or flat below it.
 # What tells a clipped peak from a legal one is its corner. A rounded peak that stays within a thin
@@ -119,7 +128,8 @@ def _ends_flat_top(meter: Any, samples: Any, last: int) -> bool:
 
 TAPS = 12  # samples behind each interpolated point
 SHORT_RUN = TAPS - 1 - LOOK_AHEAD  # as far back as the interpolator loads anyway
-PEAK, TRUE_PEAK, CORNER = range(3)
+CHUNK = SINGLES  # frames, so that a chunk is whole vectors, and longer than TAPS
+REACH, FLAT = range(2)
 
 
 def _interpolator(offset: float) -> Any:
@@ -136,32 +146,104 @@ _ODD = ((_interpolator(0.25) - _interpolator(-0.25)) / 2).astype(np.float32)
 _ONES_THEN_ZEROS = np.repeat(np.array([1, 0], np.float32), SINGLES)
 
 
-@step
-def find_peaks(meter: Any, samples: Any, start: int, stop: int) -> None:
-    """Raise each channel's peaks, and mark those in which a flat top may have ended.
+def _bound(offset: float) -> tuple[float, float]:
+    """A point is the straight line between two samples, plus a weighted sum of bends (second
+    differences), plus a little of two more samples. Returns the most that it can be, for each
+    unit of the highest sample and of the largest bend."""
+    off_line = _interpolator(offset)
+    off_line[TAPS // 2 - 1 : TAPS // 2 + 1] -= 0.5 - offset, 0.5 + offset
+    of_bends, of_samples = np.polydiv(off_line, [1, -2, 1])
+    return 1 + np.abs(of_samples).sum(), np.abs(of_bends).sum()
 
-    Vectors that lie a `period` apart have the same column in each lane, so they share maxima.
+
+_ROUNDING = np.float32(1.001)
+_PER_PEAK, _PER_BEND = np.max([*map(_bound, (-0.25, 0, 0.25))], 0).astype(np.float32) * _ROUNDING
+
+
+@step
+def survey(meter: Any, samples: Any, start: int, stop: int, column: int) -> None:
+    """Raise the sample peaks of COLUMNS columns, and note what each chunk may hide.
+
+    Interpolation is the meter's dearest work, and most chunks cannot hold the highest point.
     """
-    width, period, maxima = meter.width, meter.period, meter.maxima
-    column = 0
-    for first in range(start, start + period, SINGLES):
-        peak = true_peak = corner = load_singles(_ONES_THEN_ZEROS, SINGLES)
-        for index in range(first, stop, period):
-            inside = load_singles(_ONES_THEN_ZEROS, max(SINGLES - (stop - index), 0))
-            peak = larger(peak, abs(load_singles(samples, index)) * inside)
-            corner = larger(corner, _corner(samples, index - LOOK_AHEAD * width, width))
-            if index < meter.joined:  # interpolating across a gap would invent peaks
-                inside = inside * 0.0
-            true_peak = larger(true_peak, _between(samples, index, width) * inside)
-        store(maxima[PEAK], 0, peak)
-        store(maxima[TRUE_PEAK], 0, true_peak)
-        store(maxima[CORNER], 0, corner)
-        for lane in range(SINGLES):
+    width = meter.width
+    nothing = load_columns(_ONES_THEN_ZEROS, SINGLES)
+    highest = peak = bend = nothing
+    # Chunk 0 comes before `start`, as the first points and corners rest on it.
+    for chunk, first in enumerate(range(start - CHUNK * width, stop, CHUNK * width)):
+        last = load_columns(samples, first + column - width)
+        rise = last - load_columns(samples, first + column - 2 * width)
+        peak_before, bend_before = peak, bend
+        peak, bend, ripple = nothing, nothing, nothing + np.inf
+        for index in range(first + column, min(first + CHUNK * width, stop) + column, width):
+            sample, last_rise = load_columns(samples, index), rise
+            rise, last = sample - last, sample
+            peak, bend = larger(peak, abs(sample)), larger(bend, abs(rise - last_rise))
+            ripple = smaller(ripple, larger(abs(rise), abs(rise + last_rise)))
+        notes = meter.chunks[chunk]
+        reach = larger(peak, peak_before) * _PER_PEAK + larger(bend, bend_before) * _PER_BEND
+        tolerance = larger(peak * FLAT_TOLERANCE, DITHER) * _ROUNDING
+        store(notes[REACH], column, reach)
+        store(notes[FLAT], column, smaller(tolerance - ripple, peak - MIN_FLAT_LEVEL))
+        if chunk:
+            highest = larger(highest, peak)
+    store(meter.found, 0, highest)
+    for lane in range(min(COLUMNS, width - column)):
+        channel = meter.channels[column + lane]
+        channel.peak = max(channel.peak, float(meter.found[lane]))
+
+
+@step
+def find_true_peaks(meter: Any, samples: Any, start: int, stop: int) -> None:
+    """Raise each channel's true peak, wherever that could pass `meter.known`."""
+    width, found, any_found = meter.width, meter.found, False
+    known = load_singles(meter.known, 0)
+    for chunk, first in enumerate(range(start, stop, CHUNK * width), 1):
+        if not any_positive(load_singles(meter.chunks[chunk, REACH], 0) - known):
+            continue
+        # Interpolating across a gap would invent peaks.
+        for index in range(first, first + CHUNK * width, SINGLES):
+            inside = _ones(stop - index if index >= meter.joined else 0)
+            highest = _between(samples, index, width) * inside
+            if any_found:
+                highest = larger(highest, load_singles(found, index - first))
+            store(found, index - first, highest)
+        any_found = True
+    if any_found:
+        for column in range(width):
             channel = meter.channels[column]
-            channel.peak = max(channel.peak, float(maxima[PEAK, lane]))
-            channel.true_peak = max(channel.true_peak, float(maxima[TRUE_PEAK, lane]))
-            channel.corner |= maxima[CORNER, lane] > 0
-            column = column + 1 if column + 1 < width else 0
+            channel.true_peak = max(channel.true_peak, _most(meter, column))
+
+
+@step
+def find_corners(meter: Any, samples: Any, start: int, stop: int) -> None:
+    """Mark the channels in which a flat top may have ended."""
+    width = meter.width
+    earliest, end = start - LOOK_AHEAD * width, stop - LOOK_AHEAD * width
+    for chunk, first in enumerate(range(start - CHUNK * width, end, CHUNK * width)):
+        if not any_positive(load_singles(meter.chunks[chunk, FLAT], 0) * _ones(width)):
+            continue
+        for index in range(max(first, earliest), min(first + CHUNK * width, end), SINGLES):
+            corners = _corner(samples, index, width)
+            if any_positive(corners):
+                store(meter.found, 0, corners)
+                for lane in range(SINGLES):
+                    if meter.found[lane] > 0:
+                        meter.channels[(index - first + lane) % width].corner = True
+
+
+@step
+def _most(meter: Any, column: int) -> float:
+    most = np.float32(0)
+    for frame in range(CHUNK):
+        most = max(most, meter.found[np.uint64(frame * meter.width + column)])
+    return float(most)
+
+
+@step
+def _ones(count: int) -> Any:
+    """In the first lanes, and then zeros."""
+    return load_singles(_ONES_THEN_ZEROS, SINGLES - min(max(count, 0), SINGLES))
 
 
 @step

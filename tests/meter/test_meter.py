@@ -38,6 +38,40 @@ def test_readings_cover_every_frame_of_every_tap(rate, width, frames):
             assert reading["clipped"] == (span[:, columns] >= 10 ** (-0.01 / 20)).sum()
 
 
+@given(
+    seed=st.integers(0, 999),
+    width=st.integers(1, 10),
+    rate=st.sampled_from([8000, 44100]),
+    smoothing=st.sampled_from([1, 2, 8]),
+)
+def test_skipping_interpolation_misses_no_true_peak(seed, width, rate, smoothing):
+    rng, hop = np.random.default_rng(seed), rate // 100
+    rough = rng.uniform(-1, 1, (20 * hop + smoothing, width))
+    audio = sum(rough[shift : shift + 20 * hop] for shift in range(smoothing)) / smoothing
+    audio = (audio * rng.uniform(0.2, 0.4, (20, width)).repeat(hop, 0)).astype(np.float32)
+    distances = np.arange(12) - 5.5 - np.array([[-0.25], [0], [0.25]])
+    weights = np.sinc(distances) * np.cos(np.pi * distances / 12) ** 2
+    points = [[np.convolve(each, column)[: len(audio)] for column in audio.T] for each in weights]
+    highest = np.maximum(np.abs(points).max(axis=0).T, np.abs(audio))
+
+    layout = layout_of(audio, rate)
+    meter, taps, readings = Meter(layout, Config()), layout.columns.values(), []
+    for start in range(0, len(audio), 4 * hop):  # so that a showing falls inside a reading
+        readings += [*meter.feed(audio[start : start + 4 * hop]).readings["true_peak"]]
+        shown = [10 ** (levels.true_peak_dbtp / 20) for levels in meter.levels().values()]
+        expected = [highest[start : start + 4 * hop, tap].max() for tap in taps]
+        assert shown == pytest.approx(expected, rel=1e-3)  # rounded to 0.01 dB
+    expected = [[half[:, tap].max() for tap in taps] for half in np.split(highest, 2)]
+    assert np.allclose(readings, expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize("rate", [8000, RATE, 384000])
+@pytest.mark.parametrize("hz", [20, 1000])
+def test_rounding_does_not_move_the_loudness_even_over_much_dc(rate, hz):
+    loud, faint = (read(tone(dbfs, 2, hz, rate) + dc, rate)[0] for dbfs, dc in ((0, 0), (-60, 0.5)))
+    assert faint["momentary"][-1] * 1e6 == pytest.approx(loud["momentary"][-1], rel=1e-3)
+
+
 def test_a_tap_reads_the_same_wherever_its_columns_are():
     audio = noise(-20, 1, channels=9) * np.linspace(0.1, 1, 9, dtype=np.float32)
     layout = Layout(RATE, dict(zip(Tap, [(7, 8), (0,), (2, 1), (3, 4), (5, 6)], strict=True)))
