@@ -104,16 +104,9 @@ def enforce(checks: "Iterable[Checked]") -> None:
 
 
 def skip_optional_imports(*, draws: bool = False) -> None:
-    """numba loads scipy's BLAS if it can, and structlog loads rich, for 0.3 s and 20 MB."""
+    """structlog loads rich if it can, which slows the start."""
     if not draws:
         sys.modules.setdefault("rich", None)  # type: ignore[arg-type]
-    if (blas := "scipy.linalg.cython_blas") not in sys.modules:
-        # Hidden only while numba looks, since from scipy 1.18 its other parts need it.
-        sys.modules[blas] = None  # type: ignore[assignment]
-        try:
-            __import__("numba.np.arraymath")
-        finally:
-            del sys.modules[blas]
 
 
 def tell_of_compiling() -> None:

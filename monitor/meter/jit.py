@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 from numba import njit
-from numba.core.caching import IndexDataCacheFile
+from numba.core.caching import FunctionCache, IndexDataCacheFile
+from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -32,13 +33,29 @@ class _CacheFile(IndexDataCacheFile):  # type: ignore[misc]
     def load(self, key: Any) -> Any:
         return self._installed.load(key) or super().load(key)
 
+    def save(self, key: Any, data: Any) -> None:
+        """Without the empty environments of numba's own functions, which import their modules."""
+        *kernel, environments = data
+        super().save(key, (*kernel, tuple(each for each in environments if each.consts)))
+
+
+class _Cache(FunctionCache):  # type: ignore[misc]
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._cache_file = _CacheFile(function, self)
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """numba would first import the rest of its compiler, and scipy, which doubles a start."""
+        rtsys.initialize(context)
+        return self._load_overload(signature, context)
+
 
 def compiled(**options: Any) -> Callable[[Function], Function]:
     """numba's `njit`, cached until the function's file, or any file that it imports, changes."""
 
     def decorate(function: Function) -> Function:
-        dispatcher = njit(cache=True, nogil=True, **options)(function)
-        dispatcher._cache._cache_file = _CacheFile(function, dispatcher._cache)
+        dispatcher = njit(nogil=True, **options)(function)
+        dispatcher._cache = _Cache(function)
         return cast(Function, dispatcher)
 
     return decorate

@@ -3,13 +3,10 @@ import sys
 
 SCRIPT = """
 import sys
-from monitor.cli.options import skip_optional_imports
-skip_optional_imports()
-import monitor.runtime.daemon, numba.np.arraymath
+import monitor.runtime.daemon
 assert not {"scipy.linalg", "scipy.special"} & sys.modules.keys()
-import scipy.linalg, scipy.fft
 """
 
 
-def test_the_daemon_starts_without_scipy_and_can_still_load_it():
+def test_the_daemon_starts_without_scipy():
     subprocess.run([sys.executable, "-c", SCRIPT], check=True)

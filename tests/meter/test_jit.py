@@ -5,14 +5,20 @@ from pathlib import Path
 import monitor
 
 KERNEL = """
+import numpy as np
 from monitor.meter.jit import compiled
 from parts.derived import DOUBLE
 
 @compiled()
 def value():
-    return DOUBLE
+    return np.full(3, DOUBLE).max()
 """
-SHOW = "from parts.kernel import value; print(value(), sum(value.stats.cache_hits.values()))"
+SHOW = """
+import sys
+from parts.kernel import value
+print(value(), sum(value.stats.cache_hits.values()))
+assert bool(value.stats.cache_hits) != ("numba.np.arraymath" in sys.modules), "loaded the compiler"
+"""
 
 
 def test_a_cached_kernel_is_compiled_again_when_a_constant_two_files_away_changes(tmp_path):
@@ -30,4 +36,4 @@ def test_a_cached_kernel_is_compiled_again_when_a_constant_two_files_away_change
 
 def test_no_kernel_is_cached_by_any_other_means():
     sources = Path(monitor.__file__).parent.rglob("*.py")
-    assert [path.name for path in sources if "cache=True" in path.read_text()] == ["jit.py"]
+    assert [path.name for path in sources if "cache=True" in path.read_text()] == []
