@@ -95,6 +95,8 @@ class BeatOffset(NamedTuple):
     """Each anchor's time in seconds, and its offset."""
     bar_beats: int | None = None
     """How many whole beats apart the two tracks' bar lines are."""
+    bar_model: str | None = None
+    """setwatch's own, if it estimated the bar lines of either."""
     from_audio: bool = False
     """It rests on no grid, so it may have taken an off-beat for the beat."""
     beat_parts: int = 1

@@ -96,16 +96,19 @@ class GridPair:
         if not both.any():
             return None
         offsets_ms = ((apart - np.round(apart)) * their_periods_s / their_parts * 1000)[both]
-        our_bar, their_bar, bar_beats = *(t.first_downbeat for t in self.tracks), None
+        our_bar, their_bar = (track.first_downbeat for track in self.tracks)
+        bar_beats = bar_model = None
         if our_bar is not None and their_bar is not None:
             bars_apart = np.round(apart - our_bar * our_parts + their_bar * their_parts)[both]
             bar_beats = int(_middle(np.minimum(bars_apart % BAR_BEATS, -bars_apart % BAR_BEATS)))
+            bar_model = next(filter(is_own, (track.downbeat_model for track in self.tracks)), None)
         return BeatOffset(
             statistics.median(np.abs(offsets_ms).tolist()),
             _middle(offsets_ms),
             len(offsets_ms),
             by_beat=tuple(zip(times_s[both].tolist(), offsets_ms.tolist(), strict=True)),
             bar_beats=bar_beats,
+            bar_model=bar_model,
             foreign_grid=any((t.grid_model or "").lower() in LIBRARY_PROGRAMS for t in self.tracks),
         )
 

@@ -303,9 +303,9 @@ def _best_offset(
     best = min(grids, key=lambda answer: answer.error)
     if heard and heard.error < best.error and not _far_apart(best, heard.value, period_ms):
         best = heard
-    bars = (answer.value.bar_beats for answer in [best, *grids])
-    bar_beats = next((beats for beats in bars if beats is not None), None)
-    return replace(best, value=best.value._replace(bar_beats=bar_beats))
+    bars = next((each for each in [best, *grids] if each.value.bar_beats is not None), best).value
+    value = best.value._replace(bar_beats=bars.bar_beats, bar_model=bars.bar_model)
+    return replace(best, value=value)
 
 
 def _on_same_beat(

@@ -124,6 +124,10 @@ class LoadedTrack:
         return known.first_downbeat if known and _sure(known.downbeat_confidence) else None
 
     @property
+    def downbeat_model(self) -> str | None:
+        return self.named.downbeat_model if self.named else None
+
+    @property
     def phrase_model(self) -> str | None:
         return self.named.phrase_model if self.named else None
 

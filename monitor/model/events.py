@@ -95,6 +95,7 @@ class Track(Stamped, frozen=True, tag="track"):
     grid_model: Text | None = None
     """The program or model that made the grid."""
     phrase_model: Text | None = None
+    downbeat_model: Text | None = None
 
     def __post_init__(self) -> None:
         _require_decks(self.deck)

@@ -103,6 +103,8 @@ class Transition(_MixFact, frozen=True, kw_only=True, tag="transition"):
     """The estimate from deck audio, also where declared positions gave `beat_error_ms`."""
     bar_error_beats: int | None = None
     """How many whole beats apart the two tracks' bar lines are."""
+    downbeat_model: str | None = None
+    """setwatch's own, if it estimated the bar lines of either."""
     phrase_error_beats: float | None = None
     phrase_model: str | None = None
     bass_overlap_s: float | None = None

@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Sequence
+from itertools import starmap
 
 import numpy as np
 from msgspec.structs import replace
+from numpy.typing import NDArray
 
 from monitor.model.events import MAX_BEATS, Phrase, Track
 from monitor.model.taps import Tap
@@ -14,7 +16,7 @@ BLANK = Track(Tap.DECK1)
 
 FIELDS = (
     *("bpm", "first_beat_s", "beats_s", "grid_confidence", "grid_model"),
-    *("first_downbeat", "downbeat_confidence"),
+    *("first_downbeat", "downbeat_confidence", "downbeat_model"),
     *("key", "key_confidence", "key_model"),
     *("phrases", "phrase_model"),
 )
@@ -23,7 +25,8 @@ FIELDS = (
 BAR_BEATS = 4
 SAME_BPM = 0.01  # further apart, and one's first beat would not hold for the other's tempo
 ROUNDED_BPM = 0.5  # tags and senders often give whole numbers
-SNAP_BEATS = 0.15  # decoders differ by some 30 ms on where an MP3 starts
+SNAP_BEATS = 0.2  # decoders differ by up to 50 ms on where an MP3 starts
+TIE = 0.05  # so that all the phrases that lie halfway between two lines go the same way
 
 
 def has_grid(track: Track) -> bool:
@@ -44,7 +47,8 @@ def completed(track: Track, sources: Sequence[Track]) -> Track:
             track = _with(track, source, "key", "key_confidence", "key_model")
     for source in sources:
         if track.first_downbeat is None and (beat := _downbeat_on(track, source)) is not None:
-            track = _with(replace(track, first_downbeat=beat), source, "downbeat_confidence")
+            track = replace(track, first_downbeat=beat)
+            track = _with(track, source, "downbeat_confidence", "downbeat_model")
         if not track.phrases and (phrases := _phrases_on(track, source)):
             track = _with(replace(track, phrases=phrases), source, "phrase_model")
     return track
@@ -52,16 +56,34 @@ def completed(track: Track, sources: Sequence[Track]) -> Track:
 
 def with_analysis(track: Track, analysis: Track, duration_s: float) -> Track:
     """What the user gave, with setwatch's own analysis in its gaps."""
+    track = _with_bars_of_phrases(track)
     known = completed(track, [_grid_at_tempo_of(track, analysis, duration_s), analysis])
-    if track.phrases or track.first_downbeat is None:
+    if track.first_beat_s is not None:  # which settles the analysis's doubt of where the beat is
+        known = _with(known, track, "grid_confidence")
+    if track.phrases or not known.phrases:
         return known
-    # The analysis found its phrases on its own bar lines, which may not be the user's.
-    first = track.first_downbeat
-    phrases = (
-        replace(phrase, beat=first + BAR_BEATS * round((phrase.beat - first) / BAR_BEATS))
+    if not _in_step(analysis, known, _surest_bar(analysis)):
+        return _with(known, track, "phrases", "phrase_model")
+    # The analysis found its phrases on its own beats and bar lines, which may not be the user's.
+    first, step = (0, 1) if known.first_downbeat is None else (known.first_downbeat, BAR_BEATS)
+    phrases = {
+        float(first + step * round((phrase.beat - first) / step + TIE)): phrase.confidence
         for phrase in known.phrases
+    }
+    return replace(known, phrases=tuple(starmap(Phrase, phrases.items())))
+
+
+def _with_bars_of_phrases(track: Track) -> Track:
+    """Phrases start on bar lines, so those that agree say where the bars are."""
+    places = {float(phrase.beat) % BAR_BEATS for phrase in track.phrases}
+    if track.first_downbeat is not None or len(places) != 1 or not min(places).is_integer():
+        return track
+    return replace(
+        track,
+        first_downbeat=int(min(places)),
+        downbeat_confidence=max(phrase.confidence for phrase in track.phrases),
+        downbeat_model=track.phrase_model,
     )
-    return replace(known, phrases=tuple(phrases))
 
 
 def _grid_at_tempo_of(track: Track, analysis: Track, duration_s: float) -> Track:
@@ -99,12 +121,22 @@ def _downbeat_on(track: Track, source: Track) -> float | None:
         return source.first_downbeat
     if not has_grid(track):
         return None
-    # A phrase also starts a bar on a grid of half the tempo, as only every other downbeat does.
-    starts = [p for p in source.phrases if (p.beat - source.first_downbeat) % BAR_BEATS == 0]
-    start = max(starts, key=lambda p: p.confidence).beat if starts else source.first_downbeat
-    beat, later = _renumbered([start, start + 4 * BAR_BEATS], source, track)
-    in_step = beat.is_integer() and later - beat in (2 * BAR_BEATS, 4 * BAR_BEATS, 8 * BAR_BEATS)
-    return int(beat) % BAR_BEATS if in_step else None
+    start = _surest_bar(source)
+    beat = _snapped(_renumbered([start], source, track))[0]
+    return int(beat) % BAR_BEATS if beat.is_integer() and _in_step(source, track, start) else None
+
+
+def _surest_bar(track: Track) -> float:
+    """A phrase also starts a bar on a grid of half the tempo, as only every other downbeat does."""
+    first = track.first_downbeat or 0
+    starts = [phrase for phrase in track.phrases if (phrase.beat - first) % BAR_BEATS == 0]
+    return max(starts, key=lambda phrase: phrase.confidence).beat if starts else first
+
+
+def _in_step(source: Track, track: Track, beat: float) -> bool:
+    """Whether the grids have one tempo at this beat of the source, or one has twice the other's."""
+    start, end = _renumbered([beat, beat + 4 * BAR_BEATS], source, track)
+    return any(abs(end - start - bars * BAR_BEATS) <= SNAP_BEATS for bars in (2, 4, 8))
 
 
 def _phrases_on(track: Track, source: Track) -> tuple[Phrase, ...]:
@@ -113,7 +145,7 @@ def _phrases_on(track: Track, source: Track) -> tuple[Phrase, ...]:
         return source.phrases
     if not has_grid(track):
         return ()
-    beats = _renumbered([phrase.beat for phrase in source.phrases], source, track)
+    beats = _snapped(_renumbered([phrase.beat for phrase in source.phrases], source, track))
     return tuple(
         Phrase(beat, phrase.confidence)
         for beat, phrase in zip(beats, source.phrases, strict=True)
@@ -121,11 +153,14 @@ def _phrases_on(track: Track, source: Track) -> tuple[Phrase, ...]:
     )
 
 
-def _renumbered(beats: Sequence[float], source: Track, track: Track) -> list[float]:
+def _renumbered(beats: Sequence[float], source: Track, track: Track) -> NDArray[np.float64]:
     numbers, times = _knots(track)
-    moved = np.interp(np.interp(beats, *_knots(source)), times, numbers)
-    near = np.abs(moved - moved.round()) <= SNAP_BEATS
-    return [float(beat) + 0.0 for beat in np.where(near, moved.round(), moved.round(3))]
+    return np.interp(np.interp(beats, *_knots(source)), times, numbers)
+
+
+def _snapped(beats: NDArray[np.float64]) -> list[float]:
+    near = np.abs(beats - beats.round()) <= SNAP_BEATS
+    return [float(beat) + 0.0 for beat in np.where(near, beats.round(), beats.round(3))]
 
 
 def _knots(track: Track) -> tuple[list[float], list[float]]:

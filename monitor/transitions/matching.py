@@ -38,6 +38,7 @@ def beat_error(transition: FinishedTransition, bpm: float | None) -> Measurement
         "beat_anchors": offset.value.anchors,
         "beat_error_audio_ms": round(heard.error_ms, 2) if heard else None,
         "bar_error_beats": offset.value.bar_beats,
+        "downbeat_model": offset.value.bar_model,
     }
     return Measurement(offset.evidence, fields, offset.error, offset.value.by_beat)
 

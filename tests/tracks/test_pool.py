@@ -83,6 +83,9 @@ def test_a_cache_that_cannot_be_written_is_named(music, tmp_path, monkeypatch):
         ({"bpm": 128, "first_beat_s": 0.25 + 60 / 128}, {"first_downbeat": 3, "grid_model": None}),
         ({"bpm": 128, "first_beat_s": 0.25 + 30 / 128}, {"first_downbeat": None}),
         ({"bpm": 100, "first_beat_s": 0.25}, {"bpm": 100, "first_downbeat": None}),
+        ({"phrases": [{"beat": 1}, {"beat": 33}]}, {"first_downbeat": 1, "phrase_model": None}),
+        ({"bpm": 100, "first_beat_s": 0, "first_downbeat": 0}, {"phrases": ()}),
+        ({"first_beat_s": 0.25}, {"grid_model": "setwatch-grid/1", "grid_confidence": None}),
         ({"bpm": 64}, {"bpm": 64, "first_beat_s": pytest.approx(0.25, abs=0.005)}),
     ],
 )
@@ -93,6 +96,7 @@ def test_a_json_file_wins_and_changes_the_pools_hash(music, given, expected):
     track = pool.tracks[0].track
     assert {name: getattr(track, name) for name in expected} == expected
     assert pool.hash != before
+    assert all(phrase.beat.is_integer() for phrase in track.phrases)
     if track.first_downbeat is not None and track.bpm == 128:
         assert {phrase.beat % 4 for phrase in track.phrases} == {track.first_downbeat}
 

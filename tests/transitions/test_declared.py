@@ -397,11 +397,12 @@ def test_a_library_grid_that_no_audio_confirms_states_its_doubt():
 
 
 def test_a_loose_playhead_still_settles_the_half_beat_and_gives_the_bars():
-    tracks = track(A, first_downbeat=0), track(B, first_downbeat=2)
+    tracks = track(A, first_downbeat=0), track(B, first_downbeat=2, downbeat_model="setwatch-x")
     for late_s, error_ms in ((0.01, 0), (0.24, 250)):
         loose = runs(A, on_arrival=True), runs(B, -late_s, on_arrival=True)
         blend = play(drums(), [*tracks, *loose, *BLEND]).transition
         assert (blend.beat_error_ms, blend.bar_error_beats) == (approx(error_ms, abs=2), 2)
+        assert blend.downbeat_model == "setwatch-x"
 
 
 @pytest.mark.parametrize(("bpm", "scatter_s"), [(150, 0), (149.7, 0), (150, 0.006)])

@@ -17,7 +17,7 @@ FIELD_GROUPS = (
     ("beats_s",),
     ("key", "key_confidence", "key_model"),
     ("phrases", "phrase_model"),
-    ("first_downbeat", "downbeat_confidence"),
+    ("first_downbeat", "downbeat_confidence", "downbeat_model"),
 )
 """A group is given when its first field is, and is replaced as a whole."""
 GRID_FIELDS = ("beats_s", "grid_confidence", "grid_model")
