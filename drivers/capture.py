@@ -7,7 +7,17 @@ from pathlib import Path
 from typing import NoReturn
 
 from drivers import alsa, portaudio
-from drivers.child import CLOSE_S, HEARTBEAT_S, START_S, Ended, Parent, leave, serve
+from drivers.child import (
+    BATCH_S,
+    CLOSE_S,
+    HEARTBEAT_S,
+    START_S,
+    TICK_S,
+    Ended,
+    Parent,
+    leave,
+    serve,
+)
 from drivers.jackgraph import JackGraph, client_name, library_outdated, load_jack, pipewire_advice
 from drivers.names import best_matches, listed
 from drivers.portaudio import JACK, PortAudio, Refused
@@ -77,6 +87,7 @@ class Sender:
         request: CaptureRequest,
         recorder: alsa.AlsaRecorder | portaudio.Recorder,
         graph: JackGraph | None = None,
+        callback_bytes: int = 0,
     ) -> None:
         self._parent, self._recorder = parent, recorder
         self._frame_bytes = SAMPLE_BYTES * len(request.channels)
@@ -87,7 +98,8 @@ class Sender:
         self._lost = self._overflows = 0
         self.deadline = time.monotonic() + FIRST_AUDIO_S
         """With no audio by then, the device has stalled."""
-        parent.send(Opened(recorder.device, recorder.rate, size, self._missed is not None))
+        counted = self._missed is not None
+        parent.send(Opened(recorder.device, recorder.rate, size, counted, callback_bytes))
 
     def copy(self) -> bool:
         """Whether there was any audio."""
@@ -233,13 +245,13 @@ class Capture:
         request, device = self._request, library.devices[index]
         graph = self._graph if device.host_api == JACK else None
         with self._parent.allow(JACK_START_S if graph and not graph.is_pipewire else SLOW_CALL_S):
-            recorder = library.record(index, request.channels, request.rate)
+            recorder = library.record(index, request)
             if graph:
                 outputs = [f"{device.name}:{port}" for port in device.ports]
                 graph.wire(outputs[: max(request.channels)], client_name("audio"))
             recorder.start()
         self._pause_s = FIRST_RESCAN_S
-        sender = Sender(self._parent, request, recorder, graph)
+        sender = Sender(self._parent, request, recorder, graph, recorder.shared_bytes)
         sender.end(self._copy_until_fault(sender, recorder, graph))
 
     def _copy_until_fault(
@@ -249,7 +261,7 @@ class Capture:
         checked_at = time.monotonic()
         inputs: list[str] = []
         while True:
-            self._parent.tick()
+            self._parent.tick(BATCH_S if recorder.shared_bytes else TICK_S)
             now = time.monotonic()
             if sender.copy():
                 pass

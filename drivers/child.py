@@ -1,8 +1,8 @@
 """Runs a driver in a child process, and replaces it when it dies, hangs or is frozen.
 
 `Child` is the parent's end, and `Parent` the child's. Messages go up a pipe as length-prefixed
-MessagePack. Nothing comes down: standard input closes when the parent wants the child gone, or has
-died.
+MessagePack. A byte on standard input ends the child's sleep. Standard input closes when the parent
+wants the child gone, or has died.
 """
 
 import ctypes
@@ -22,12 +22,14 @@ from typing import Any, Generic, NoReturn, TypeVar
 import msgspec
 
 LENGTH = struct.Struct("<I")
-# Waking with cold caches is most of a driver's CPU time, and of the engine's. But an alert waits
-# for the next tick, so this is as long as a delay of 50 ms allows.
-TICK_S = 0.025
+# Waking with cold caches is most of a driver's CPU time, and of the engine's. So audio comes in
+# batches where it can, and at the ticks between them there is only a look for what cannot wait.
+BATCH_S = 1 / 12
+TICKS_PER_BATCH = 3
+TICK_S = BATCH_S / TICKS_PER_BATCH  # as long as a delay of 50 ms allows
 PATIENCE_S = 1.0
 GRACE_S = 20.0  # more, for a child that is still working
-HEARTBEAT_S = 0.2
+HEARTBEAT_S = 0.25
 CLOSE_S = 0.4
 MAX_BACKLOG_BYTES = 4 << 20
 # A service manager signals every process at once. The parent must be seen to stop first.
@@ -129,6 +131,12 @@ class Child(Generic[Report]):
         """The child has done its job, so its next failure is not part of a crash loop."""
         self._crashes = 0
 
+    def wake(self) -> None:
+        """End its sleep, so that it reports at once."""
+        if self.pipe is not None and (stdin := self._processes[-1].stdin):
+            with suppress(OSError, ValueError):  # It has hung, died or been dismissed.
+                os.write(stdin.fileno(), b"!")
+
     def dismiss(self) -> None:
         """Ask it to leave, without waiting."""
         for process in self._processes:
@@ -170,6 +178,8 @@ class Child(Generic[Report]):
                 # Out of Ctrl-C's reach. And POSIX wakes a frozen group when it is orphaned.
                 process_group=0,
             )
+        assert process.stdin
+        os.set_blocking(process.stdin.fileno(), False)
         self._processes = [old for old in self._processes if old.poll() is None] + [process]
         self._patience_s = START_S
         self._idle = IdleTimer()
@@ -282,13 +292,30 @@ def _pipe(write_ends: ExitStack) -> tuple[int, int]:
     return read_end, write_end
 
 
-def wait_for(children: Sequence[Child[Any]], seconds: float) -> None:
-    """Sleep until one of the children has sent something, or the time is up."""
+def wait_for(
+    children: Sequence[Child[Any]],
+    seconds: float,
+    at_tick: Callable[[], bool] | None = None,
+) -> None:
+    """Sleep until one of the children has sent something, or the time is up.
+
+    `at_tick` is called at each tick between two batches, and ends the sleep if it returns True.
+    """
     pipes = select.poll()  # select() refuses the high descriptors that a busy server hands out.
     for child in children:
         for descriptor in child.descriptors:
             pipes.register(descriptor, select.POLLIN)
-    ready = {descriptor for descriptor, _ in pipes.poll(seconds * 1000)}
+    now = time.monotonic()
+    until = now + seconds
+    while True:
+        tick = now // TICK_S + 1
+        tick += tick % TICKS_PER_BATCH == 0  # There, the batch itself is about to come.
+        wake = min(tick * TICK_S, until) if at_tick else until
+        events = pipes.poll(max(wake - now, 0) * 1000)
+        if events or wake == until or not at_tick or at_tick():
+            break
+        now = time.monotonic()
+    ready = {descriptor for descriptor, _ in events}
     for child in children:
         child.readable = ready
 
@@ -315,7 +342,8 @@ class Parent:
         self._encode = msgspec.msgpack.Encoder().encode
         self._backlog = bytearray()
         self._patience_s = PATIENCE_S
-        self._beat_at = 0.0
+        self._beat = 0.0
+        self._spoke = False
         self._leave_at = float("inf")
         signal.signal(signal.SIGHUP, signal.SIG_IGN)
         signal.signal(signal.SIGINT, self._leave_soon)
@@ -330,24 +358,26 @@ class Parent:
         """Never blocks: what the pipe cannot take yet goes out later."""
         payload = self._encode(message)
         self._backlog += LENGTH.pack(len(payload)) + payload
+        self._spoke = True
         self._flush()
 
     def tick(self, period_s: float = TICK_S, wake: Sequence[int] = ()) -> None:
         """Show a sign of life, and sleep. Raises Dismissed when it is time to leave.
 
         Ticks fall on multiples of the period, so that all the children wake their parent at once.
-        The sleep ends early when one of the `wake` descriptors can be read.
+        The sleep ends early when the parent asks, or one of the `wake` descriptors can be read.
         """
         now = time.monotonic()
-        if now - self._beat_at >= HEARTBEAT_S:
-            self._beat_at = now
-            self._promise(self._patience_s)
+        if (beat := now // HEARTBEAT_S) != self._beat:
+            # Any message shows life, and one more would wake the parent for nothing.
+            self._promise(self._patience_s, tell=not self._spoke)
+            self._beat, self._spoke = beat, False
         elif self._backlog:
             self._flush()
-        if (
-            now > self._leave_at
-            or 0 in select.select([0, *wake], [], [], period_s - now % period_s)[0]
-        ):
+        if now > self._leave_at:
+            raise Dismissed
+        ready = select.select([0, *wake], [], [], period_s - now % period_s)[0]
+        if 0 in ready and not os.read(0, READ_BYTES):
             raise Dismissed
 
     @contextmanager
@@ -360,14 +390,14 @@ class Parent:
         finally:
             self._promise(before)
 
-    def _promise(self, seconds: float) -> None:
+    def _promise(self, seconds: float, tell: bool = True) -> None:
         self._patience_s = seconds
         # The kernel ends a child that hangs, even with the GIL held and no parent left to do it.
         signal.setitimer(signal.ITIMER_REAL, seconds + GRACE_S + PATIENCE_S)
-        if self.congested:
-            self._flush()
-        else:
+        if tell and not self.congested:
             self.send(Alive(seconds))
+        elif self._backlog:
+            self._flush()
 
     def _flush(self) -> None:
         try:

@@ -6,7 +6,7 @@ from collections import deque
 
 import numpy as np
 
-from drivers.child import HEARTBEAT_S, Parent, serve
+from drivers.child import BATCH_S, HEARTBEAT_S, Parent, serve
 from drivers.decoded import Block, Piece
 from drivers.playout import FULL_S, Playout
 from drivers.soundcard import Device, Missing, Opened
@@ -73,7 +73,7 @@ class Player:
         self._parent.send(Opened(device, decoder.rate, 0, counts_losses=True))
         playout = Playout(decoder.rate, time.monotonic(), live=station.live)
         while True:
-            self._parent.tick()
+            self._parent.tick(BATCH_S)  # The stream itself is seconds behind.
             now, ended = time.monotonic(), not self._thread.is_alive()
             while self._inbox and playout.seconds < FULL_S:
                 playout.add(self._inbox.popleft(), now)

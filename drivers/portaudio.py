@@ -14,8 +14,15 @@ from pathlib import Path
 from typing import Any
 
 from drivers.jackgraph import JackGraph, client_name, set_pipewire_properties
-from drivers.ring import copy_around
-from drivers.soundcard import SAMPLE_BYTES, Device, Misconfigured, Unavailable, other_rate
+from drivers.ring import CallbackRing, copy_around
+from drivers.soundcard import (
+    SAMPLE_BYTES,
+    CaptureRequest,
+    Device,
+    Misconfigured,
+    Unavailable,
+    other_rate,
+)
 
 JACK = "JACK Audio Connection Kit"
 # JACK has one rate. Core Audio would resample to any other, which hides clipped samples.
@@ -57,12 +64,12 @@ class PortAudio:
                 rate = round(info["default_samplerate"])
                 self.devices[info["index"]] = Device(name, host_api, channels, rate, tuple(ports))
 
-    def record(self, index: int, channels: list[int], rate: int | None) -> "Recorder":
+    def record(self, index: int, request: CaptureRequest) -> "Recorder":
         """Raises Unavailable."""
         import rtmixer
 
-        device = self.devices[index]
-        if (highest := max(channels)) > device.input_channels:
+        device, rate = self.devices[index], request.rate
+        if (highest := max(request.channels)) > device.input_channels:
             raise Misconfigured(
                 f'"{device.name}" has no channel {highest}; '
                 f"choose channels from 1 to {device.input_channels}"
@@ -76,7 +83,7 @@ class PortAudio:
                 samplerate=rate or device.default_rate,
                 latency="high",  # The callback's thread may not be real-time.
             )
-            self._recorder = Recorder(device, stream, channels)
+            self._recorder = Recorder(device, stream, request.channels, request.callback_memory)
             stream.start()
         except self._sounddevice.PortAudioError as error:
             raise Refused(f'"{device.name}" would not open: {error.args[0]}') from error
@@ -90,15 +97,21 @@ class PortAudio:
 class Recorder:
     """A stream whose callback, in C, keeps the audio until `read`."""
 
-    def __init__(self, device: Device, stream: Any, channels: list[int]) -> None:
+    def __init__(self, device: Device, stream: Any, channels: list[int], memory: int) -> None:
         import rtmixer
 
         self.device, self.rate = device, round(stream.samplerate)
         self._stream, self._channels = stream, channels
         self._frame_bytes = SAMPLE_BYTES * len(channels)
         frames = 1 << int(CALLBACK_RING_S * self.rate).bit_length()
-        self._samples = memoryview(bytearray(frames * self._frame_bytes))
+        ring = CallbackRing(memory, frames * self._frame_bytes)
+        self.shared_bytes = len(ring.samples) if memory >= 0 else 0
+        self._samples = ring.samples
+        self._samples[:] = bytes(len(ring.samples))  # Now, and not page by page in the callback.
         self._incoming = rtmixer.RingBuffer(self._frame_bytes, buffer=self._samples)
+        # Its indices move into the ring's memory too, where the parent can read them.
+        indices = rtmixer._ffi.from_buffer("PaUtilRingBuffer *", ring.header)
+        indices[0], self._incoming._ptr = self._incoming._ptr[0], indices
         self._taken_bytes = 0
         self._stats: Any = None
 

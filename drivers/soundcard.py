@@ -1,18 +1,21 @@
 """Audio from a sound card or an audio server. The libraries themselves run in `drivers.capture`."""
 
 import os
+import sys
 import time
 from dataclasses import dataclass
 
 import msgspec
 
 from drivers.child import Child, Ended, Message, ask
-from drivers.ring import Ring, shared_memory
+from drivers.ring import CallbackRing, Ring, shared_memory
 
 CAPTURE = "drivers.capture"
 SAMPLE_BYTES = 4
 RING_S = 8.0
 MAX_PORTS_SHOWN = 6
+# Elsewhere its indices have another size, or the memory is a file, for which a callback could wait.
+SHARES_CALLBACK_RING = sys.platform == "linux" and sys.maxsize > 2**32
 
 
 class Device(msgspec.Struct, frozen=True):
@@ -30,6 +33,8 @@ class CaptureRequest(msgspec.Struct, frozen=True):
     rate: int | None
     memory: int
     ring_s: float
+    callback_memory: int
+    """For the callback's ring, or -1 if that is not to be shared."""
 
 
 class Devices(Message, frozen=True):
@@ -48,6 +53,8 @@ class Opened(Message, frozen=True):
     ring_bytes: int
     counts_losses: bool
     """Whether `Audio.lost` covers overflows. If not, an overflow lost an unknown amount."""
+    callback_bytes: int = 0
+    """The size of the callback's ring, if it is shared. The audio then comes in batches."""
     stamp: float = msgspec.field(default_factory=time.monotonic)
 
 
@@ -125,10 +132,16 @@ class SoundCard:
 
     def __init__(self, device: str, channels: list[int], rate: int | None = None) -> None:
         self._memory = shared_memory()
+        self._callback_memory = shared_memory() if SHARES_CALLBACK_RING else -1
+        self._memories = [each for each in (self._memory, self._callback_memory) if each >= 0]
         self._ring: Ring | None = None
-        request = CaptureRequest(device, channels, rate, self._memory, RING_S)
+        self.callback_ring: CallbackRing | None = None
+        """While audio comes in batches, this shows what the next one holds so far."""
+        request = CaptureRequest(
+            device, channels, rate, self._memory, RING_S, self._callback_memory
+        )
         self.child = Child[Opened | Missing | Written](
-            CAPTURE, request, Opened | Missing | Written, [self._memory]
+            CAPTURE, request, Opened | Missing | Written, self._memories
         )
 
     def read(self) -> list[Opened | Missing | Audio]:
@@ -137,12 +150,13 @@ class SoundCard:
 
     def close(self) -> None:
         self.child.close()
-        self._ring = None
-        if self._memory >= 0:
-            os.close(self._memory)
-            self._memory = -1
+        self._ring = self.callback_ring = None
+        while self._memories:
+            os.close(self._memories.pop())
 
     def _take(self, report: Opened | Missing | Written | Ended) -> Opened | Missing | Audio:
+        if not isinstance(report, Written):
+            self.callback_ring = None
         if isinstance(report, Ended):
             return Missing(f"the capture process {report.reason}; starting it again")
         self.child.trust()
@@ -152,4 +166,6 @@ class SoundCard:
             return Audio(report.stamp, samples, report.lost, report.overflows)
         if isinstance(report, Opened):
             self._ring = Ring(self._memory, report.ring_bytes)
+            if size := report.callback_bytes:
+                self.callback_ring = CallbackRing(self._callback_memory, size)
         return report

@@ -32,6 +32,8 @@ class Title(Message, frozen=True):
 class Stream:
     """Reads as a SoundCard does, and connects again whenever it must."""
 
+    callback_ring = None
+
     def __init__(self, url: str, channels: list[int], rate: int | None = None) -> None:
         self.child = Child[Opened | Missing | StreamAudio | Title](
             PLAYER, StreamRequest(url, channels, rate), Opened | Missing | StreamAudio | Title

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from monitor.alerts.audio import AudioAlerts
 from monitor.alerts.owners import ActiveAlerts
+from monitor.alerts.preview import Preview
 from monitor.decks.telemetry import Telemetry
 from monitor.meter.hops import HOPS_PER_S, Metered
 from monitor.meter.meter import Meter
@@ -124,6 +125,10 @@ class Engine:
         """Ownership keeps up with the audio, which has reached `frame` and given these facts."""
         self.frame = frame
         return self._run(CONTROL, self._advance_ownership, found) or []
+
+    def previewer(self) -> Preview:
+        """Tells whether the audio that is to be fed next may decide an alert."""
+        return self._alerts.previewer(self._meter.state)
 
     def carry_now(self) -> Carry:
         """What a run would start with if this one were cut off, less what the decks hold."""

@@ -11,6 +11,7 @@ from monitor.alerts import episodes
 from monitor.alerts.kernel import judge
 from monitor.alerts.overload import Overloads
 from monitor.alerts.plans import Plans
+from monitor.alerts.preview import Preview, previewer
 from monitor.alerts.programme import Programme
 from monitor.alerts.seconds import Features
 from monitor.meter.hops import HOPS_PER_S, Metered
@@ -110,6 +111,9 @@ class AudioAlerts:
         if audio is not None and len(audio):
             self._blocks.append(audio)
         return facts
+
+    def previewer(self, meter: Any) -> Preview:
+        return previewer(meter, self._state, len(self._taps))
 
     def plan_silence(self, event: PlannedSilence) -> list[AlertFact]:
         """An active silence alert ends with the next hop."""

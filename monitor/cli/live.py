@@ -71,7 +71,8 @@ def run(
 
     base = config_file.resolve().parent if config_file else Path.cwd()
     with ExitStack() as held:
-        Daemon(config, read_config, base, Mode.LIVE, held).watch(lambda: LiveSource(config), stop)
+        daemon = Daemon(config, read_config, base, Mode.LIVE, held)
+        daemon.watch(lambda: LiveSource(config, daemon), stop)
 
 
 def demo(

@@ -63,6 +63,11 @@ class Meter:
         flat = np.ascontiguousarray(block, np.float32).ravel()
         return self._advance(flat, len(block), kernel.AUDIO, block)
 
+    @property
+    def state(self) -> Any:
+        """The METER record, for a kernel that changes nothing."""
+        return self._state
+
     def skip(self, frames: int) -> Metered:
         """Let time pass with no audio."""
         return self._advance(_NO_SAMPLES, frames, kernel.GAP if frames else kernel.AUDIO)

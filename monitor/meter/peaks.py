@@ -224,7 +224,7 @@ def find_corners(meter: Any, samples: Any, start: int, stop: int) -> None:
         if not any_positive(load_singles(meter.chunks[chunk, FLAT], 0) * _ones(width)):
             continue
         for index in range(max(first, earliest), min(first + CHUNK * width, end), SINGLES):
-            corners = _corner(samples, index, width)
+            corners = corner_at(samples, index, width)
             if any_positive(corners):
                 store(meter.found, 0, corners)
                 for lane in range(SINGLES):
@@ -263,7 +263,7 @@ def _between(samples: Any, newest: int, width: int) -> Any:
 
 
 @step
-def _corner(samples: Any, index: int, width: int) -> Any:
+def corner_at(samples: Any, index: int, width: int) -> Any:
     """Positive where equal samples end at `index` with a step that may be sharp for their run."""
     last = load_singles(samples, index)
     level = abs(last)

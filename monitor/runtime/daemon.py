@@ -6,7 +6,7 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sized
 from contextlib import ExitStack
 from copy import copy
 from datetime import date, datetime, timedelta
@@ -15,6 +15,7 @@ from pathlib import Path
 import structlog
 from msgspec.structs import replace
 
+from drivers.child import BATCH_S, TICK_S
 from drivers.systemd import SystemdNotifier
 from monitor.model.alerts import Alert, PlannedWindow
 from monitor.model.config import Config
@@ -43,7 +44,7 @@ from monitor.tracks.background import PoolWatcher
 
 log = structlog.get_logger()
 
-STATE_EVERY_S = 0.085
+STATE_EVERY_S = BATCH_S
 IN_FLIGHT_S = 0.003  # a MIDI message stamped this recently may not have been delivered yet
 SWITCH_INTERVAL_S = 0.001  # how long another thread can keep the interpreter from the loop
 LAST_WRITE_S = 12
@@ -80,12 +81,14 @@ class Daemon(Loop):
         self._checkpoints = CheckpointWriter(config, mode)
         held.callback(self._checkpoints.close)  # after the notifier's last words
         self.outputs = Outputs(config, held, self._checkpoints.save)
+        self.waiting: Sized = self.outputs.inbox.waiting
         self._checkpoints.notifier = self.outputs.notifier.carry
         self._read_config = self._systemd.reloading()(read_config)
         self._mode = mode
         self._held = held
         self._opening_hours = OpeningHours(config.hours)
         self._state_due = self._carry_due = 0.0
+        self._fed_at = 0.0
         self._gap_reason: str | None = None
         signal.signal(signal.SIGHUP, lambda *_: self.reload())
         check_runs_folder(runs_folder(config))
@@ -142,6 +145,7 @@ class Daemon(Loop):
     def begin(self, writer: RunWriter, carry: Carry | None = None) -> None:
         self._anchor: Anchor | None = None
         super().begin(writer, carry)
+        self.is_urgent = self.engine.previewer()
         self._health_before = copy(self._source.health)
         self._day = self._today()
         self._overdue_since: float | None = None
@@ -155,9 +159,14 @@ class Daemon(Loop):
         super().apply(event)
 
     def feed(self, block: Block) -> None:
-        started = time.perf_counter()
+        started = time.monotonic()
         super().feed(block)
-        self.outputs.exporter.block_seconds.observe(time.perf_counter() - started)
+        self._fed_at = time.monotonic()
+        self.outputs.exporter.block_seconds.observe(self._fed_at - started)
+
+    @property
+    def due(self) -> float:
+        return self.engine.due + IN_FLIGHT_S
 
     def announce(self, facts: list[Fact]) -> None:
         if any(isinstance(fact, CARRIED) for fact in facts):
@@ -172,9 +181,10 @@ class Daemon(Loop):
         self._take_inbox()
         if self.engine.due <= (t := self._source.time_at(now) - IN_FLIGHT_S):
             self.apply(Tick(t=t))
-        if now < self._state_due:
+        # A state falls due with a batch of audio, and waits a little for it.
+        if max(self._fed_at, now - TICK_S / 2) < self._state_due:
             return
-        self._state_due = max(self._state_due + STATE_EVERY_S, now)
+        self._state_due = (now // STATE_EVERY_S + 1) * STATE_EVERY_S
         if not self.outputs.alive:
             raise RunError("an output has stopped; the log above says why")
         super().after_poll()

@@ -5,14 +5,17 @@ from collections.abc import Sequence
 from typing import Any, Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
-from drivers.child import Child, IdleTimer
+from drivers.child import BATCH_S, Child, IdleTimer
+from drivers.ring import CallbackRing
 from drivers.soundcard import Audio, Missing, Opened, SoundCard
 from drivers.stream import Stream, Title
 from monitor.model.config import Config
 from monitor.model.errors import InputError
 from monitor.model.inputs import StreamTitle
 from monitor.model.schema import MAX_TEXT
+from monitor.model.taps import Block
 from monitor.model.words import printable
 from monitor.sources.clock import Arrival, FrameClock
 from monitor.sources.source import Delivery, NewRate, SourceHealth
@@ -33,6 +36,9 @@ class AudioDriver(Protocol):
 
     @property
     def child(self) -> Child[Any]: ...
+
+    @property
+    def callback_ring(self) -> CallbackRing | None: ...
 
     def read(self) -> Sequence[AudioReport]: ...
 
@@ -66,6 +72,12 @@ class AudioSource:
         self._no_audio = IdleTimer()
         self._gap_at = 0.0
         self._title = ""
+        self._coming: tuple[Block, NDArray[np.int64]] | None = None
+
+    @property
+    def coming(self) -> tuple[Block, NDArray[np.int64]] | None:
+        """While the driver collects a batch, and is not late with it: its ring and the indices."""
+        return self._coming if self._no_audio.seconds < BATCH_S else None
 
     def has_answered(self) -> bool:
         """At start-up: whether the driver has given audio, or a reason why not."""
@@ -96,6 +108,9 @@ class AudioSource:
             self._health.underruns += report.overflows
             self._health.lag_s = now - report.stamp
             return self.clock.add(self._arrival(report))
+        self._coming = None
+        if ring := self.driver.callback_ring:
+            self._coming = self._block(ring.samples), np.frombuffer(ring.indices, np.int64)
         if isinstance(report, Missing):
             was_open = self._stream is not None
             self._stream, self._reason = None, report.reason[:MAX_TEXT]
@@ -125,6 +140,9 @@ class AudioSource:
         return self.clock.gap_until(now, self._reason)
 
     def _arrival(self, audio: Audio) -> Arrival:
-        block = np.frombuffer(audio.samples, np.float32).reshape(-1, self._width)
+        block = self._block(audio.samples)
         counted = self._stream is not None and self._stream.counts_losses
         return Arrival(block, audio.stamp, audio.lost, audio.overflows > 0 and not counted)
+
+    def _block(self, samples: bytearray | memoryview) -> Block:
+        return np.frombuffer(samples, np.float32).reshape(-1, self._width)

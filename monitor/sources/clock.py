@@ -16,8 +16,8 @@ JITTER_S = 0.022
 MIN_STALL_S = 0.15
 # Late audio is held this long, to see whether the rest of it was only queued.
 SETTLE_S = 0.05
-# The origin follows the promptest stamp of this long, and so follows the device's drift.
-WINDOW_S = 0.25
+# The origin follows the promptest of so many stamps, and so follows the device's drift.
+WINDOW = 12
 
 OVERFLOW = "the audio input overflowed or stalled"
 
@@ -43,7 +43,7 @@ class FrameClock:
         """Frames of gap inside a stream, and not between two streams."""
         self.in_gap = False
         self._origin = start
-        self._origins: deque[tuple[float, float]] = deque()  # (stamp, the origin it implies)
+        self._origins: deque[float] = deque(maxlen=WINDOW)  # as the latest stamps imply it
         self._held: list[Arrival] = []
         self._reason = OVERFLOW
         self._streaming = False
@@ -81,7 +81,7 @@ class FrameClock:
         shift = self.position / self.rate
         self.position = 0
         self._origin += shift
-        self._origins = deque((stamp, origin + shift) for stamp, origin in self._origins)
+        self._origins = deque((origin + shift for origin in self._origins), WINDOW)
 
     def _tolerance(self) -> float:
         overflowed = any(arrival.overflowed for arrival in self._held)
@@ -90,7 +90,7 @@ class FrameClock:
     def _delay(self) -> float:
         """How late the held audio is, going by the promptest part of it."""
         # Small slips do not add up to a stall: each is measured from the one before.
-        latest = self._origins[-1][1] if self._origins else self._origin
+        latest = self._origins[-1] if self._origins else self._origin
         origin = max(self._origin, latest - JITTER_S)
         end, delay = self.position, float("inf")
         for arrival in self._held:
@@ -118,22 +118,13 @@ class FrameClock:
                 delivered.append(block)
                 heard += len(block)
                 self.position += len(block)
-                self._follow(arrival.stamp)
+                self._origins.append(arrival.stamp - self.position / self.rate)
+                self._origin = min(self._origins)
         if self._streaming:
             self.dropped += self._stalled_frames + self.position - start - heard
         self._held.clear()
         self.in_gap, self._streaming, self._stalled_frames = False, True, 0
         return delivered
-
-    def _follow(self, stamp: float) -> None:
-        """Keep the least origin of the window at the front of the queue."""
-        origin = stamp - self.position / self.rate
-        while self._origins and self._origins[-1][1] >= origin:
-            self._origins.pop()
-        self._origins.append((stamp, origin))
-        while self._origins[0][0] < stamp - WINDOW_S:
-            self._origins.popleft()
-        self._origin = self._origins[0][1]
 
     def _gap(self, frames: int, reason: str) -> list[Block | Gap]:
         if frames <= 0:

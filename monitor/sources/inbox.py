@@ -46,14 +46,14 @@ class Inbox:
         self.accepted = 0
         self.refused = Counter({"invalid": 0, "overload": 0})
         self._decks = decks
-        self._waiting: deque[ReceivedEvent] = deque()
+        self.waiting: deque[ReceivedEvent] = deque()
         self._paid_until: dict[object, float] = {}
         self._closed = False
         self._logged_at = float("-inf")
         self._lock = threading.Lock()
 
     def __len__(self) -> int:
-        return len(self._waiting)
+        return len(self.waiting)
 
     def submit(self, text: bytes) -> None:
         """Take one event as JSON, or raise Refused."""
@@ -77,7 +77,7 @@ class Inbox:
     def put(self, event: Input) -> None:
         """Add an input that the daemon made itself."""
         now = time.monotonic()
-        self._waiting.append(ReceivedEvent(event, now, now))
+        self.waiting.append(ReceivedEvent(event, now, now))
 
     def refuse(self, cause: str, kind: type[EventRefused] = EventRefused) -> EventRefused:
         with self._lock:
@@ -90,8 +90,8 @@ class Inbox:
     def drain(self, time_at: Callable[[float], float]) -> list[Input]:
         """The waiting events, stamped. `time_at` turns monotonic time into the run's."""
         events = []
-        for _ in range(len(self._waiting)):
-            event, true_at, arrived_at = self._waiting.popleft()
+        for _ in range(len(self.waiting)):
+            event, true_at, arrived_at = self.waiting.popleft()
             if not isinstance(event, Track | Transport | TransitionDeclared):
                 true_at = min(true_at, arrived_at)  # only a playhead can be known in advance
             events.append(replace(event, t=time_at(true_at), on_arrival=event.at is None))
@@ -106,11 +106,11 @@ class Inbox:
             raise self.refuse("setwatch is stopping", Overloaded)
         lane, now = _lane(arrival.event), arrival.arrived_at
         owed_until = max(now, self._paid_until.get(lane, now))
-        if owed_until - now > BURST_S or len(self._waiting) >= MAX_WAITING:
+        if owed_until - now > BURST_S or len(self.waiting) >= MAX_WAITING:
             raise self.refuse("too many events of this type; send under 1000 a second", Overloaded)
         self._paid_until[lane] = owed_until + max(size, EVENT_COST_BYTES) / BYTES_PER_S
         self.accepted += 1
-        self._waiting.append(arrival)
+        self.waiting.append(arrival)
 
 
 def _lane(event: Input) -> object:

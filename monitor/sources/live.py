@@ -2,23 +2,45 @@
 
 import heapq
 import time
+from collections.abc import Sized
 from operator import attrgetter
+from typing import Protocol
 
-from drivers.child import TICK_S, wait_for
+import numpy as np
+from numpy.typing import NDArray
+
+from drivers.child import BATCH_S, TICK_S, wait_for
+from monitor.alerts.preview import Preview
 from monitor.model.config import Config
+from monitor.model.taps import Block
 from monitor.sources.audio import AudioReport, AudioSource
 from monitor.sources.midi import MidiReport, MidiSource
 from monitor.sources.source import Delivery, NewRate, SourceHealth
 
 START_S = 8.0
-# A little over the capture child's turn, so that it is the audio that wakes the loop.
-POLL_S = 1.5 * TICK_S
+# A little over a child's turn, so that it is the child that wakes the loop.
+POLL_S, BATCH_POLL_S = 1.5 * TICK_S, BATCH_S + TICK_S / 2
+SOONEST_S = 0.005  # so that a time which stays due cannot keep the loop spinning
+
+
+class Caller(Protocol):
+    """What `poll` needs to know of its caller, while it waits for a batch of audio."""
+
+    is_urgent: Preview
+    """True has the batch delivered at once."""
+    waiting: Sized
+    """Events from elsewhere. `poll` returns soon after there are any."""
+
+    @property
+    def due(self) -> float:
+        """The run's time by which `poll` should return."""
 
 
 class LiveSource:
     """Frame 0 is when it is made. It holds several seconds of audio until the first `poll`."""
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, caller: Caller | None = None) -> None:
+        self._caller = caller
         self.health = SourceHealth()
         self._audio = AudioSource(config, self.health)
         self._midi = MidiSource(config) if config.midi else None
@@ -93,5 +115,18 @@ class LiveSource:
         if self._midi and self._midi.driver.expecting:
             wait_for([self._midi.driver.child], POLL_S)
             wait_for(self._children, 0)
+        elif (caller := self._caller) and (coming := self._audio.coming):
+            self._wait_for_batch(caller, *coming)
         else:
             wait_for(self._children, POLL_S)
+
+    def _wait_for_batch(self, caller: Caller, ring: Block, indices: NDArray[np.int64]) -> None:
+        is_urgent, waiting = caller.is_urgent, caller.waiting
+
+        def look() -> bool:
+            if is_urgent(ring, indices):
+                self._audio.driver.child.wake()
+            return bool(waiting)
+
+        due_s = max(caller.due - self.time_at(time.monotonic()), SOONEST_S)
+        wait_for(self._children, min(due_s, BATCH_POLL_S), look)

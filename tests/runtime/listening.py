@@ -1,5 +1,6 @@
 """Polls a real LiveSource as the daemon does, and keeps what it delivers."""
 
+import math
 import time
 
 import msgspec
@@ -42,8 +43,12 @@ def _command(process):
 
 
 class Listening:
+    """It is the source's `Caller` too, and finds nothing urgent."""
+
+    due, waiting = math.inf, ()
+
     def __init__(self, *arguments, **options):
-        self.source = LiveSource(live_config(*arguments, **options))
+        self.source = LiveSource(live_config(*arguments, **options), self)
         self.health = self.source.health
         self.got = []
 
@@ -52,6 +57,9 @@ class Listening:
 
     def __exit__(self, *_):
         self.source.close()
+
+    def is_urgent(self, ring, indices):
+        return False
 
     def until(self, condition, seconds=15):
         deadline = time.monotonic() + seconds

@@ -33,6 +33,25 @@ def test_the_chosen_channels_arrive_sample_for_sample(rate):
     assert all(block.flags.c_contiguous and block.flags.writeable for block in live.of(np.ndarray))
 
 
+def test_audio_can_be_seen_before_its_batch_and_comes_at_once_if_it_is_urgent():
+    seen = []
+
+    def is_urgent(ring, indices):
+        seen.append(ring[(indices[0] - 1) % len(ring), 0] - live.audio[-1, 0])
+        return True
+
+    with Rig(period=512) as rig:
+        rig.player("deck", numbered())
+        with Listening() as live:
+            live.hear(0.5)
+            batches = len(live.got)
+            live.is_urgent = is_urgent
+            live.hear(0.5)
+    assert 0 < np.median(seen) < 0.1 * rig.rate
+    assert len(live.got) - batches > 1.5 * batches
+    assert np.all(np.diff(live.audio[:, 0]) == 1)
+
+
 def test_bad_requests_are_refused_by_name_and_an_exact_name_gets_its_own_audio(rig):
     rig.player("my-deck", np.full((64, 4), 0.25))
     rig.player("deck", np.full((64, 2), 0.5))
