@@ -13,7 +13,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from benchmarks import commands, live, replay
+from benchmarks import commands, live, replay, tenfold
 from benchmarks.cost import Row
 
 MEASURE_METER = (
@@ -40,6 +40,9 @@ PARTS = {
     "live": live.cost,
     "latency": live.latency,
     "growth": replay.growth,
+    "tracks": tenfold.tracks,
+    "stream": tenfold.stream,
+    "nights": tenfold.nights,
     "reading": commands.reading,
     "batch": commands.batch,
     "start": commands.start_up,
