@@ -1,6 +1,5 @@
 """The ownership part of a result: the spans, each takeover, and the takeover metric."""
 
-import math
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -239,19 +238,9 @@ def takeover_metric(
 
 def poisson_interval(count: int) -> tuple[float, float]:
     """The exact (Garwood) 95% interval."""
-    return _mean_for(count, 0.025) if count else 0.0, _mean_for(count + 1, 0.975)
+    from scipy.special import gammaincinv  # slow to import
 
-
-def _mean_for(count: int, chance: float) -> float:
-    """The Poisson mean that gives `count` or more with this chance.
-
-    This is scipy's `gammaincinv`, whose import would take as long as a whole report.
-    """
-    mean = float(count)
-    for _ in range(12):  # Newton's method, on the mean's logarithm
-        exactly = [math.exp(n * math.log(mean) - mean - math.lgamma(n + 1)) for n in range(count)]
-        mean *= math.exp((chance - 1 + math.fsum(exactly)) / (mean * exactly[-1]))
-    return mean
+    return float(gammaincinv(count, 0.025)) if count else 0.0, float(gammaincinv(count + 1, 0.975))
 
 
 def _split_by_watch(spans: list[tuple[float, float]], watches: list[Watch]) -> tuple[float, float]:

@@ -68,11 +68,3 @@ def test_a_killed_run_has_its_open_takeover_and_its_contested_time():
     assert (takeover.end_s, takeover.held_s) == (None, 5.5)
     assert takeover.contested_s == pytest.approx(5, abs=0.5)
     assert ownership_spans([], 10) == []
-
-
-@pytest.mark.parametrize("count", [1, 2, 17, 3000])
-def test_the_poisson_interval_matches_scipy(count):
-    from scipy.special import gammaincinv
-
-    expected = gammaincinv([count, count + 1], [0.025, 0.975])
-    assert poisson_interval(count) == pytest.approx(expected, rel=1e-9)
