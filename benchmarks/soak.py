@@ -28,7 +28,7 @@ from monitor.runtime.rescore import replay_run
 from monitor.simulate.plan import Scenario
 from monitor.simulate.set import SimulatedSet
 from monitor.sources.simulator import PacedSource
-from monitor.store import audio
+from monitor.store import audio_writer
 from monitor.store.format import Mode
 from tests.daemon import Daemon
 from tests.faults.booth import Booth, assert_replays_from_its_recording, await_stored, stored
@@ -150,7 +150,7 @@ def week(folder, days=7, day_s=DAY_S, rate=8000, record=0):
     source = Unpaced(simulated, day_s, days, stop)
     with (
         patch.object(daemon.Daemon, "_today", lambda _: source.today()),
-        patch.object(audio, "MAX_WAITING_S", math.inf),  # a minute passes between two writes
+        patch.object(audio_writer, "MAX_WAITING_S", math.inf),  # writes are a minute apart
         ExitStack() as held,
     ):
         daemon.Daemon(config, lambda: config, folder, Mode.DEMO, held).watch(lambda: source, stop)
