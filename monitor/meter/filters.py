@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from monitor.meter.jit import step
-from monitor.meter.lanes import COLUMNS, larger, load_columns, store
+from monitor.meter.lanes import COLUMNS, larger, load_columns, over, store
 
 LOW_BAND_HZ = 150.0
 DC_CORNER_HZ = 5.0
@@ -88,10 +88,8 @@ def weigh(meter: Any, samples: Any, start: int, stop: int, column: int) -> None:
         low_energy = low_energy + low_b[0] * low_b[0]
 
     for slot, delay in enumerate((last, alternating, *shelf, *high_pass, *low_a, *low_b)):
-        store(delays, slot * COLUMNS, delay)
-    for slot in range(DELAYS * COLUMNS):
         # Or silence would decay into denormal numbers, which are slow.
-        delays[slot] = delays[slot] if abs(delays[slot]) >= NEGLIGIBLE else np.float32(0)
+        store(delays, slot * COLUMNS, over(delay, NEGLIGIBLE))
     filters = meter.filters[0]
     store(meter.sums[ENERGY], column, energy * _at(filters, POWER_GAIN))
     store(meter.sums[LOW_ENERGY], column, low_energy * _at(filters, LOW_POWER_GAIN))

@@ -13,9 +13,10 @@ from monitor.meter.filters import COEFFICIENTS, DELAYS, ENERGY, LOW_ENERGY, SPIK
 from monitor.meter.gating import ABSOLUTE_GATE_LUFS
 from monitor.meter.hops import HOPS_PER_READING, HOPS_PER_S, MOMENTARY_HOPS, SHORT_TERM_HOPS
 from monitor.meter.jit import kernel, step
-from monitor.meter.lanes import COLUMNS, DOUBLES, SINGLES, load_doubles, store
+from monitor.meter.lanes import COLUMNS, SINGLES
 from monitor.meter.peaks import (
     CHUNK,
+    NOTES,
     TAPS,
     count_flat_tops,
     count_overloads,
@@ -30,6 +31,7 @@ from monitor.model.taps import Tap
 # All that the meter's kernel remembers, as one record, so that a call has few arguments.
 
 MAX_COLUMNS = 2 * len(Tap)
+HISTORY_HOPS = 2  # the longest flat top that can be recognised
 BINS_PER_LU = 10
 BINS = 100 * BINS_PER_LU  # upwards from the absolute gate
 
@@ -52,6 +54,9 @@ CHANNEL = np.dtype(
         ("run_counted", "i8"),
         ("run_step", "f8"),
         ("run_over", "?"),
+        # The highest sample of the history and the hop, or higher; and of the hops that make it up.
+        ("recent_peak", "f8"),
+        ("peaks", "f8", (HISTORY_HOPS,)),
         ("rails", "f8", (2,)),  # the levels of the last negative and positive flat tops
     ],
     align=True,
@@ -76,10 +81,9 @@ TAP = np.dtype(
     [
         ("channels", "i8"),
         ("columns", "i8", (2,)),
-        # Rings of the latest hops. Each is stored twice, so that any window is one slice.
-        ("frames", "f8", (2 * SHORT_TERM_HOPS,)),
-        ("energy", "f8", (2 * SHORT_TERM_HOPS,)),
-        ("low_energy", "f8", (2 * SHORT_TERM_HOPS,)),
+        # Windows over the latest hops, with two more rows each. See `_slide`.
+        ("momentary", "f8", (MOMENTARY_HOPS + 2, 3)),
+        ("short_term", "f8", (SHORT_TERM_HOPS + 2, 3)),
         # Histograms of momentary and short-term power, for gating in constant memory.
         ("counts", "f8", (2, BINS)),
         ("powers", "f8", (2, BINS)),
@@ -104,9 +108,8 @@ METER = np.dtype(
         ("delays", "f4", (-(-MAX_COLUMNS // COLUMNS), DELAYS * COLUMNS)),
         # Room for the work on one hop.
         ("sums", "f4", (3, SINGLES)),
-        ("totals", "f8", (DOUBLES,)),
         ("known", "f4", (SINGLES,)),  # by column: a true peak under this would change nothing
-        ("chunks", "f4", (MAX_RATE // HOPS_PER_S // CHUNK + 2, 2, SINGLES)),
+        ("chunks", "f4", (MAX_RATE // HOPS_PER_S // CHUNK + 2, NOTES, SINGLES)),
         ("found", "f4", (CHUNK * MAX_COLUMNS,)),
         ("channels", CHANNEL, (MAX_COLUMNS,)),
         ("live", LIVE, (len(Tap),)),
@@ -117,6 +120,9 @@ METER = np.dtype(
 
 
 # From a finished hop of a tap's channels to its loudness windows, live levels and reading.
+
+Sums = tuple[float, float, float]
+"""Frames heard, energy and low-band energy."""
 
 SCATTERED_RUN = 1.7  # samples at the ceiling, on average: white noise has under 1.5, and music 3
 MIN_HEARD = 0.9  # of a window, for its loudness to be known
@@ -138,10 +144,10 @@ def close_tap(meter: Any, index: int, hop: Any, reading: Any) -> None:
         hop.garbled, frames = frames, 0
 
     if frames == 0:
-        _remember(tap, meter.hop, 0.0, 0.0, 0.0)
+        lately, _, _ = _slide(tap.momentary, meter.hop, (0.0, 0.0, 0.0))
+        _slide(tap.short_term, meter.hop, (0.0, 0.0, 0.0))
         live.momentary = live.short_term = live.low_power = math.nan
-        stop = _ring_end(meter)
-        if live.shown or _total(meter, tap.frames, stop - MOMENTARY_HOPS, stop) == 0:
+        if live.shown or lately == 0:
             live.peak = live.true_peak = math.nan
         return
 
@@ -159,8 +165,9 @@ def close_tap(meter: Any, index: int, hop: Any, reading: Any) -> None:
     hop.scattered = 0 < left.clipped + right.clipped < SCATTERED_RUN * (left.runs + right.runs)
     hop.flat_tops = max(left.flat_tops, right.flat_tops)
 
-    _remember(tap, meter.hop, float(frames), energy, low_energy)
-    _measure_windows(meter, tap, live)
+    sums = float(frames), energy, low_energy
+    live.momentary, live.low_power = _powers(meter, tap.momentary, sums)
+    live.short_term, _ = _powers(meter, tap.short_term, sums)
     if live.shown:
         live.peak, live.true_peak, live.shown = 0.0, 0.0, False
     live.peak, live.true_peak = _highest(live.peak, peak), _highest(live.true_peak, true_peak)
@@ -195,49 +202,31 @@ def close_windows(meter: Any, index: int, reading: Any) -> None:
 
 
 @step
-def _remember(tap: Any, hop: int, frames: float, energy: float, low_energy: float) -> None:
-    for slot in range(hop % SHORT_TERM_HOPS, 2 * SHORT_TERM_HOPS, SHORT_TERM_HOPS):
-        tap.frames[slot], tap.energy[slot], tap.low_energy[slot] = frames, energy, low_energy
-
-
-@step
-def _ring_end(meter: Any) -> Any:
-    return meter.hop % SHORT_TERM_HOPS + SHORT_TERM_HOPS + 1
-
-
-@step
-def _measure_windows(meter: Any, tap: Any, live: Any) -> None:
-    """Summed afresh each hop: a running sum would keep a trace of every loud moment."""
-    stop = _ring_end(meter)
-    short, long = stop - MOMENTARY_HOPS, stop - SHORT_TERM_HOPS
-    frames = _heard(meter, tap, short, stop)
-    live.momentary = _total(meter, tap.energy, short, stop) / frames
-    live.low_power = _total(meter, tap.low_energy, short, stop) / frames
-    live.short_term = _total(meter, tap.energy, long, stop) / _heard(meter, tap, long, stop)
-
-
-@step
-def _heard(meter: Any, tap: Any, start: int, stop: int) -> float:
-    """The frames in a window; NaN if it starts before the run, or too much of it is missing."""
-    frames, hops = _total(meter, tap.frames, start, stop), stop - start
+def _powers(meter: Any, window: Any, sums: Sums) -> tuple[float, float]:
+    """NaN if the window starts before the run, or too much of it is missing."""
+    (frames, energy, low_energy), hops = _slide(window, meter.hop, sums), len(window) - 2
     known = meter.hop + 1 >= hops and frames >= MIN_HEARD * hops * meter.rate / HOPS_PER_S
-    return frames if known else math.nan
+    return (energy / frames, low_energy / frames) if known else (math.nan, math.nan)
 
 
 @step
-def _total(meter: Any, ring: Any, start: int, stop: int) -> float:
-    lanes = load_doubles(ring, start)
-    rest = stop - (stop - start) % DOUBLES
-    for index in range(start + DOUBLES, rest, DOUBLES):
-        lanes = lanes + load_doubles(ring, index)
-    scratch = meter.totals
-    store(scratch, 0, lanes)
-    total = 0.0
-    for index in range(DOUBLES):
-        total += scratch[index]
-    for index in range(rest, stop):
-        total += ring[index]
-    return total
+def _slide(window: Any, hop: int, sums: Sums) -> Sums:
+    """Add a hop, and return the window's sums.
+
+    Nothing is subtracted, as that would keep a trace of every loud moment. Once a lap, each row
+    becomes the sum of the rows from it on. Then comes a row of 0, and then this lap's sum.
+    """
+    hops = len(window) - 2
+    slot, lap = hop % hops, window[hops + 1]
+    for part, value in enumerate(sums):
+        if slot == 0:
+            lap[part] = 0
+            for row in range(hops - 1, 0, -1):
+                window[row, part] += window[row + 1, part]
+        window[slot, part] = value
+        lap[part] += value
+    older = window[slot + 1]
+    return lap[0] + older[0], lap[1] + older[1], lap[2] + older[2]
 
 
 @step
@@ -329,16 +318,28 @@ def _measure(meter: Any, samples: Any, reading: Any, closing: bool) -> None:
         channel.low_energy += meter.sums[LOW_ENERGY, column]
         channel.spike = max(channel.spike, meter.sums[SPIKE, column])
         if channel.peak >= meter.ceiling:
-            count_overloads(meter, samples, start + column, stop, channel)
+            count_overloads(meter, samples, start, stop, column)
         else:
             channel.run = 0
+        # Spans that gaps cut short may not make up the history.
+        whole = stop - start >= meter.history // HISTORY_HOPS - width
+        channel.recent_peak = _recent_peak(channel.peaks, channel.peak if whole else math.inf)
         if channel.corner and not channel.overloads:  # the corners of an overload are no news
-            count_flat_tops(meter, samples, start + column, stop, channel)
+            count_flat_tops(meter, samples, start, stop, column)
         channel.corner = False
     meter.heard += (stop - start) // width
     meter.measured = stop
     if len(samples) - stop < meter.history:  # which is longer than a hop and a chunk
         _rewind(meter, samples)
+
+
+@step
+def _recent_peak(peaks: Any, latest: float) -> float:
+    highest = latest
+    for index in range(HISTORY_HOPS):
+        highest = max(highest, peaks[index])
+        peaks[index], latest = latest, peaks[index]
+    return highest
 
 
 @step

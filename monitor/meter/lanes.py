@@ -1,4 +1,4 @@
-"""Short vectors for numba kernels, with +, -, *, abs, `larger`, `smaller` and `any_positive`.
+"""Float32 vectors for numba kernels, with +, -, *, abs, `larger`, `smaller`, `total` and more.
 
 numba does not vectorise a recursive filter across channels, nor a running maximum, by itself.
 LLVM splits these vectors into whatever registers the processor has, so they work on any.
@@ -7,57 +7,74 @@ Loads and stores are not bounds-checked: arrays need a vector's worth of slack a
 
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-SINGLES = 16  # float32 lanes in a vector
-DOUBLES = 8  # float64 lanes
-COLUMNS = 8  # float32 lanes in a vector that holds one frame, and fits one AVX2 register
+from monitor.meter.jit import step
+
+SINGLES = 16  # lanes in a long vector
+COLUMNS = 8  # lanes in a short one, which holds one frame, and fits one AVX2 register
 _FUSE = ("contract",)  # allow fused multiply-add
 
 
 class Lanes(types.Type):  # type: ignore[misc]
-    def __init__(self, element: Any, count: int) -> None:
-        self.element, self.count = element, count
-        super().__init__(f"Lanes({element} x {count})")
+    def __init__(self, count: int) -> None:
+        self.count = count
+        super().__init__(f"Lanes({count})")
 
 
 def _model(manager: Any, lanes: Lanes) -> Any:
-    element = manager.lookup(lanes.element).get_value_type()
-    return models.PrimitiveModel(manager, lanes, ir.VectorType(element, lanes.count))
+    return models.PrimitiveModel(manager, lanes, ir.VectorType(ir.FloatType(), lanes.count))
 
 
 register_model(Lanes)(_model)
 
 
 def _address(context: Any, builder: Any, signature: Any, args: Any, count: int) -> Any:
-    """A pointer to `count` elements of the flat array args[0], from index args[1]."""
-    array = signature.args[0]
-    data = context.make_array(array)(context, builder, args[0]).data
-    vector = ir.VectorType(context.get_value_type(array.dtype), count)
+    """A pointer to `count` elements of the array args[0], taken as flat, from index args[1]."""
+    data = context.make_array(signature.args[0])(context, builder, args[0]).data
+    vector = ir.VectorType(ir.FloatType(), count)
     return builder.bitcast(builder.gep(data, [args[1]]), vector.as_pointer())
+
+
+def _fits(array: Any) -> bool:
+    return bool(array.dtype == types.float32 and array.is_c_contig)
 
 
 def _loader(lanes: Lanes) -> Any:
     def load(_typing: Any, array: Any, index: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            address = _address(context, builder, signature, args, lanes.count)
-            return builder.fpext(builder.load(address, align=4), context.get_value_type(lanes))
+            return builder.load(_address(context, builder, signature, args, lanes.count), align=4)
 
-        return lanes(array, types.intp), emit
+        return (lanes(array, types.intp), emit) if _fits(array) else None
 
     return intrinsic(load)
+
+
+def _load_every(_typing: Any, array: Any, index: Any, stride: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        data = context.make_array(array)(context, builder, args[0]).data
+        vector, at = context.get_value_type(signature.return_type)(ir.Undefined), args[1]
+        for lane in range(COLUMNS):
+            value = builder.load(builder.gep(data, [at]))
+            vector = builder.insert_element(vector, value, cgutils.int32_t(lane))
+            at = builder.add(at, args[2])
+        return vector
+
+    return (Lanes(COLUMNS)(array, types.intp, types.intp), emit) if _fits(array) else None
 
 
 def _store(_typing: Any, array: Any, index: Any, lanes: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         builder.store(args[2], _address(context, builder, signature, args, lanes.count), align=4)
 
-    return (types.void(array, types.intp, lanes), emit) if array.dtype == lanes.element else None
+    return (types.void(array, types.intp, lanes), emit) if _fits(array) else None
 
 
 def _any_positive(_typing: Any, lanes: Any) -> Any:
@@ -69,11 +86,22 @@ def _any_positive(_typing: Any, lanes: Any) -> Any:
     return types.boolean(lanes), emit
 
 
-load_singles = _loader(Lanes(types.float32, SINGLES))
-load_columns = _loader(Lanes(types.float32, COLUMNS))
-load_doubles = _loader(Lanes(types.float64, DOUBLES))  # widens float32
+def _total(_typing: Any, lanes: Any) -> Any:
+    def emit(_context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        single, name = ir.FloatType(), f"llvm.vector.reduce.fadd.v{lanes.count}f32"
+        kind = ir.FunctionType(single, [single, args[0].type])
+        reduce = cgutils.get_or_insert_function(builder.module, kind, name)
+        return builder.call(reduce, [single(-0.0), args[0]], fastmath=("reassoc",))
+
+    return types.float32(lanes), emit
+
+
+load_singles = _loader(Lanes(SINGLES))
+load_columns = _loader(Lanes(COLUMNS))
+load_every = intrinsic(_load_every)  # COLUMNS elements that lie a stride apart
 store = intrinsic(_store)
 any_positive = intrinsic(_any_positive)
+total = intrinsic(_total)
 
 
 def larger(left: Any, right: Any) -> Any:
@@ -86,11 +114,24 @@ def smaller(left: Any, right: Any) -> Any:
     raise NotImplementedError
 
 
+def over(lanes: Any, size: Any) -> Any:
+    """The lanes that are larger than `size` with either sign, and 0 for the rest; only in kernels.
+
+    A plain loop that does this in place becomes masked stores, which are very slow on AMD.
+    """
+    raise NotImplementedError
+
+
+def under(lanes: Any, size: Any) -> Any:
+    """The same of those that are smaller. NaN is neither."""
+    raise NotImplementedError
+
+
 def _spread(context: Any, builder: Any, value: Any, kind: Any, lanes: Lanes) -> Any:
     """A number in every lane. A vector stays as it is."""
     if kind == lanes:
         return value
-    number = context.cast(builder, value, kind, lanes.element)
+    number = context.cast(builder, value, kind, types.float32)
     empty = context.get_value_type(lanes)(ir.Undefined)
     first = builder.insert_element(empty, number, cgutils.int32_t(0))
     return builder.shuffle_vector(first, empty, ir.VectorType(cgutils.int32_t, lanes.count)(None))
@@ -112,11 +153,14 @@ def _define(function: Callable[..., Any], emit: Callable[[Any, Any, Any], Any]) 
     lower_builtin(function, Lanes, types.Float)(lower)
 
 
-def _lower_abs(_context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    lanes, vector = signature.return_type, args[0].type
-    name = f"llvm.fabs.v{lanes.count}f{lanes.element.bitwidth}"
-    fabs = cgutils.get_or_insert_function(builder.module, ir.FunctionType(vector, [vector]), name)
-    return builder.call(fabs, args)
+def _abs(builder: Any, value: Any) -> Any:
+    kind, name = ir.FunctionType(value.type, [value.type]), f"llvm.fabs.v{value.type.count}f32"
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), [value])
+
+
+def _keep(comparison: str, builder: Any, value: Any, size: Any) -> Any:
+    kept = builder.fcmp_ordered(comparison, _abs(builder, value), size)
+    return builder.select(kept, value, value.type(None))
 
 
 _define(operator.add, lambda build, a, b: build.fadd(a, b, flags=_FUSE))
@@ -124,5 +168,28 @@ _define(operator.sub, lambda build, a, b: build.fsub(a, b, flags=_FUSE))
 _define(operator.mul, lambda build, a, b: build.fmul(a, b, flags=_FUSE))
 _define(larger, lambda build, a, b: build.select(build.fcmp_ordered(">", a, b), a, b))
 _define(smaller, lambda build, a, b: build.select(build.fcmp_ordered("<", a, b), a, b))
+_define(over, partial(_keep, ">"))
+_define(under, partial(_keep, "<"))
 type_callable(abs)(lambda _context: lambda value: value if isinstance(value, Lanes) else None)
-lower_builtin(abs, Lanes)(_lower_abs)
+lower_builtin(abs, Lanes)(lambda _context, builder, _signature, args: _abs(builder, *args))
+
+ROW = 3 * SINGLES
+
+
+@step
+def add_rows(weights: Any, rows: Any, first: int, stride: int, sums: Any) -> None:
+    """Set ROW `sums` to a weighted sum of rows, which lie `stride` apart from `first`.
+
+    The sums stay in registers, which makes this three times as quick as the plain loops.
+    """
+    a = load_singles(rows, first) * weights[0]
+    b = load_singles(rows, first + SINGLES) * weights[0]
+    c = load_singles(rows, first + 2 * SINGLES) * weights[0]
+    for index in range(1, len(weights)):
+        weight, at = weights[np.uint64(index)], first + index * stride
+        a = a + load_singles(rows, at) * weight
+        b = b + load_singles(rows, at + SINGLES) * weight
+        c = c + load_singles(rows, at + 2 * SINGLES) * weight
+    store(sums, 0, a)
+    store(sums, SINGLES, b)
+    store(sums, 2 * SINGLES, c)

@@ -15,7 +15,6 @@ from monitor.model.config import Config
 from monitor.model.levels import Levels, from_db, power_to_db, to_db, to_lufs
 from monitor.model.taps import READING, Block, Layout, Readings, Tap
 
-HISTORY_S = 0.02  # the longest flat top that can be recognised
 BUFFER_HISTORIES = 6
 TOP_OF_16_BITS = 32767 / 32768  # the positive rail, which a ceiling of 0 dBFS must catch too
 _NO_SAMPLES = np.frombuffer(b"", np.float32)
@@ -28,7 +27,7 @@ class Meter:
         self._gated: list[tuple[float | None, float | None]] = []
         self._gated_second = -1
 
-        history = int(HISTORY_S * layout.rate) * layout.width
+        history = kernel.HISTORY_HOPS * layout.rate // HOPS_PER_S * layout.width
         self._samples = np.zeros(BUFFER_HISTORIES * history, np.float32)
         self._state = np.zeros(1, METER)
         meter = self._state[0]

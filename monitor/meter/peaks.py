@@ -36,54 +36,74 @@ MIN_FLAT_STEP = 6 / 32768  # rounding to 16 bits makes smaller corners
 MIN_FLAT_LEVEL = 0.003
 LOOK_AHEAD = 4  # frames of slope that must follow a flat top
 
+CHUNK = SINGLES  # frames, so that a chunk is whole vectors, and longer than TAPS
+# What `survey` notes of each chunk: its peak, the most that a point between its samples can be,
+# and a value that is positive if it may hold a flat top.
+PEAK, REACH, FLAT = range(NOTES := 3)
+
 
 @step
-def count_overloads(meter: Any, samples: Any, start: int, stop: int, channel: Any) -> None:
+def count_overloads(meter: Any, samples: Any, start: int, stop: int, column: int) -> None:
     """Count one column's samples at the ceiling, and those of them that are real overload."""
-    width, ceiling = meter.width, meter.ceiling
+    width, channel = meter.width, meter.channels[column]
     overs = overloads = 0
-    for index in range(start, stop, width):
-        sample, before = samples[index], samples[index - width]
-        if abs(sample) < ceiling:
+    for chunk, first in enumerate(range(start + column, stop, CHUNK * width), 1):
+        if meter.chunks[chunk, PEAK, column] < meter.ceiling:
             channel.run = 0
             continue
-        over = abs(sample) > ceiling * OVER
-        if channel.run == 0 or sample * before < 0:
-            channel.run, channel.run_counted, channel.run_over = 0, 0, False
-            channel.runs += 1
-            # The sample before may lie just under the ceiling by chance, but not the last two.
-            longer_step = abs(sample - samples[index - 2 * width]) / 3
-            channel.run_step = max(abs(sample - before), longer_step) / ceiling
-        elif abs(sample - before) > DITHER and not (over or channel.run_over):
-            # A clamp gives equal samples. A limiter's peak wanders about just under its ceiling.
-            channel.run = channel.run_counted = 0
-        channel.clipped += 1
-        channel.run += 1
-        if over:
-            channel.run_over = True
-            overs += 1
-        sharp = channel.run_over or channel.run_step * channel.run > SHARP
-        steep = channel.run == 2 and channel.run_step > STEEP
-        if steep or (sharp and channel.run >= MIN_RUN):
-            overloads += channel.run - channel.run_counted
-            channel.run_counted = channel.run
+        for index in range(first, min(first + CHUNK * width, stop), width):
+            if abs(samples[index]) < meter.ceiling:
+                channel.run = 0
+            else:
+                overs += abs(samples[index]) > meter.ceiling * OVER
+                overloads += _extend_run(meter, samples, index, channel)
     channel.overloads += max(overloads, overs if overs >= DENSE_OVERS else 0)
 
 
 @step
-def count_flat_tops(meter: Any, samples: Any, start: int, stop: int, channel: Any) -> None:
+def _extend_run(meter: Any, samples: Any, index: int, channel: Any) -> int:
+    """Take a sample at the ceiling, and return how many more now count as overload."""
+    width, ceiling = meter.width, meter.ceiling
+    sample, before = samples[index], samples[index - width]
+    over = abs(sample) > ceiling * OVER
+    if channel.run == 0 or sample * before < 0:
+        channel.run, channel.run_counted, channel.run_over = 0, 0, False
+        channel.runs += 1
+        # The sample before may lie just under the ceiling by chance, but not the last two.
+        longer_step = abs(sample - samples[index - 2 * width]) / 3
+        channel.run_step = max(abs(sample - before), longer_step) / ceiling
+    elif abs(sample - before) > DITHER and not (over or channel.run_over):
+        # A clamp gives equal samples. A limiter's peak wanders about just under its ceiling.
+        channel.run = channel.run_counted = 0
+    channel.clipped += 1
+    channel.run += 1
+    channel.run_over |= over
+    sharp = channel.run_over or channel.run_step * channel.run > SHARP
+    steep = channel.run == 2 and channel.run_step > STEEP
+    if not (steep or (sharp and channel.run >= MIN_RUN)):
+        return 0
+    more: int = channel.run - channel.run_counted
+    channel.run_counted = channel.run
+    return more
+
+
+@step
+def count_flat_tops(meter: Any, samples: Any, start: int, stop: int, column: int) -> None:
     """Count one column's flat tops that repeat the level of the one before on their rail."""
-    width = meter.width
-    start, stop = start - LOOK_AHEAD * width, stop - LOOK_AHEAD * width
-    for index in range(start, stop, width):
-        level = abs(samples[index])
-        if abs(samples[index - width] - samples[index]) >= _tolerance(level):
+    width, channel = meter.width, meter.channels[column]
+    earliest, end = start - LOOK_AHEAD * width + column, stop - LOOK_AHEAD * width
+    for chunk, first in enumerate(range(start - CHUNK * width + column, end, CHUNK * width)):
+        if meter.chunks[chunk, FLAT, column] <= 0:
             continue
-        if MIN_FLAT_LEVEL < level < meter.ceiling and _ends_flat_top(meter, samples, index):
-            rail = int(samples[index] > 0)
-            if abs(level - channel.rails[rail]) < _tolerance(level):
-                channel.flat_tops += 1
-            channel.rails[rail] = level
+        for index in range(max(first, earliest), min(first + CHUNK * width, end), width):
+            level = abs(samples[index])
+            if abs(samples[index - width] - samples[index]) >= _tolerance(level):
+                continue
+            if MIN_FLAT_LEVEL < level < meter.ceiling and _ends_flat_top(meter, samples, index):
+                rail = int(samples[index] > 0)
+                if abs(level - channel.rails[rail]) < _tolerance(level):
+                    channel.flat_tops += 1
+                channel.rails[rail] = level
 
 
 @step
@@ -120,6 +140,8 @@ def _ends_flat_top(meter: Any, samples: Any, last: int) -> bool:
         if abs(samples[before - width] - samples[before]) < tolerance:
             return False
     # Nothing passes the rail at which a signal was clipped.
+    if meter.channels[last % width].recent_peak <= level + 2 * tolerance:
+        return True
     for index in range(first, horizon, -width):
         if sign * samples[index] > level + 2 * tolerance:
             return False
@@ -128,8 +150,6 @@ def _ends_flat_top(meter: Any, samples: Any, last: int) -> bool:
 
 TAPS = 12  # samples behind each interpolated point
 SHORT_RUN = TAPS - 1 - LOOK_AHEAD  # as far back as the interpolator loads anyway
-CHUNK = SINGLES  # frames, so that a chunk is whole vectors, and longer than TAPS
-REACH, FLAT = range(2)
 
 
 def _interpolator(offset: float) -> Any:
@@ -183,6 +203,7 @@ def survey(meter: Any, samples: Any, start: int, stop: int, column: int) -> None
         notes = meter.chunks[chunk]
         reach = larger(peak, peak_before) * _PER_PEAK + larger(bend, bend_before) * _PER_BEND
         tolerance = larger(peak * FLAT_TOLERANCE, DITHER) * _ROUNDING
+        store(notes[PEAK], column, peak)
         store(notes[REACH], column, reach)
         store(notes[FLAT], column, smaller(tolerance - ripple, peak - MIN_FLAT_LEVEL))
         if chunk:
