@@ -8,10 +8,8 @@ from typing import Protocol, cast
 from drivers.decoded import Damage, Piece
 from monitor.model.inputs import Gap, Input
 from monitor.model.progress import OnProgress
-from monitor.model.taps import READINGS_PER_S
 from monitor.sources.source import Delivery
 
-READINGS_PER_BLOCK = 5  # six channels of this still fit a core's cache
 INPUTS_PER_POLL = 1000
 PROGRESS_EVERY_S = 60
 DAMAGED = "the file is damaged here"
@@ -49,7 +47,7 @@ class Playback:
         self.reader = reader
         self.rate = reader.rate
         self.ended = False
-        self._block_frames = block_frames or self.rate * READINGS_PER_BLOCK // READINGS_PER_S
+        self._block_frames = block_frames or self.rate
         self._on_progress = on_progress
         self._stored_frames = stored_frames
         self._frame = self._progress_at = 0

@@ -5,11 +5,23 @@ Neither depends on the sound card's rate.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from monitor.meter.jit import compiled
+from monitor.meter.jit import compiled, kernel, step, summing
+from monitor.meter.lanes import (
+    ROW,
+    SINGLES,
+    add_rows,
+    load_columns,
+    load_singles,
+    over,
+    store,
+    total,
+)
+from monitor.meter.mono import LOUDEST, mix_down
 from monitor.model.taps import READINGS_PER_S, Block
 
 Floats = NDArray[np.float32]
@@ -23,26 +35,39 @@ BANDS = len(CROSSOVERS_HZ) + 2  # the last is the treble that 8 kHz audio cannot
 
 _SAMPLES = AUDIO_RATE // READINGS_PER_S
 _HOPS = POWER_RATE // READINGS_PER_S
+_HOP = _SAMPLES // _HOPS  # samples, which fill a vector of COLUMNS
+_STATES = 2 * len(CROSSOVERS_HZ)
 _PHASES = 32
 _TAPS_AT_48K = 32
 _CUTOFF_HZ = 3400
 _TREBLE_PEAK_HZ = 12_000
-_LOUDEST = 1000.0  # anything beyond it, NaN included, is not audio
 _TINY = 1e-12
 _STEREO_STRIDE = 17  # frames; a few hundred a reading show the polarity
 _STEREO_MEMORY = 0.9  # per reading
 _OPPOSED = 10  # times more power in the channels' difference than in their sum
 
 
-def _crossover_gains(hz: float) -> tuple[float, ...]:
-    """A Butterworth state-variable filter, solved so that each state is one step from the last."""
-    warped = math.tan(math.pi * hz / AUDIO_RATE)
-    drive = 2 * warped / (1 + warped * (warped + math.sqrt(2)))
-    keep = 1 - drive * (warped + math.sqrt(2))
-    return keep, drive, warped * (1 + keep), warped * drive, 1 / (2 * warped)
+def _crossovers_over_a_hop() -> Floats:
+    """Butterworth state-variable filters that peel off one band after another, as a matrix.
+
+    Its rows are what each of a hop's samples adds, and then each state. Its columns are the hop's
+    samples in each band, and then the next states.
+    """
+    samples, states = np.split(np.eye(_HOP + _STATES), [_HOP])
+    bands = []
+    for hz, (band, low) in zip(CROSSOVERS_HZ, np.split(states, len(CROSSOVERS_HZ)), strict=True):
+        warped = math.tan(math.pi * hz / AUDIO_RATE)
+        damping = warped + math.sqrt(2)
+        for sample in samples:
+            sample[:] = (sample - low - damping * band) / (1 + warped * damping)  # the high-pass
+            rise = warped * (band + warped * sample)
+            bands.append(low + rise)
+            band += 2 * warped * sample
+            low += 2 * rise
+    return np.ascontiguousarray(np.transpose([*bands, *samples, *states]), np.float32)
 
 
-_GAINS = tuple(_crossover_gains(hz) for hz in CROSSOVERS_HZ)
+_CROSSOVERS = _crossovers_over_a_hop()
 
 
 class History:
@@ -52,7 +77,7 @@ class History:
         self._left, self._right = columns[0], columns[-1]
         self._filters = _resampling_filters(rate)
         self._mono = np.zeros(self._filters.shape[1] + rate // READINGS_PER_S + 1, np.float32)
-        self._crossovers = np.zeros(2 * len(CROSSOVERS_HZ))
+        self._crossovers = np.zeros(_HOP + _STATES + ROW, np.float32)
         self._stereo = np.array([0.0, 0.0, 1.0])
         self._audio = np.zeros(seconds * AUDIO_RATE, np.float32)
         self._power = np.zeros((BANDS, seconds * POWER_RATE), np.float32)
@@ -81,10 +106,10 @@ def unwrap(ring: Floats, start: int, end: int) -> Floats:
     """A copy of a span of a ring's last axis."""
     size = ring.shape[-1]
     first = start % size
-    over = first + end - start - size
-    if over <= 0:
+    beyond = first + end - start - size
+    if beyond <= 0:
         return ring[..., first : first + end - start].copy()
-    return np.concatenate((ring[..., first:], ring[..., :over]), axis=-1)
+    return np.concatenate((ring[..., first:], ring[..., :beyond]), axis=-1)
 
 
 def _resampling_filters(rate: int) -> Floats:
@@ -95,10 +120,10 @@ def _resampling_filters(rate: int) -> Floats:
     return np.asarray(filters / filters.sum(axis=1, keepdims=True), np.float32)
 
 
-@compiled()
+@kernel
 def _reduce(
     block: Block, left: int, right: int, rate: int, first_reading: int, readings: int,
-    filters: Floats, stereo: NDArray[np.float64], mono: Floats, crossovers: NDArray[np.float64],
+    filters: Floats, stereo: NDArray[np.float64], mono: Floats, crossovers: Floats,
     audio: Floats, power: Floats,
 ) -> None:  # fmt: skip
     """Take one reading at a time, so that the result cannot depend on how many came together."""
@@ -111,7 +136,8 @@ def _reduce(
         samples = audio[slot * _SAMPLES : (slot + 1) * _SAMPLES]
         hop = slot * _HOPS
         piece = block[start : start + frames]
-        if _mix(piece, left, right, _polarity(piece, left, right, stereo), mono[taps:]):
+        gains = 0.5, 0.5 * _polarity(piece, left, right, stereo)
+        if mix_down(piece, (left, right), gains, mono[taps:]):
             _resample(mono, frames, filters, samples)
             _split(samples, crossovers, power, hop)
             _treble(mono, frames, max(1, rate // (2 * _TREBLE_PEAK_HZ - 2000)), power[-1], hop)
@@ -124,8 +150,8 @@ def _reduce(
             mono[tap] = mono[frames + tap]
 
 
-@compiled()
-def _polarity(block: Block, left: int, right: int, stereo: NDArray[np.float64]) -> np.float32:
+@step
+def _polarity(block: Block, left: int, right: int, stereo: NDArray[np.float64]) -> float:
     """-1 while the channels would cancel, as with a miswired cable or a "surround" effect.
 
     `stereo` holds the recent power of their sum and of their difference, and the last answer.
@@ -133,88 +159,61 @@ def _polarity(block: Block, left: int, right: int, stereo: NDArray[np.float64]) 
     mid, side = stereo[0] * _STEREO_MEMORY, stereo[1] * _STEREO_MEMORY
     for frame in range(0, len(block), _STEREO_STRIDE):
         one, other = block[frame, left], block[frame, right]
-        if abs(one) + abs(other) < _LOUDEST:
+        if abs(one) + abs(other) < LOUDEST:
             mid += (one + other) ** 2
             side += (one - other) ** 2
     stereo[0], stereo[1] = (mid, side) if mid + side > _TINY else (0.0, 0.0)
     if side > _OPPOSED * mid or mid > side:
         stereo[2] = 1.0 if mid > side else -1.0
-    return np.float32(stereo[2])
+    return float(stereo[2])
 
 
-@compiled()
-def _mix(block: Block, left: int, right: int, polarity: np.float32, mono: Floats) -> bool:
-    """Mix to mono, and say whether there was any sound."""
-    sound = False
-    for frame in range(len(block)):
-        one, other = block[frame, np.uint64(left)], block[frame, np.uint64(right)]
-        mono[frame] = np.float32(0.5) * (one + polarity * other)
-    for frame in range(len(block)):
-        size = abs(mono[frame])
-        valid = (size > np.float32(_TINY)) & (size < np.float32(_LOUDEST))
-        mono[frame] = mono[frame] if valid else np.float32(0)
-        sound |= valid
-    return sound
-
-
-@compiled(fastmath=True)
+@step
 def _resample(mono: Floats, frames: int, filters: Floats, samples: Floats) -> None:
+    taps = filters.shape[1]
     for index in range(_SAMPLES):
-        position = np.uint64(index * frames * _PHASES // _SAMPLES)
-        first, phase = position // np.uint64(_PHASES), position % np.uint64(_PHASES)
-        total = np.float32(0)
-        for tap in range(filters.shape[1]):
-            total += filters[phase, tap] * mono[first + np.uint64(tap)]
-        samples[index] = total
+        position = np.uint64(index * frames * _PHASES) // np.uint64(_SAMPLES)
+        first = np.int64(position // np.uint64(_PHASES))
+        phase = np.int64(position % np.uint64(_PHASES)) * taps
+        sums = _products(filters, phase, mono, first)
+        for tap in range(_TAPS_AT_48K, taps, _TAPS_AT_48K):
+            sums = sums + _products(filters, phase + tap, mono, first + tap)
+        samples[index] = total(sums)
 
 
-@compiled(fastmath=True)
-def _crossover(
-    sample: float, gains: tuple[float, ...], band: float, low: float
-) -> tuple[float, float, float, float]:
-    """One sample's low-pass and high-pass, and the filter's new state."""
-    next_band = gains[0] * band + gains[1] * (sample - low)
-    next_low = low + gains[2] * band + gains[3] * (sample - low)
-    return (low + next_low) / 2, gains[4] * (next_band - band), next_band, next_low
+@step
+def _products(filters: Floats, tap: Any, mono: Floats, frame: Any) -> Any:
+    """Of _TAPS_AT_48K taps."""
+    early = load_singles(filters, tap) * load_singles(mono, frame)
+    return early + load_singles(filters, tap + SINGLES) * load_singles(mono, frame + SINGLES)
 
 
-@compiled(fastmath=True)
-def _split(samples: Floats, state: NDArray[np.float64], power: Floats, first_hop: int) -> None:
-    """Peel off one band after another. The state is spelt out so that it stays in registers."""
-    a0, b0, a1, b1 = state[0], state[1], state[2], state[3]
-    a2, b2, a3, b3 = state[4], state[5], state[6], state[7]
-    size = _SAMPLES // _HOPS
+@step
+def _split(samples: Floats, crossovers: Floats, power: Floats, first_hop: int) -> None:
+    """`crossovers` has room for a hop's samples, then the states, then room for what they give."""
+    given, found = crossovers[: _HOP + _STATES], crossovers[_HOP + _STATES :]
     for hop in range(_HOPS):
-        p0 = p1 = p2 = p3 = p4 = 0.0
-        for index in range(size):
-            sample = np.float64(samples[hop * size + index])
-            band0, rest, a0, b0 = _crossover(sample, _GAINS[0], a0, b0)
-            band1, rest, a1, b1 = _crossover(rest, _GAINS[1], a1, b1)
-            band2, rest, a2, b2 = _crossover(rest, _GAINS[2], a2, b2)
-            band3, rest, a3, b3 = _crossover(rest, _GAINS[3], a3, b3)
-            p0 += band0 * band0
-            p1 += band1 * band1
-            p2 += band2 * band2
-            p3 += band3 * band3
-            p4 += rest * rest
-        for band, total in enumerate((p0, p1, p2, p3, p4)):
-            power[band, first_hop + hop] = total / size
-    for index, value in enumerate((a0, b0, a1, b1, a2, b2, a3, b3)):
-        state[index] = value if abs(value) > _TINY else 0.0
+        store(given, 0, load_columns(samples, hop * _HOP))
+        add_rows(given, _CROSSOVERS, 0, ROW, found)
+        store(given, _HOP, load_columns(found, ROW - _STATES))
+        for band in range(BANDS - 1):
+            sound = load_columns(found, band * _HOP)
+            power[band, np.uint64(first_hop + hop)] = total(sound * sound) / np.float32(_HOP)
+    store(given, _HOP, over(load_columns(given, _HOP), _TINY))
 
 
-@compiled(fastmath=True)
+@summing
 def _treble(mono: Floats, frames: int, lag: int, power: Floats, first_hop: int) -> None:
     """The power of the second difference: a high-pass that needs no state."""
     one, two = np.uint64(lag), np.uint64(2 * lag)
     for hop in range(_HOPS):
         start, end = hop * frames // _HOPS, (hop + 1) * frames // _HOPS
-        total = np.float32(0)
+        energy = np.float32(0)
         for offset in range(end - start):
             at = np.uint64(start + offset)
             bend = mono[at] + mono[at + two] - np.float32(2) * mono[at + one]
-            total += bend * bend
-        power[first_hop + hop] = total / (16 * (end - start))
+            energy += bend * bend
+        power[first_hop + hop] = energy / (16 * (end - start))
 
 
 @compiled(fastmath=True)

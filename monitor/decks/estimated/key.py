@@ -158,5 +158,6 @@ def _peaks(spectra: Values) -> tuple[NDArray[np.intp], Values, Values]:
 
 
 def _blur(spectra: Values) -> Values:
-    box = np.full(_FLOOR_BINS, 1 / _FLOOR_BINS)
-    return np.apply_along_axis(np.convolve, 1, spectra, box, "same")
+    """A centred moving average."""
+    sums = np.pad(spectra, ((0, 0), (_FLOOR_BINS // 2 + 1, _FLOOR_BINS // 2))).cumsum(axis=1)
+    return np.asarray((sums[:, _FLOOR_BINS:] - sums[:, :-_FLOOR_BINS]) / _FLOOR_BINS)

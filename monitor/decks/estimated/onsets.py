@@ -137,7 +137,8 @@ def step_patterns(onsets: Floats, ticks: Times) -> Spectra:
     """The pattern of each step of the grid, shaped (steps, curves, harmonics)."""
     beats = cut(onsets, ticks, _CELLS)
     patterns = beats[:-1:_STEP_BEATS] + beats[1::_STEP_BEATS]
-    return np.asarray(np.fft.rfft(patterns)[..., 1 : len(_HARMONICS) + 1] * _CRISP, np.complex64)
+    spectra = np.fft.rfft(patterns, norm="forward")  # with no `norm`, it is in double precision
+    return np.asarray(spectra[..., 1 : len(_HARMONICS) + 1] * (_CELLS * _CRISP), np.complex64)
 
 
 def straighten(spectra: Spectra, ticks: Times, drifts: Times) -> tuple[Times, float]:

@@ -19,6 +19,7 @@ from monitor.decks.estimated.history import (
 )
 from monitor.decks.estimated.onsets import smooth
 from monitor.meter.jit import compiled
+from monitor.meter.lanes import ROW, add_rows
 
 SLOWEST_BPM = 92.0
 """Tempos are reported in the octave above this."""
@@ -32,7 +33,7 @@ LAGS_PER_S = 200
 _HOP = POWER_RATE // LAGS_PER_S
 _GROUPS = BANDS // 2
 _AFTER, _BEFORE = 3, 5  # hops on either side of an onset
-LAGS = 1056  # eight of the slowest beats
+LAGS = 22 * ROW  # eight of the slowest beats
 _CANDIDATES = 512
 _MIN_SECONDS = 3
 _REACH = 0.003  # of the period: two candidates either way
@@ -146,14 +147,12 @@ def _correlate(power: Floats, onsets: Floats, row: Floats, quiet_hops: int) -> t
     row[:] = 0
     if level < QUIET_POWER or not _add_onsets(coarse, level, onsets):
         return quiet_hops, stopped
+    products = np.empty(ROW, np.float32)
     for group in range(_GROUPS):
-        now = onsets[group][LAGS:]
-        for lag in range(LAGS):
-            first = np.uint64(LAGS - lag)
-            product = np.float32(0)
-            for hop in range(LAGS_PER_S):
-                product += now[hop] * onsets[group, first + np.uint64(hop)]
-            row[lag] += product
+        for first in range(0, LAGS, ROW):
+            add_rows(onsets[group][LAGS:], onsets[group], first + 1, 1, products)
+            for index in range(ROW):
+                row[np.uint64(LAGS - 1 - first - index)] += products[index]
     return quiet_hops, stopped
 
 
