@@ -79,6 +79,9 @@ def recorded_master(run: Run, start_s: float, end_s: float) -> Block | None:
         return None
     if audio is None:
         return None
+    columns = [n - 1 for n in run.config.taps.channels]
+    if cursor.files and columns != list(range(audio.shape[1])):
+        audio = audio.take(columns, axis=1)
     return with_master(audio, run.layout)[:, list(run.layout.columns[Tap.MASTER])]
 
 
@@ -87,8 +90,7 @@ class _Cursor:
 
     def __init__(self, run: Run) -> None:
         recorded = any((run.folder / name).is_file() for name in (RECORDING, FLOAT_RECORDING))
-        self.files = {} if recorded else find_audio(run.folder, run.header.origin.files)
-        self._columns = [n - 1 for n in run.config.taps.channels] if self.files else None
+        self.files = {} if recorded else find_audio(run.folder, run.header.origin.files, run.stamps)
         self._audio: StoredAudio | None = None
         self._held: Sequence[Block] = ()
         self._first = 0
@@ -99,7 +101,7 @@ class _Cursor:
             self._open(run)
         if self._audio is None:
             return None
-        blocks = [block[first - self._first :] for block in self._held]
+        blocks = [rest for block in self._held if len(rest := block[first - self._first :])]
         self._audio.skip(max(0, first - self._first - sum(map(len, self._held))))
         audio, self._audio = self._audio, None  # until this has gone well
         wanted = end - first - sum(map(len, blocks))
@@ -107,9 +109,10 @@ class _Cursor:
             piece = audio.read(wanted)
             if isinstance(piece, Damage) or not len(piece):
                 return None
-            blocks.append(piece if self._columns is None else piece.take(self._columns, axis=1))
+            blocks.append(piece)
             wanted -= len(piece)
-        self._audio, self._first, self._held = audio, first, [np.concatenate(blocks)]
+        self._audio, self._first = audio, first
+        self._held = blocks if len(blocks) == 1 else [np.concatenate(blocks)]
         return self._held[0][: end - first]
 
     def _open(self, run: Run) -> None:

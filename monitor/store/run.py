@@ -64,6 +64,8 @@ class Run:
         self.progress: Progress = self._decode(meta.get("progress", "{}"), Progress)
         self.ending: Ending | None = self._decode(meta.get("ending", "null"), Ending | None)
         self.header = _with_hashes(header, self.ending.file_hashes if self.ending else {})
+        self.stamps = {file.role: file.stamp for file in header.origin.files if file.stamp}
+        """By role, as the run found its files."""
         self.config = self.header.config
         self.layout = self.config.taps.layout(self.header.sample_rate)
         if self.ending:

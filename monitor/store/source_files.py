@@ -92,13 +92,20 @@ class Copy:
         return None
 
 
-def find_audio(folder: Path, files: Sequence[PinnedFile]) -> dict[str, Path]:
-    """By role, the run's own copies or else the unchanged originals. Empty unless all are there."""
+def find_audio(
+    folder: Path, files: Sequence[PinnedFile], stamps: Mapping[str, Stamp] = {}
+) -> dict[str, Path]:
+    """By role, the run's own copies or else the unchanged originals. Empty unless all are there.
+
+    An original that still has its stamp in `stamps` is not hashed, which takes seconds for a night.
+    """
     found = {}
     for file in files:
         if file.role == EVENTS:
             continue
-        if _is_copy(copy := folder / copy_name(file), file):
+        if unchanged(PinnedFile(file.role, file.path, "", stamps.get(file.role))):
+            found[file.role] = Path(file.path)
+        elif _is_copy(copy := folder / copy_name(file), file):
             found[file.role] = copy
         elif unchanged(file):
             found[file.role] = Path(file.path)

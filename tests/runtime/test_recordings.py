@@ -15,6 +15,7 @@ from monitor.model.config import Config, StorageConfig
 from monitor.model.errors import InputError, RunError
 from monitor.runtime.replay import replay_files
 from monitor.runtime.rescore import replay_run
+from monitor.store import source_files
 from monitor.store.audio import recorded_master
 from monitor.store.run import Run
 from tests.daemon import result_of
@@ -124,3 +125,18 @@ def test_damage_is_lost_audio_and_not_silence_whatever_the_block_size(tmp_path):
     assert result.run.duration_s == pytest.approx(10, abs=0.1)
     assert scored(replay_files(path, config, events, block_frames=1000)) == scored(result)
     assert scored(replay_run(tmp_path / "runs" / result.run_id)) == scored(result)
+
+
+def test_an_excerpt_needs_no_hash_of_an_untouched_file_and_is_never_from_a_changed_one(
+    tmp_path, monkeypatch
+):
+    path = encode(tmp_path / "set.wav", music(2))
+    folder = tmp_path / "runs" / replay_files(path, config_in(tmp_path)).run_id
+    with Run(folder) as run, monkeypatch.context() as patched:
+        patched.delattr(source_files, "hash_of")
+        assert np.array_equal(recorded_master(run, 1, 2), read_whole(path)[0][RATE:])
+    before = path.stat()
+    encode(path, music(2, seed=5))
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    with Run(folder) as run:
+        assert recorded_master(run, 1, 2) is None
