@@ -105,13 +105,17 @@ def timeline(
             if first <= end_s and last >= start_s
         ]
 
-    def gaps(*lacks: Lack) -> list[Bar]:
-        return bars(
-            (first, last, "gap", LACKS[lack], LACKS[lack], "")
-            for lack in (Lack.MONITOR, *lacks)
+    lacking = {
+        lack: bars(
+            (first, last, "gap", words, words, "")
             for first, last in unwatched(result, lack)
             if last - first >= NEGLIGIBLE_S
         )
+        for lack, words in LACKS.items()
+    }
+
+    def gaps(*lacks: Lack) -> list[Bar]:
+        return [bar for lack in (Lack.MONITOR, *lacks) for bar in lacking[lack]]
 
     def alerts(kind: AlertKind, own: Iterable[Incident]) -> list[Bar]:
         title = ALERTS[kind].title

@@ -1,8 +1,9 @@
 """What a run did not watch. Every all-clear, in a report or a gate, is derived from this."""
 
+from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 
-from monitor.model.alerts import PROGRAMME, PROGRAMME_SINCE, AlertKind
+from monitor.model.alerts import DEAD_AIR, DEAD_AIR_WEIGHT, PROGRAMME, PROGRAMME_SINCE, AlertKind
 from monitor.model.events import Owner
 from monitor.model.taps import Tap
 from monitor.model.words import duration
@@ -60,13 +61,28 @@ def interval_of(result: Result, alert: Incident) -> Interval:
     return alert.start_s, result.run.duration_s if alert.end_s is None else alert.end_s
 
 
-def lasted_s(result: Result, *alerts: Incident) -> float:
-    """The time under any of them. What was not heard is not known to be a fault of the sound."""
-    spans = union(interval_of(result, alert) for alert in alerts)
-    if any(alert.kind in NEEDS_NO_AUDIO for alert in alerts):
-        return total_s(spans)
-    unknown = unwatched(result, Lack.AUDIO, Lack.MONITOR)
-    return total_s(union([*spans, *unknown])) - total_s(unknown)
+class AlertTimes:
+    """What was not heard is not known to be a fault of the sound."""
+
+    def __init__(self, result: Result) -> None:
+        self._result = result
+        self._unheard = unwatched(result, Lack.AUDIO, Lack.MONITOR)
+
+    def lasted_s(self, alerts: Sequence[Incident]) -> float:
+        """The time under any of them."""
+        spans = union(interval_of(self._result, alert) for alert in alerts)
+        if any(alert.kind in NEEDS_NO_AUDIO for alert in alerts):
+            return total_s(spans)
+        return sum(self._heard_s(*span) for span in spans)
+
+    def harm_s(self, alerts: Sequence[Incident]) -> float:
+        dead_air = any(alert.kind in DEAD_AIR for alert in alerts)
+        return self.lasted_s(alerts) * (DEAD_AIR_WEIGHT if dead_air else 1)
+
+    def _heard_s(self, start_s: float, end_s: float) -> float:
+        first, end = (bisect_left(self._unheard, (t,)) for t in (start_s, end_s))
+        near = self._unheard[max(first - 1, 0) : end]
+        return total_s(union([(start_s, end_s), *near])) - total_s(near)
 
 
 def union(intervals: Iterable[Interval]) -> list[Interval]:

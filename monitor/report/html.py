@@ -3,12 +3,14 @@
 import base64
 import io
 import math
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import pairwise
+from operator import attrgetter
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import msgspec
 import numpy as np
@@ -19,13 +21,13 @@ from monitor.model.alerts import ALERTS, AlertKind, Severity
 from monitor.model.mix import BlendTrace, Transition
 from monitor.model.taps import Block
 from monitor.report import charts, text
-from monitor.report.coverage import lasted_s
+from monitor.report.coverage import AlertTimes
 from monitor.report.measures import MEASURES
 from monitor.report.nights import Nights, run_id_at, spans_of
 from monitor.report.pages import render
 from monitor.report.ranking import RankedTransition, track_names, worst_first
 from monitor.report.result import Result, when
-from monitor.report.verdict import Statement, harm_s, period
+from monitor.report.verdict import Statement, period
 from monitor.store.audio import read_clip, recorded_master
 from monitor.store.clips import SAME_CLIP_S
 from monitor.store.format import Clip
@@ -41,6 +43,9 @@ MAX_EXCERPT_S = 70.0
 MIN_RATE = 16_000
 BITS = 12
 HEARD_IN_STEREO = (AlertKind.DEAD_CHANNEL, AlertKind.OUT_OF_PHASE)
+
+Started = TypeVar("Started")
+_START = attrgetter("start_s")
 
 
 class Preview(NamedTuple):
@@ -70,18 +75,27 @@ class TransitionCard(NamedTuple):
 
 def report_page(result: Result, folder: Path, statements: Sequence[Statement]) -> str:
     """`folder` is the run's, or holds the runs of several nights."""
+
+    def with_preview(card: ClipCard) -> ClipCard:
+        return card._replace(preview=_clip_preview(folder, card.clip, card.lasted_s))
+
     powers, traces, excerpts = {}, {}, {}
-    ranked = worst_first(result)
-    playable = sorted((each.transition for each in ranked[:MAX_EXCERPTS]), key=lambda b: b.start_s)
-    for span in spans_of(result):
-        with Run(folder / span.run_id if isinstance(result, Nights) else folder) as run:
-            powers[span.start_s] = np.concatenate(list(map(charts.master_powers, run.readings())))
-            for trace in (fact for fact in run.facts(BlendTrace) if isinstance(fact, BlendTrace)):
-                traces[span.run_id, trace.id] = replace(trace, start_s=span.start_s + trace.start_s)
-            for blend in playable:
-                if run_id_at(result, blend.start_s) == span.run_id:
-                    excerpt = _excerpt(run, blend.start_s - span.start_s, blend.duration_s or 0)
-                    excerpts[blend.start_s] = excerpt or _clipped_excerpt(result, folder, blend)
+    clips, ranked = _clip_cards(result), worst_first(result)
+    playable = sorted((each.transition for each in ranked[:MAX_EXCERPTS]), key=_START)
+    with ThreadPoolExecutor(1) as beside:  # libsndfile leaves the interpreter free
+        previewed = beside.map(with_preview, clips[:MAX_CLIPS])
+        for span in spans_of(result):
+            with Run(folder / span.run_id if isinstance(result, Nights) else folder) as run:
+                readings, facts = run.readings(), run.facts(BlendTrace)
+                powers[span.start_s] = np.concatenate(list(map(charts.master_powers, readings)))
+                for trace in (fact for fact in facts if isinstance(fact, BlendTrace)):
+                    start_s = span.start_s + trace.start_s
+                    traces[span.run_id, trace.id] = replace(trace, start_s=start_s)
+                for blend in playable:
+                    if run_id_at(result, blend.start_s) == span.run_id:
+                        excerpt = _excerpt(run, blend.start_s - span.start_s, blend.duration_s or 0)
+                        excerpts[blend.start_s] = excerpt or _clipped_excerpt(result, folder, blend)
+        clips[:MAX_CLIPS] = previewed
 
     blends = []
     for each in ranked:
@@ -89,13 +103,6 @@ def report_page(result: Result, folder: Path, statements: Sequence[Statement]) -
         own = traces.get((run_id_at(result, blend.start_s), blend.id))
         chart = charts.blend_chart(blend, own) if own else None
         blends.append(TransitionCard(each, chart, excerpts.get(blend.start_s)))
-
-    def with_preview(card: ClipCard) -> ClipCard:
-        return card._replace(preview=_clip_preview(folder, card.clip, card.lasted_s))
-
-    clips = _clip_cards(result)
-    with ThreadPoolExecutor(2) as pool:
-        clips[:MAX_CLIPS] = pool.map(with_preview, clips[:MAX_CLIPS])
 
     links = {
         (card.clip.incident, start_s): f"clip-{number}"
@@ -132,25 +139,33 @@ def _closer_looks(result: Result) -> list[tuple[float, float]]:
 
 def _clip_cards(result: Result) -> list[ClipCard]:
     """The most harmful first."""
-    cards = []
+    cards, times = [], AlertTimes(result)
+    all_takeovers, all_alerts = (
+        sorted(result.takeovers, key=_START),
+        sorted(result.alerts, key=_START),
+    )
     for clip in result.clips:
         if clip.incident == "takeover":
-            own = [each for each in result.takeovers if _holds(clip, each.start_s)]
+            own = _held(clip, all_takeovers)
             held_s = max((each.held_s for each in own), default=0.0)
             starts_s = [each.start_s for each in own]
             cards.append(ClipCard(clip, "Takeover", starts_s, held_s, (True, 0)))
         elif clip.incident in ALERTS:
             alerts = [
                 alert
-                for alert in result.alerts
+                for alert in _held(clip, all_alerts)
                 if alert.kind == clip.incident and alert.tap in (clip.tap, None)
-                if _holds(clip, alert.start_s)
             ]
-            title, length_s = ALERTS[AlertKind(clip.incident)].title, lasted_s(result, *alerts)
+            title, length_s = ALERTS[AlertKind(clip.incident)].title, times.lasted_s(alerts)
             severe = any(alert.severity is Severity.SEVERE for alert in alerts)
-            rank = severe, harm_s(result, alerts)
+            rank = severe, times.harm_s(alerts)
             cards.append(ClipCard(clip, title, [a.start_s for a in alerts], length_s, rank))
     return sorted(cards, key=lambda card: card.rank, reverse=True)
+
+
+def _held(clip: Clip, in_order: Sequence[Started]) -> Sequence[Started]:
+    first = bisect_right(in_order, clip.at_s - SAME_CLIP_S, key=_START)
+    return in_order[first : bisect_left(in_order, clip.at_s + SAME_CLIP_S, key=_START)]
 
 
 def _holds(clip: Clip, start_s: float) -> bool:

@@ -14,7 +14,7 @@ from monitor.model.alerts import DEAD_AIR, Severity
 from monitor.model.errors import InputError
 from monitor.model.schema import Record
 from monitor.model.words import counted, duration, printable
-from monitor.report.coverage import lasted_s, total_s, unheard_s, unwatched
+from monitor.report.coverage import AlertTimes, total_s, unheard_s, unwatched
 from monitor.report.joined import RunSpan, join
 from monitor.report.result import Lack, Result, load_result, local_time, when
 from monitor.report.verdict import Statement, Tone, findings, how_it_ended
@@ -75,6 +75,7 @@ class _Found(NamedTuple):
     began: datetime
     mode: Mode | None
     """Unknown if the run cannot be read."""
+    duration_s: float = 0.0
 
 
 def parse_time(option: str, text: str, now: datetime, *, day_end: bool = False) -> datetime:
@@ -184,7 +185,7 @@ def _of_run_before(result: Result, folder: Path) -> Iterator[Statement]:
 def _found(folder: Path) -> _Found:
     try:
         with Run(folder) as run:
-            return _Found(folder, began_at(folder), run.header.origin.mode)
+            return _Found(folder, began_at(folder), run.header.origin.mode, run.progress.duration_s)
     except InputError:
         return _Found(folder, began_at(folder), None)
 
@@ -201,8 +202,7 @@ def _live(folders: Sequence[Path]) -> list[_Found]:
 def _reaches(found: _Found, since: datetime) -> bool:
     if found.began >= since or found.mode is None:
         return True
-    with Run(found.folder) as run:
-        return found.began + timedelta(seconds=run.progress.duration_s) > since
+    return found.began + timedelta(seconds=found.duration_s) > since
 
 
 def _report(
@@ -251,7 +251,9 @@ def _night(day: date, results: Sequence[Result], end: datetime) -> Night:
     if joined.run.cut_short and (died := local_time(joined.run.clock, joined.run.duration_s)):
         unwatched_s += max((end - died).total_seconds(), 0)
     takeovers, heard = joined.metrics["human_takeover"].value or {}, joined.metrics["silence"].value
-    dead_air_s = lasted_s(joined, *(alert for alert in joined.alerts if alert.kind in DEAD_AIR))
+    dead_air_s = AlertTimes(joined).lasted_s(
+        [each for each in joined.alerts if each.kind in DEAD_AIR]
+    )
     return Night(
         date=day,
         runs=len(results),

@@ -10,7 +10,7 @@ from monitor.model.metric import Metric
 from monitor.model.mix import MixMetric, Transition
 from monitor.model.words import UNKNOWN, columns, counted, duration, number, printable
 from monitor.ownership.summary import Takeover
-from monitor.report.coverage import lasted_s
+from monitor.report.coverage import AlertTimes
 from monitor.report.measures import MEASURES
 from monitor.report.nights import Nights, run_id_at
 from monitor.report.ranking import track_names, why_missing, worst_first
@@ -79,13 +79,14 @@ def tap_table(result: Result) -> Table:
 
 
 def alert_table(result: Result) -> Table:
+    lasted_s = AlertTimes(result).lasted_s
     return [["Time", "Alert", "Severity", "Where", "Lasted", "In control", "Detail"]] + [
         [
             _time(result, alert.start_s),
             ALERTS[alert.kind].title,
             alert.severity,
             alert.tap or alert.port or "",
-            _length(lasted_s(result, alert), ", not over" * (alert.end_s is None)),
+            _length(lasted_s([alert]), ", not over" * (alert.end_s is None)),
             OWNERS[alert.owner] if alert.owner else UNKNOWN,
             alert.detail or "",
         ]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from enum import auto
 from typing import NamedTuple
 
-from monitor.model.alerts import ALERTS, DEAD_AIR, DEAD_AIR_WEIGHT, AlertKind, Severity
+from monitor.model.alerts import ALERTS, DEAD_AIR, AlertKind, Severity
 from monitor.model.config import Limiter
 from monitor.model.events import Owner
 from monitor.model.schema import Choice
@@ -13,9 +13,9 @@ from monitor.model.taps import Tap
 from monitor.model.words import duration, times
 from monitor.report.coverage import (
     PORTS_OPEN_S,
+    AlertTimes,
     blind_spot,
     interval_of,
-    lasted_s,
     total_s,
     unheard_s,
     union,
@@ -79,11 +79,6 @@ def findings(result: Result, context: Sequence[Statement] = ()) -> list[Statemen
     return sorted(filter(None, found), key=lambda each: (list(Tone).index(each.tone), -each.harm_s))
 
 
-def harm_s(result: Result, alerts: Sequence[Incident]) -> float:
-    dead_air = any(alert.kind in DEAD_AIR for alert in alerts)
-    return lasted_s(result, *alerts) * (DEAD_AIR_WEIGHT if dead_air else 1)
-
-
 def how_it_ended(cut_short: str) -> str:
     known = {RunStatus.KILLED.value: "was killed, or lost power", INTERRUPTED: "was interrupted"}
     return known.get(cut_short, f"failed ({cut_short})")
@@ -114,7 +109,7 @@ def _alerts(result: Result, kind: AlertKind, severity: Severity) -> Statement | 
         opening += " slightly" * (not severe)
         detail += f" {_peaks(result)}"
     tone = Tone.BAD if severe else Tone.WARN
-    return Statement(tone, f"{opening} {count}.", detail, harm_s(result, alerts))
+    return Statement(tone, f"{opening} {count}.", detail, AlertTimes(result).harm_s(alerts))
 
 
 def _no_stop(result: Result) -> Statement | None:
@@ -229,13 +224,14 @@ def _listed(result: Result, alerts: Sequence[Incident]) -> str:
         start, end = interval_of(result, alert)
         return end - start
 
+    lasted_s = AlertTimes(result).lasted_s
     longest = sorted(alerts, key=length_s, reverse=True)[:NAMED_INCIDENTS]
     named = "; ".join(
-        f"at {when(result.run.clock, alert.start_s)} for {duration(lasted_s(result, alert))}"
+        f"at {when(result.run.clock, alert.start_s)} for {duration(lasted_s([alert]))}"
         + f" on {alert.tap}" * (alert.tap not in (Tap.MASTER, None))
         + ", and it had not ended" * (alert.end_s is None)
         for alert in sorted(longest, key=lambda alert: alert.start_s)
     )
     if len(alerts) == len(longest):
         return f"A{named[1:]}."
-    return f"The alerts cover {duration(lasted_s(result, *alerts))}. The longest were {named}."
+    return f"The alerts cover {duration(lasted_s(alerts))}. The longest were {named}."
