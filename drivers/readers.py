@@ -3,6 +3,7 @@
 The first two are the quickest, and spare the import of PyAV.
 """
 
+import math
 import os
 import re
 from collections.abc import Generator
@@ -93,16 +94,9 @@ class PlainReader:
         data = self._file.read(self._frame_bytes * min(frames, self._left))
         shape = len(data) // self._frame_bytes, self.channels
         self._left -= shape[0]
-        if not self._type.endswith("3"):
-            return _scaled(np.ndarray(shape, self._type, data))
-        from drivers.pcm24 import unpack  # numba
-
-        block = np.empty(shape, np.float32)
-        if self._type.startswith(">"):  # backwards, it is little-endian
-            unpack(data[: block.size * 3][::-1].copy(), block.ravel())
-            return block[::-1, ::-1].copy()
-        unpack(data, block.ravel())
-        return block
+        if self._type.endswith("3"):
+            return _scaled(_widened(data, math.prod(shape), self._type[0]).reshape(shape))
+        return _scaled(np.ndarray(shape, self._type, data))
 
     def skip(self, frames: int) -> int:
         skipped = min(frames, self._left)
@@ -253,6 +247,17 @@ def _cause(head: bytes, error: Any) -> str:
     if head[4:8] == b"ftyp" and error.errno:
         return "its index is missing or damaged, as when an MP4 recording was never finished"
     return str(error.strerror)
+
+
+def _widened(packed: NDArray[np.uint8], count: int, order: str) -> NDArray[np.int32]:
+    """24-bit samples in the top of 32 bits. libsndfile takes about as long as all the analysis."""
+    padded = np.append(packed, np.uint8(0))
+    words = np.ndarray(count, f"{order}i4", padded, strides=3).astype(np.int32)
+    if order == "<":
+        words <<= 8
+    else:
+        words &= ~0xFF
+    return words
 
 
 def _scaled(samples: NDArray[Any]) -> Block:

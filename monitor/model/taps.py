@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import auto
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -58,7 +59,7 @@ class Layout:
     def decks(self) -> list[Tap]:
         return [tap for tap in self.columns if tap is not Tap.MASTER]
 
-    @property
+    @cached_property
     def width(self) -> int:
         return sum(len(columns) for columns in self.columns.values())
 

@@ -15,8 +15,6 @@ from xml.etree.ElementTree import Element, ParseError
 
 import numpy as np
 from defusedxml.ElementTree import iterparse
-from google.protobuf.empty_pb2 import Empty
-from google.protobuf.unknown_fields import UnknownFieldSet
 
 from monitor.decks.telemetry import MAX_BPM, MIN_BPM, mixxx_key
 from monitor.model.errors import InputError
@@ -317,5 +315,8 @@ def _frame(beat: dict[int, Any]) -> int:
 
 def _fields(message: bytes) -> list[tuple[int, Any]]:
     """The numbered fields of a protobuf message, read with no schema."""
+    from google.protobuf.empty_pb2 import Empty  # slow to import, and only Mixxx needs it
+    from google.protobuf.unknown_fields import UnknownFieldSet
+
     parsed = Empty.FromString(message)
     return [(field.field_number, field.data) for field in UnknownFieldSet(parsed)]
