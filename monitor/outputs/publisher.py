@@ -27,7 +27,7 @@ TOPICS: dict[type, str] = {Alert: "alert", OwnerChange: "ownership", Transition:
 
 
 class Output(Protocol):
-    """Called on the publisher's thread, in order. It must not wait for anything.
+    """Called in order, on the publisher's thread or the loop's. It must not wait for anything.
 
     It hears of an alert twice, at its raising and its recovery, however many runs that spans.
     """
@@ -46,11 +46,12 @@ class _Queued:
 
 
 class Publisher:
-    """States go through the same queue, so that none shows a fact before it is announced."""
+    """A state queues behind any facts, so that none shows a fact before it is announced."""
 
     def __init__(self, publisher: "zmq.Socket[bytes]", outputs: Sequence[Output]) -> None:
         self.dropped = 0
         self.undurable = 0
+        self._added = self._done = 0  # each has one writer
         self._publisher = publisher
         self._outputs = outputs
         self._sent: Counter[str] = Counter()
@@ -73,7 +74,10 @@ class Publisher:
         self._add(_Queued(run_id, facts, await_commit, time.monotonic() + DISK_PATIENCE_S))
 
     def publish(self, state: State) -> None:
-        self._add(state)
+        if self._done == self._added:
+            self._publish(state)  # waking the thread would cost more than this
+        else:
+            self._add(state)
 
     def close(self) -> None:
         self._waiting.put(None)
@@ -81,6 +85,7 @@ class Publisher:
 
     def _add(self, item: _Queued | State) -> None:
         if len(self) < MAX_WAITING:
+            self._added += 1
             self._waiting.put(item)
         else:
             self.dropped += 1
@@ -88,12 +93,16 @@ class Publisher:
     def _work(self) -> None:
         while (item := self._waiting.get()) is not None:
             if isinstance(item, State):
-                state = replace(item, **self._numbers("state"))
-                self._send("state", state)
-                self._tell("on_state", state)
+                self._publish(item)
             else:
                 self._announce(item)
+            self._done += 1
         self._publisher.close()
+
+    def _publish(self, state: State) -> None:
+        state = replace(state, **self._numbers("state"))
+        self._send("state", state)
+        self._tell("on_state", state)
 
     def _announce(self, news: _Queued) -> None:
         durable = news.await_commit(news.deadline - time.monotonic())

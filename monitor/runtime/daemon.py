@@ -16,6 +16,7 @@ import structlog
 from msgspec.structs import replace
 
 from drivers.child import BATCH_S, TICK_S
+from drivers.memory import release_memory
 from drivers.systemd import SystemdNotifier
 from monitor.model.alerts import Alert, PlannedWindow
 from monitor.model.config import Config
@@ -45,6 +46,7 @@ from monitor.tracks.background import PoolWatcher
 log = structlog.get_logger()
 
 STATE_EVERY_S = BATCH_S
+CHECK_EVERY_S = 0.5  # of the run's time
 IN_FLIGHT_S = 0.003  # a MIDI message stamped this recently may not have been delivered yet
 SWITCH_INTERVAL_S = 0.001  # how long another thread can keep the interpreter from the loop
 LAST_WRITE_S = 12
@@ -107,7 +109,7 @@ class Daemon(Loop):
         self._source = source = open_source()
         self._held.callback(source.close)
         self._held.enter_context(self._tracks)
-        gc.collect()  # the warm-up's engine
+        release_memory()
         gc.freeze()  # all of start-up's objects would otherwise be scanned again and again
         sys.setswitchinterval(SWITCH_INTERVAL_S)
         carry = self._resume()
@@ -147,6 +149,7 @@ class Daemon(Loop):
         super().begin(writer, carry)
         self.is_urgent = self.engine.previewer()
         self._health_before = copy(self._source.health)
+        self._checked_s = -math.inf
         self._day = self._today()
         self._overdue_since: float | None = None
         self._follow_wall_clock()
@@ -185,21 +188,14 @@ class Daemon(Loop):
         if max(self._fed_at, now - TICK_S / 2) < self._state_due:
             return
         self._state_due = (now // STATE_EVERY_S + 1) * STATE_EVERY_S
-        if not self.outputs.alive:
-            raise RunError("an output has stopped; the log above says why")
-        super().after_poll()
-        self._follow_wall_clock()
-        if now >= self._carry_due:
-            self._offer_carry()
-        self.writer.pool_hash = self._tracks.pool.hash
-        backlog, health, before = self.writer.backlog, self._source.health, self._health_before
-        backlog.underruns = health.underruns - before.underruns
-        backlog.dropped_frames = health.dropped_frames - before.dropped_frames
+        if self.engine.now - self._checked_s >= CHECK_EVERY_S:
+            self._check(now)
         self.outputs.publisher.publish(self._state())
         self._systemd.feed_watchdog()
-        if self._day_is_over():
-            self._source.rebase()
-            self.roll_over(self.writer.rate)
+
+    def finish(self) -> None:
+        self._note_totals()
+        super().finish()
 
     def roll_over(self, rate: int) -> None:
         if rate != self.writer.rate:
@@ -211,6 +207,26 @@ class Daemon(Loop):
         origin = Origin(self._mode, previous_run=self.writer.id)
         self.begin(BackgroundWriter(self.config, rate, origin, self.writer), self.engine.carry)
         gc.collect()  # the old engine is large and has cycles, and a steady loop seldom collects
+
+    def _check(self, now: float) -> None:
+        """Looks at what changes slowly: the disk, the wall clock and the outputs' threads."""
+        self._checked_s = self.engine.now
+        if not self.outputs.alive:
+            raise RunError("an output has stopped; the log above says why")
+        super().after_poll()
+        self._follow_wall_clock()
+        if now >= self._carry_due:
+            self._offer_carry()
+        self._note_totals()
+        if self._day_is_over():
+            self._source.rebase()
+            self.roll_over(self.writer.rate)
+
+    def _note_totals(self) -> None:
+        self.writer.pool_hash = self._tracks.pool.hash
+        backlog, health, before = self.writer.backlog, self._source.health, self._health_before
+        backlog.underruns = health.underruns - before.underruns
+        backlog.dropped_frames = health.dropped_frames - before.dropped_frames
 
     def _resume(self) -> Carry | None:
         """Takes over from the booth's last daemon."""
@@ -253,7 +269,7 @@ class Daemon(Loop):
 
     def _reloaded(self, reload: Reload) -> Reload:
         """Puts the config in force, and gives it without its secrets, for the journal."""
-        self._opening_hours.hours = reload.config.hours
+        self._opening_hours.hours, self._checked_s = reload.config.hours, -math.inf
         self.outputs.configure(reload.config)
         self.config = reload.config
         log.info("config reloaded")

@@ -12,10 +12,12 @@ import msgspec
 import numpy as np
 from numba.core import event
 
+from drivers import wavpack
 from monitor.alerts import recurrence
 from monitor.engine import Engine
 from monitor.model.config import Config, DeckTap, FaderPoint, MasterTap, Taps
 from monitor.model.inputs import Gap, Start
+from monitor.store.transition_clips import TransitionBuffer
 
 RATE = 48_000
 CHECK_S = 0.05
@@ -31,6 +33,8 @@ def warm_up(config: Config) -> None:
     engine.snapshot()
     engine.finish()
     recurrence.warm_up()
+    TransitionBuffer(engine.layout).hear(0, noise)
+    wavpack.encode(noise[:1], RATE, 0)  # loads FFmpeg, which would later stall the loop for a clip
     if config.library.tracks:
         from monitor.decks.recognised import recogniser  # scipy is large, and nothing else needs it
 

@@ -37,8 +37,6 @@ class Recording:
         self.frames = self.size = 0
         self._path = folder / RECORDING
         self._rate = rate
-        # Loads FFmpeg now. On the writing thread, that would keep the interpreter from the loop.
-        wavpack.encode(np.zeros((1, 1), np.float32), rate, 0)
 
     def append(self, audio: Block) -> None:
         """After a failure, the same audio can be given again: it overwrites what got through."""

@@ -11,7 +11,7 @@ import soundfile
 from numpy.typing import NDArray
 
 from drivers import wavpack
-from monitor.model.alerts import DEAD_AIR_WEIGHT, Alert, AlertKind
+from monitor.model.alerts import DEAD_AIR, DEAD_AIR_WEIGHT, Alert, AlertKind
 from monitor.model.config import Config
 from monitor.model.facts import Fact
 from monitor.model.ownership import Cause, OwnerChange
@@ -60,7 +60,8 @@ class PendingClip:
             subtype = "PCM_24" if (words & 0xFF00).any() else "PCM_16"
             soundfile.write(file, words, rate, subtype, format="FLAC", compression_level=0.125)
             return file.getvalue(), ".flac"
-        return wavpack.encode(audio, rate, 0), ".wv"
+        seconds = range(0, len(audio), rate)  # the encoder copies its input several times
+        return b"".join(wavpack.encode(audio[at : at + rate], rate, at) for at in seconds), ".wv"
 
     def audio(self) -> Block:
         columns = self.layout.columns[self.clip.tap]
@@ -139,7 +140,7 @@ class ClipBuffer:
             self._note(alert.start_s, name, tap, Harm(0))
         start_s, harm = self._latest.get((name, tap), (math.inf, Harm(0)))
         if abs(alert.start_s - start_s) < SAME_CLIP_S:
-            weight = DEAD_AIR_WEIGHT if alert.kind is AlertKind.SILENCE else 1
+            weight = DEAD_AIR_WEIGHT if alert.kind in DEAD_AIR else 1
             harm.level = max(harm.level, 2 * alert.severe)
             harm.seconds = math.inf if alert.end_s is None else weight * (alert.end_s - start_s)
 

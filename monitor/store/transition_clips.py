@@ -18,7 +18,6 @@ HISTORY_S = 300  # a transition is stated well after its end, and later still if
 MARGIN_S = 4.0
 MAX_CLIP_S = 70.0
 MIN_RATE = 20_000
-BITS = 14
 UNSETTLED = TransitionStatus.STARTED, TransitionStatus.MERGED
 
 Samples = NDArray[np.int16]
@@ -39,32 +38,33 @@ class TransitionBuffer:
     """Holds the master in mono at a reduced rate: it is for listening to, not for measuring."""
 
     def __init__(self, layout: Layout) -> None:
-        self._layout = layout
+        from monitor.store.downmix import downmix  # numba, which a reader of runs is spared
+
+        self._layout, self._downmix = layout, downmix
         self._step = max(1, layout.rate // MIN_RATE)
         self._history = np.zeros(HISTORY_S * layout.rate // self._step, np.int16)
-        self._reduced = 0  # samples, from the run's start
-        self._blocks: list[Block] = []
-        self._first = self._end = 0  # the frames that the blocks span
-        self._count = 0
+        self._rest = np.zeros(1)
+        self._end = self._count = 0
 
     def hear(self, frame: int, block: Block) -> None:
-        if frame != self._end:
-            self._skip_to(frame, block.shape[1])
-        self._blocks.append(block)
-        self._end += len(block)
-        if self._end - self._first >= self._layout.rate:
-            self._reduce()
+        history, step, columns = self._history, self._step, self._layout.columns[Tap.MASTER]
+        if frame != self._end:  # a gap is kept as silence, so that what follows stays in its place
+            first = max(self._end // step, frame // step - len(history))
+            history[np.arange(first, frame // step) % len(history)] = self._rest[0] = 0
+        block = np.ascontiguousarray(with_master(block, self._layout))
+        self._downmix(history, frame, block, columns[0], columns[-1], step, self._rest)
+        self._end = frame + len(block)
 
     def cuts(self, facts: Iterable[Fact]) -> Iterator[TransitionClip]:
         settled = [f for f in facts if isinstance(f, Transition) and f.status not in UNSETTLED]
         return filter(None, map(self._cut, settled))
 
     def _cut(self, transition: Transition) -> TransitionClip | None:
-        self._reduce()
+        reduced = self._end // self._step
         rate, start_s = self._layout.rate / self._step, transition.start_s
         end_s = transition.t if transition.end_s is None else transition.end_s
-        first = max(0, self._reduced - len(self._history), round((start_s - MARGIN_S) * rate))
-        end = min(self._reduced, round((end_s + MARGIN_S) * rate), first + round(MAX_CLIP_S * rate))
+        first = max(0, reduced - len(self._history), round((start_s - MARGIN_S) * rate))
+        end = min(reduced, round((end_s + MARGIN_S) * rate), first + round(MAX_CLIP_S * rate))
         if end <= first:
             return None
         self._count += 1
@@ -74,39 +74,3 @@ class TransitionBuffer:
         head = self._history[wrapped : wrapped + end - first]
         samples = np.concatenate([head, self._history[: end - first - len(head)]])
         return TransitionClip(clip, round(rate), samples)
-
-    def _reduce(self) -> None:
-        if not self._blocks:
-            return
-        audio, step = np.concatenate(self._blocks), self._step
-        whole = len(audio) // step * step
-        self._blocks = [audio[whole:]]
-        self._first += whole
-        columns = self._layout.columns[Tap.MASTER]
-        master = with_master(audio[:whole], self._layout)
-        level = np.zeros(whole // step, np.float32)
-        with np.errstate(all="ignore"):
-            for column in columns:
-                for offset in range(step):
-                    level += master[offset::step, column]
-            top = 2 ** (BITS - 1) - 1
-            level = np.nan_to_num(level * np.float32(top / step / len(columns))).clip(-top, top)
-        self._append(level.round().astype(np.int16) << (16 - BITS))
-
-    def _skip_to(self, frame: int, width: int) -> None:
-        """A gap is kept as silence, so that what follows it stays in its place."""
-        self._reduce()
-        self._blocks.clear()
-        missing = frame // self._step - self._reduced
-        kept = min(missing, len(self._history))
-        self._reduced += missing - kept
-        self._append(np.zeros(kept, np.int16))
-        self._first, self._end = self._reduced * self._step, frame
-        self._blocks.append(np.zeros((frame - self._first, width), np.float32))
-
-    def _append(self, samples: Samples) -> None:
-        place = self._reduced % len(self._history)
-        head, rest = np.split(samples, [len(self._history) - place])
-        self._history[place : place + len(head)] = head
-        self._history[: len(rest)] = rest
-        self._reduced += len(samples)

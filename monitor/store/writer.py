@@ -12,6 +12,7 @@ from importlib.metadata import version
 
 import structlog
 
+from drivers.memory import trim_heap
 from monitor.model.config import Config
 from monitor.model.config_file import runs_folder
 from monitor.model.facts import ANALYSIS, Fact
@@ -250,7 +251,10 @@ class BackgroundWriter(RunWriter):
     def _keep_audio(self) -> None:
         while not self._ending.wait(WRITE_EVERY_S):
             if self.journal.created:
+                had_clips = self.audio.has_files or bool(self.audio.transitions)
                 self.audio.write()
+                if had_clips:
+                    trim_heap()
 
     def _keep_journal(self) -> None:
         # The first facts come at once, and a run is not worth a folder without them.
