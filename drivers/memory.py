@@ -19,7 +19,7 @@ def trim_heap() -> bool:
 
 
 def release_memory() -> None:
-    """After the start. Most is library code that has run once, such as LLVM's. What is used again comes back."""
+    """After the start. Most is code that has run once, such as LLVM's. Any use brings it back."""
     gc.collect()
     if sys.platform != "linux":
         return

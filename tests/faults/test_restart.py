@@ -89,12 +89,6 @@ def test_kills_lose_no_recovery_and_start_no_second_fallback(tmp_path):
             state = daemon.wait_for("state", lambda state: state["alerts"])
             hook.wait_for("Silence on master")
             wait_until(lambda: lines(tmp_path / "started"), "the fallback")
-            # A kill between its start and this write starts it again, which beats not at all.
-            [checkpoint], [pid] = (
-                tmp_path.glob("runs/*/checkpoint.json"),
-                lines(tmp_path / "started"),
-            )
-            wait_until(lambda: f"[{pid}," in checkpoint.read_text(), "its checkpoint")
 
         with until_killed(daemon):
             later = daemon.wait_for("state")

@@ -14,6 +14,7 @@ from monitor.model.config import Config, NotifyConfig
 from monitor.model.errors import InputError
 from monitor.outputs.notify import delivery
 from monitor.outputs.notify.delivery import Service, send_test
+from monitor.outputs.notify.notifier import Notifier
 from monitor.outputs.notify.policy import Notice, NoticeKind, Notification, compose
 from tests.daemon import Daemon
 from tests.outputs.receiver import SECRET, Webhook
@@ -88,6 +89,35 @@ def test_fallback_music_starts_once_while_reminders_go_on(tmp_path, monkeypatch)
             wait_until(lambda: not psutil.pid_exists(call["pid"]), "the command to be reaped")
     assert [call["SETWATCH_EVENT"] for call in calls(tmp_path)] == ["alert", "recovery"]
     assert [body["type"] for body in hook.received].count("failure") == 1
+
+
+@pytest.mark.parametrize("survives", [True, False])
+def test_a_fallback_whose_id_was_never_stored_plays_once(tmp_path, survives):
+    command = sys.executable, "-c", FALLBACK
+    config = Config(notify=NotifyConfig(command=command, command_dir=str(tmp_path)))
+    silence, stored = Alert(kind=AlertKind.SILENCE, start_s=0, raised_s=3), []
+
+    def starts():
+        calls = tmp_path / "calls"
+        return calls.read_text().splitlines() if calls.exists() else []
+
+    killed = Notifier(config, lambda _: stored.append(killed.carry()))
+    try:
+        killed.on_fact(silence)
+        pid = json.loads(wait_until(starts, "the fallback")[0])["pid"]
+        if not survives:  # which the next daemon cannot tell from one that never started
+            psutil.Process(pid).kill()
+            wait_until(lambda: not psutil.pid_exists(pid), "its end")
+        before_its_start = next(carry for carry in stored if carry.running)
+        assert before_its_start.running["command"].pid == 0
+        notifier = Notifier(config)
+        notifier.resume(before_its_start, whole=True)
+        if survives:
+            assert notifier.carry().running["command"].pid == pid
+        else:
+            wait_until(lambda: notifier.on_fact(silence) or len(starts()) == 2, "a second start")
+    finally:
+        (tmp_path / "stop").touch()
 
 
 def test_a_closed_booth_is_planned_silence_and_pages_only_once_it_opens():

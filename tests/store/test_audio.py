@@ -13,10 +13,14 @@ from drivers import wavpack
 from drivers.audiofile import read_whole
 from drivers.decoded import DecodeError
 from drivers.wavpack import WavPackFile
+from monitor.model.alerts import DEAD_AIR, Alert, AlertKind
+from monitor.model.config import Config, MasterTap, Taps
 from monitor.model.events import Owner, OwnerDeclared
 from monitor.model.inputs import Gap
+from monitor.model.taps import Tap
 from monitor.store.audio import read_clip, recorded_master
 from monitor.store.audio_writer import Recording
+from monitor.store.clips import ClipBuffer
 from monitor.store.format import RECORDING
 from monitor.store.run import Run
 from tests.media import music
@@ -115,6 +119,16 @@ def test_a_recording_and_its_clips_are_not_for_other_users(tmp_path):
         os.umask(umask)
     modes = [(loop.writer.folder / name).stat().st_mode for name in (".", RECORDING, clip.file)]
     assert [mode & 0o777 for mode in modes] == [0o750, 0o640, 0o640]
+
+
+def test_a_clip_of_any_dead_air_outranks_a_longer_fault_of_another_kind():
+    clips = ClipBuffer(Config(), Taps(MasterTap((1, 2))).layout(RATE))
+    clips.hear(0, noise(RATE))
+    for kind, seconds in (AlertKind.DEAD_CHANNEL, 60), *((kind, 20) for kind in DEAD_AIR):
+        alert = Alert(kind=kind, tap=Tap.MASTER, start_s=0, raised_s=5)
+        clips.mark([alert, alert.recovered(seconds)])
+    other, *dead_air = (cut.harm.rank for cut in clips.cuts(RATE, last=True))
+    assert len(dead_air) > 1 and min(dead_air) > other
 
 
 def test_past_the_budget_the_worst_incidents_keep_their_clips(tmp_path):

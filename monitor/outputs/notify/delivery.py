@@ -228,6 +228,7 @@ class RunningProgram(NamedTuple):
     """Enough for a later daemon to know it again, since a process's id is used anew."""
 
     pid: int
+    """0 if it is about to be started."""
     after_boot_s: float
     unix: float
     invocation: str | None
@@ -238,6 +239,26 @@ class RunningProgram(NamedTuple):
         after_boot_s = psutil.Process(pid).create_time() - psutil.boot_time()
         return cls(pid, after_boot_s, time.time(), os.environ.get("INVOCATION_ID"))
 
+    @classmethod
+    def upcoming(cls) -> Self:
+        return cls(0, 0.0, time.time(), None)
+
+    @property
+    def mark(self) -> dict[str, str]:
+        """For the environment of one that is about to be started, by which it can be found."""
+        return {"SETWATCH_STARTED_AT": repr(self.unix)}
+
+    def find(self) -> Self | None:
+        """None if it is not running. Its daemon may have been killed before it noted the id."""
+        if self.pid:
+            return self if self.is_running() else None
+        for process in psutil.process_iter():
+            with suppress(psutil.Error, OSError):
+                leads = os.getsid(process.pid) == process.pid  # its children have the mark too
+                if leads and self.mark.items() <= process.environ().items():
+                    return self.of(process.pid)
+        return None
+
     def is_running(self) -> bool:
         try:
             same = abs(self.of(self.pid).after_boot_s - self.after_boot_s) < 0.1
@@ -246,8 +267,9 @@ class RunningProgram(NamedTuple):
             return False
 
     def ended_with_daemon(self) -> bool:
-        """The machine or the unit has started again, which neither lets a program outlive."""
-        return psutil.boot_time() > self.unix or self.invocation != os.environ.get("INVOCATION_ID")
+        """It may never have started, or the machine or the unit has restarted, which ends it."""
+        restarted = self.invocation != os.environ.get("INVOCATION_ID")
+        return not self.pid or restarted or psutil.boot_time() > self.unix
 
 
 class CommandReceiver:
@@ -258,26 +280,29 @@ class CommandReceiver:
         self.argv = argv
         self.folder = folder
         self.on_program: Callable[[str, RunningProgram | None], None] = lambda *_: None
-        """Told the label, with the program as it starts and with None as it ends."""
+        """Told the label, with the program before and after its start, and with None at its end."""
 
     def deliver(self, message: Notification) -> None:
+        self.on_program(self.label, upcoming := RunningProgram.upcoming())
         started = time.monotonic()
-        process = self._start(message)
-        with suppress(psutil.Error):
-            self.on_program(self.label, RunningProgram.of(process.pid))
-        status = _sample(process) if message.event is NoticeKind.TEST else process.wait()
-        self.on_program(self.label, None)
+        try:
+            process = self._start(_environment(message) | upcoming.mark)
+            with suppress(psutil.Error):
+                self.on_program(self.label, RunningProgram.of(process.pid))
+            status = _sample(process) if message.event is NoticeKind.TEST else process.wait()
+        finally:
+            self.on_program(self.label, None)
         # A signal is someone stopping the music, and music that has played is not played again.
         if status > 0:
             at_once = time.monotonic() - started < STARTED_S
             raise NotDelivered(f"it exited with status {status}", retry=at_once)
 
-    def _start(self, message: Notification) -> "subprocess.Popen[bytes]":
+    def _start(self, environment: dict[str, str]) -> "subprocess.Popen[bytes]":
         try:
             return subprocess.Popen(
                 self.argv,
                 cwd=self.folder,
-                env=_environment(message),
+                env=environment,
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,  # what it prints may hold its secrets
                 stderr=subprocess.DEVNULL,

@@ -128,7 +128,7 @@ class Notifier:
         with self._lock:
             now, down_s = time.monotonic(), max(time.time() - carry.unix, 0)
             self.digest_unix = carry.digest_unix
-            self._running = {name: one for name, one in carry.running.items() if one.is_running()}
+            self._running = {name: it for name, one in carry.running.items() if (it := one.find())}
             for label in self._running.keys() & self._commands.keys():
                 self._commands[label].wait_for(self._running[label])
             if not whole:
@@ -212,8 +212,9 @@ class Notifier:
         for key, receiver in receivers:
             if key in old:
                 new[key] = old[key]
-            elif key == ON_ALERT:
-                new[key] = DeliveryQueue(receiver, self.counts, self._is_still_on, save)
+            elif key == ON_ALERT:  # it waits for the checkpoint that says it is about to start
+                at_once = partial(self._save, 0)
+                new[key] = DeliveryQueue(receiver, self.counts, self._is_still_on, at_once)
             else:
                 new[key] = DeliveryQueue(receiver, self.counts, save=save)
             new[key].receiver, new[key].retries = receiver, self.settings.retries
@@ -228,7 +229,7 @@ class Notifier:
             self._running.pop(label, None)
             if program:
                 self._running[label] = program
-        self._save(0)
+        self._save(SAVE_S)
 
     def _send_unsent(self) -> None:
         unsent, self._unsent = self._unsent, {}
