@@ -1,6 +1,6 @@
 """How good, how stable and how fast the analysis of whole tracks is.
 
-    python -m benchmarks.analysis MUSIC... [--only NAME...] [--parts steady cut warped]
+    python -m benchmarks.analysis MUSIC... [--only NAME...] [--parts steady drops cut warped]
 
 Each folder needs a tracks.csv. Where that has no `first_downbeat`, the first beat starts a bar.
 """
@@ -15,6 +15,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy import signal
 
 from benchmarks import corpus
 from drivers.audiofile import read_whole
@@ -26,9 +28,10 @@ from monitor.tracks.merge import has_grid
 SURE = 0.5
 FIRST_SOUND_S = 0.1
 CUT_S = 3, 25
+BASS_HZ, ON_DROP_S = 150, 0.08
 WARPS = ("drift", "ramp", "step")
 UNWANTED = ("unknown", "variable")
-PARTS = ("steady", "cut", "warped")
+PARTS = ("steady", "drops", "cut", "warped")
 
 
 class Truth(NamedTuple):
@@ -104,6 +107,19 @@ def stays_put(whole_s: np.ndarray, cut_s: np.ndarray, start_s: float) -> bool:
     return len(shared) > 0 and shared.mean() >= 0.9
 
 
+def drops(audio: np.ndarray, rate: int) -> np.ndarray:
+    """When the bass comes in at full strength and stays, in seconds. It takes no grid or label."""
+    bass = signal.sosfilt(signal.butter(4, BASS_HZ, fs=rate, output="sos"), audio.mean(axis=1))
+    step = rate // 100
+    level = np.abs(bass[: len(bass) // step * step]).reshape(-1, step).max(axis=1)
+    peaks = sliding_window_view(np.pad(level, (0, 499)), 100).max(axis=1)  # of the next second
+    after = sliding_window_view(peaks, 401).min(axis=1)
+    before = sliding_window_view(np.pad(level, (155, 0), "maximum"), 150).max(axis=1)[: len(level)]
+    full = (after > 2 * before) & (level > after / 2) & (after > np.quantile(peaks, 0.75) / 2)
+    times_s = np.flatnonzero(full) * step / rate
+    return times_s[np.diff(times_s, prepend=-1) > 1]
+
+
 def grid_is_right(truth: Truth, beats_s: np.ndarray, within_ms: float) -> bool:
     """At the right tempo, or half or twice it, with 95% of the beats on time."""
     if len(beats_s) < 2:
@@ -150,6 +166,15 @@ def measure(truth: Truth, parts: list[str]) -> dict:
             row["bar_place"] = random.choice(places) if len(places) else np.nan
             bars = np.round(truth.beats(found.phrases_s) - truth.downbeat) / 4
             row["Most phrases on the author's 4 bars"] = np.sum(bars % 4 == 0) > len(bars) / 2
+    if "drops" in parts:
+        drops_s = drops(audio, rate)
+        lines = {"on a bar line": found.bars_s, "on a phrase's start": found.phrases_s}
+        if truth.bpm and truth.downbeat is not None:
+            beats = np.arange(truth.downbeat, truth.beats(len(audio) / rate), 4)
+            labelled_s = truth.beat_s + beats * 60 / truth.bpm
+            lines["of labelled tracks on a bar line"] = found.bars_s
+            lines["on a bar line of the labels"] = labelled_s
+        row["drops"] = {name: near(drops_s, each, ON_DROP_S) for name, each in lines.items()}
     if "cut" in parts:
         first = round(min(random.uniform(*CUT_S) * rate, len(audio) / 4))
         cut = analysed(audio, rate, first)
@@ -199,6 +224,9 @@ def main() -> None:
     for name in dict.fromkeys(name for row in rows for name in row if name[0].isupper()):
         outcomes = [row[name] for row in rows if name in row]
         print(f"{name:40}{sum(outcomes)} of {len(outcomes)} ({np.mean(outcomes):.0%})")
+    for name in dict.fromkeys(name for row in rows for name in row.get("drops", ())):
+        hits = np.concatenate([row["drops"].get(name, []) for row in rows])
+        print(f"{'Drops ' + name:40}{hits.sum():.0f} of {len(hits)}")
     print_pairs(rows)
     speed = sum(row["audio_s"] for row in rows) / sum(row["cpu_s"] for row in rows)
     print(f"{'Times real time, with decoding':40}{speed:.0f}")
