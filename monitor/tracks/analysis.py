@@ -17,7 +17,8 @@ from monitor.tracks.sounds import beat_sounds
 
 # When the same audio gives other values, raise these and `VERSION` in cache.py.
 GRID_MODEL = "setwatch-grid/1"
-PHRASE_MODEL = "setwatch-phrases/1"
+DOWNBEAT_MODEL = "setwatch-bars/1"
+PHRASE_MODEL = "setwatch-phrases/2"
 
 _LEAST_KEY_CONFIDENCE = 0.1  # under it lie noise, hum and drums
 
@@ -98,6 +99,7 @@ def _with_beats(history: History, grid: Beatgrid) -> Track:
         grid_model=GRID_MODEL,
         first_downbeat=first_downbeat,
         downbeat_confidence=round(downbeat_confidence, 2),
+        downbeat_model=DOWNBEAT_MODEL,
         phrases=phrases,
         phrase_model=PHRASE_MODEL if phrases else None,
     )

@@ -50,6 +50,11 @@ def test_a_phrase_of_four_bars_moves_those_after_it():
     assert [p.beat for p in track.phrases if p.beat] == [32, 64, 80, 112, 144, 176, 208]
 
 
+def test_a_loop_that_never_changes_has_no_phrases():
+    track = analyse_audio(np.tile(song(8, bpm=120, downbeat_s=0), (5, 1)), RATE)
+    assert (track.bpm, track.first_downbeat, track.phrases) == (120, 0, ())
+
+
 @pytest.mark.parametrize("corners_s", [(20, 40), (30, 30.01)], ids=["ramp", "step"])
 def test_a_tempo_that_moves_gets_a_variable_grid(corners_s):
     time = clock(60, RATE)
