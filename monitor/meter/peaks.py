@@ -223,11 +223,13 @@ def find_true_peaks(meter: Any, samples: Any, start: int, stop: int) -> None:
         if not any_positive(load_singles(meter.chunks[chunk, REACH], 0) - known):
             continue
         # Interpolating across a gap would invent peaks.
-        for index in range(first, first + CHUNK * width, SINGLES):
-            inside = _ones(stop - index if index >= meter.joined else 0)
+        for index in range(first, first + CHUNK * width, COLUMNS):  # longer ones spill
+            count = min(max(stop - index, 0), COLUMNS) if index >= meter.joined else 0
+            inside = load_columns(_ONES_THEN_ZEROS, SINGLES - count)
             highest = _between(samples, index, width) * inside
             if any_found:
-                highest = larger(highest, load_singles(found, index - first))
+                # `abs` only keeps the compiler from making this a masked store.
+                highest = abs(larger(highest, load_columns(found, index - first)))
             store(found, index - first, highest)
         any_found = True
     if any_found:
@@ -271,12 +273,12 @@ def _ones(count: int) -> Any:
 def _between(samples: Any, newest: int, width: int) -> Any:
     """The highest of the three points in the middle of the TAPS frames that end at `newest`."""
     oldest = newest - (TAPS - 1) * width
-    early, late = load_singles(samples, oldest), load_singles(samples, newest)
+    early, late = load_columns(samples, oldest), load_columns(samples, newest)
     middle, even = (early + late) * _MIDDLE[0], (early + late) * _EVEN[0]
     odd = (early - late) * _ODD[0]
     for tap in range(1, TAPS // 2):
-        early = load_singles(samples, oldest + tap * width)
-        late = load_singles(samples, newest - tap * width)
+        early = load_columns(samples, oldest + tap * width)
+        late = load_columns(samples, newest - tap * width)
         middle = middle + (early + late) * _MIDDLE[tap]
         even = even + (early + late) * _EVEN[tap]
         odd = odd + (early - late) * _ODD[tap]
