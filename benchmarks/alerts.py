@@ -23,21 +23,25 @@ from benchmarks.corpus import digest, unpack
 from benchmarks.faults import AFTER_S, FORMS, START_S, Form, Scene, gain
 from monitor.alerts.audio import AudioAlerts
 from monitor.meter.meter import Meter
-from monitor.model.alerts import Alert, AlertKind
+from monitor.model.alerts import ALERTS, Alert, AlertKind
 from monitor.model.config import Config
 from monitor.model.taps import Layout, Tap
 
 PACKAGES = {
-    "tune": "amoebax-data ardentryst btanks-data colobot-common-sounds drascula-music "
-    "extremetuxracer-data fillets-ng-data flare-game freedink-data frozen-bubble-data "
-    "hedgewars-data hyperrogue-music marsshooter-data neverball-common nexuiz-music openclonk-data "
-    "planetblupi-music-ogg singularity-music starfighter-data supertux-data trackballs-data "
-    "warzone2100-music",
-    "held": "asc-music berusky2-data davegnukem-data freedroidrpg-data lincity-ng-data naev-data "
-    "ufoai-music warmux-data wesnoth-1.16-music xmoto-data",
+    "tune": "amoebax-data ardentryst asc-music berusky2-data btanks-data colobot-common-sounds "
+    "davegnukem-data drascula-music extremetuxracer-data fillets-ng-data flare-game freedink-data "
+    "freedroidrpg-data frozen-bubble-data hedgewars-data hyperrogue-music lincity-ng-data "
+    "marsshooter-data naev-data neverball-common nexuiz-music openclonk-data planetblupi-music-ogg "
+    "singularity-music starfighter-data supertux-data trackballs-data ufoai-music warmux-data "
+    "warzone2100-music wesnoth-1.16-music xmoto-data",
+    "held": "0ad-data caveexpress-data freecol freeorion-data hex-a-hop-data lugaru-data "
+    "megaglest-data miceamaze pathological powermanga-data pushover-data redeclipse-data "
+    "supertuxkart-data torcs-data tuxmath-data unknown-horizons widelands-data wizznic-data",
 }
 """By package, as a game's tracks share their composers. Whatever informs a rule goes in tune."""
-SOUND_EFFECTS = {"ambient", "soundfx", "Sounds", "sounds"}  # folders of rain, wind and engines
+SOUND_EFFECTS = {"ambient", "library", "sfx", "soundfx", "sounds"}
+"""Folders of rain, wind and engines, unless they have one named music."""
+AUDIO = ".ogg", ".opus", ".mp3"
 SHORTEST_S = 45
 SET_RATE = 44_100
 LOUD = gain(-30)  # of a track's peak: its first and last loud notes
@@ -107,7 +111,7 @@ def verdict(form: Form, alerts: list[Alert], own: list[Alert]) -> str:
     others = [a for a in alerts if a not in found and not any(a.kind == b.kind for b in own)]
     if form.kind is None:
         return "raised" if others else "right"
-    if not found or (form.kind == AlertKind.CLIPPING and not found[0].severe):
+    if not found or (ALERTS[found[0].kind].notifies and not any(a.severe for a in found)):
         return "missed"
     if len(found) > 1 or others:
         return "not one alert"
@@ -137,12 +141,15 @@ def planted(options: argparse.Namespace) -> None:
 
 def tracks_of(package: str, folder: Path) -> Iterator[Path]:
     root, seen = unpack(package, folder), set()
-    for archive in root.rglob("*.pk3"):
+    for archive in *root.rglob("*.pk3"), *root.rglob("*.zip"):
         if not archive.with_suffix("").exists():
-            zipfile.ZipFile(archive).extractall(archive.with_suffix(""))
+            with zipfile.ZipFile(archive) as packed:
+                names = [name for name in packed.namelist() if name.endswith(AUDIO)]
+                packed.extractall(archive.with_suffix(""), names)
     for path in sorted(root.rglob("*")):
-        is_audio = path.suffix in (".ogg", ".opus", ".mp3") and not path.is_symlink()
-        if is_audio and not SOUND_EFFECTS & set(path.parts):
+        is_audio = path.suffix in AUDIO and not path.is_symlink()
+        folders = {part.lower() for part in path.relative_to(root).parent.parts}
+        if is_audio and (path.parent.name == "music" or not SOUND_EFFECTS & folders):
             size = path.stat().st_size
             if size not in seen and size > 200_000 and soundfile.info(path).duration >= SHORTEST_S:
                 seen.add(size)

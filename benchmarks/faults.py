@@ -87,6 +87,18 @@ def noise(pole: float, rms_dbfs: float, scene: Scene, seconds: float) -> np.ndar
     return at_level(signal.lfilter([1], [1, -pole], white, axis=0) if pole else white, rms_dbfs)
 
 
+def swelling(db: float, every_s: float, scene: Scene, seconds: float) -> np.ndarray:
+    swell = np.sin(2 * np.pi * scene.times(seconds) / every_s)
+    return noise(0.5, -24, scene, seconds) * 10 ** (db / 20 * swell)
+
+
+def thumps(hertz: float, every_s: float, scene: Scene, seconds: float) -> np.ndarray:
+    """Over an input's hiss. At 0 Hz they are steps of DC through a coupling capacitor."""
+    since_s = (scene.times(seconds) + every_s - 0.7) % every_s
+    ring = np.sin(2 * np.pi * hertz * since_s) if hertz else 1
+    return 0.3 * ring * np.exp(-since_s / 0.04) + noise(0, -66, scene, seconds)
+
+
 def uniform(peak_dbfs: float, scene: Scene, seconds: float) -> np.ndarray:
     return scene.random.uniform(-1, 1, (scene.frames(seconds), 2)) * gain(peak_dbfs)
 
@@ -106,17 +118,23 @@ def gated(off_s: float, every_s: float, scene: Scene, seconds: float) -> np.ndar
     return scene.part(seconds) * (scene.times(seconds) % every_s >= off_s)
 
 
-def ragged(shortest_s: float, longest_s: float, scene: Scene, seconds: float) -> np.ndarray:
+def ragged(
+    shortest_s: float, longest_s: float, hiss_dbfs: float, scene: Scene, seconds: float
+) -> np.ndarray:
     """Holes of any length, down to an input's hiss."""
     part, at_s = scene.part(seconds), 0.0
     while (end_s := at_s + scene.random.uniform(shortest_s, longest_s)) < seconds:
         part[scene.frames(at_s) : scene.frames(end_s)] = 0
         at_s = end_s + scene.random.uniform(0.3, 2)
-    return part + noise(0, -90 if longest_s < 0.1 else -66, scene, seconds)
+    return part + noise(0, hiss_dbfs, scene, seconds)
 
 
 def sides(left: float, right: float, scene: Scene, seconds: float) -> np.ndarray:
     return scene.part(seconds) * np.float32([left, right])
+
+
+def humming_side(scene: Scene, seconds: float) -> np.ndarray:
+    return np.hstack([scene.part(seconds)[:, :1], noisy_hum(scene, seconds)[:, 1:]])
 
 
 def inverted(scene: Scene, seconds: float) -> np.ndarray:
@@ -171,6 +189,17 @@ def fader_cuts(scene: Scene, seconds: float) -> np.ndarray:
     return gated(scene.beat_s / 2, scene.beat_s, scene, seconds)
 
 
+def cuts_by_hand(scene: Scene, seconds: float) -> np.ndarray:
+    """On most beats, for about a third of one. The hand is 12 ms out, and the fader takes 8."""
+    beats = np.arange(1, seconds / scene.beat_s - 1)
+    beats = beats[scene.random.random(len(beats)) < 0.8]
+    edges_s = np.add.outer(beats, [-0.35, 0]).ravel() * scene.beat_s
+    edges_s += scene.random.normal(0, 0.012, len(edges_s))
+    corners_s = np.add.outer(edges_s, [0, 0.008]).ravel()
+    fader = np.interp(scene.times(seconds), corners_s, np.tile([1, 0, 0, 1], len(beats)))
+    return scene.part(seconds) * fader
+
+
 def wide(scene: Scene, seconds: float) -> np.ndarray:
     part = scene.part(seconds)
     part[:, 1] = np.roll(part[:, 1], scene.frames(0.012))
@@ -189,10 +218,12 @@ def _forms() -> Iterator[Form]:
         "DC": lambda scene, seconds: scene.part(seconds) * 0 + 0.01,
     }
     yield from each("silence", 6, silences, within_s=3.15, edges_s=(0.15, 0.15))
+    knocks = {"thumps of DC": p(thumps, 0, 1), "thumps at 45 Hz": p(thumps, 45, 1.5)}
+    yield from each("silence", 30, knocks, within_s=5, edges_s=(1, 1))
     overloads = {"9 dB over, clamped": p(overloaded, 9, 0), "9 dB over": p(overloaded, 9, None)}
     yield from each("clipping", 6, overloads, within_s=2, edges_s=(0.5, 0.5))
     yield Form("flat_tops", "clamped, then 6 dB down", 6, p(overloaded, 9, 6), 2, (0.5, 0.5))
-    dead = {"zeros": p(sides, 0, 1), "crosstalk": p(sides, 1, 0.01)}
+    dead = {"zeros": p(sides, 0, 1), "crosstalk": p(sides, 1, 0.01), "loud hum": humming_side}
     yield from each("dead_channel", 12, dead, within_s=10, edges_s=(1, 1))
     buffers = {f"{frames} frames": p(looped, frames) for frames in (256, 1024, 4096, 32768)}
     yield from each("stuck", 40, buffers | {"2048 frames, analogue": stuck_analogue})
@@ -205,13 +236,19 @@ def _forms() -> Iterator[Form]:
         "dark noise": p(noise, 0.97, -24),
         "50 Hz hum at -36 dBFS": p(harmonics, 50, 7, -36),
         "60 Hz buzz with hiss": noisy_hum,
+        "noise that swells": p(swelling, 6, 5),
+        "noise that swells slowly": p(swelling, 10, 16),
         "1 kHz tone": p(harmonics, 1000, 1, -21),
     }
     yield from each("noise", 40, noises)
     holes = {
         f"{off} s in {every}": p(gated, off, every) for off, every in ((2, 5), (2.8, 3), (0.2, 0.5))
     }
-    holes |= {"3 to 20 ms": p(ragged, 0.003, 0.02), "0.1 to 2 s, to hiss": p(ragged, 0.1, 2)}
+    holes |= {
+        "3 to 20 ms": p(ragged, 0.003, 0.02, -90),
+        "3 to 9 ms, to hiss": p(ragged, 0.003, 0.009, -66),
+        "0.1 to 2 s, to hiss": p(ragged, 0.1, 2, -66),
+    }
     yield from each("dropouts", 40, holes)
     yield from each("out_of_phase", 40, {"mirrored": mirrored, "one side inverted": inverted})
     yield Form("level", "22 dB down", 75, p(louder, -22), within_s=65)
@@ -221,12 +258,16 @@ def _forms() -> Iterator[Form]:
     yield from each("repeat", 300, plays, within_s=240, edges_s=(65, 5))
     yield Form(None, "a one-beat roll", 8, p(looped_beats, 1))
     yield Form(None, "a sixteenth roll", 15, p(looped_beats, 0.25))
+    yield Form(None, "a half-beat loop", 40, p(looped_beats, 0.5))
     yield Form(None, "a noise riser", 16, riser)
     yield Form(None, "a long noise riser", 32, riser)
     yield Form(None, "a loop of four bars", 60, p(looped_beats, 16))
     yield Form(None, "a drone", 40, drone)
+    yield Form(None, "a held bass note", 40, p(harmonics, 55, 30, -18))
     yield Form(None, "a breakdown", 40, breakdown)
     yield Form(None, "fader cuts", 15, fader_cuts)
+    yield Form(None, "a minute of gating", 60, fader_cuts)
+    yield Form(None, "a minute of cuts by hand", 60, cuts_by_hand)
     yield Form(None, "wide stereo", 40, wide)
     yield Form(None, "an unmatched blend", 45, p(two_decks, 0))
 

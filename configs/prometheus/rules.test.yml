@@ -10,13 +10,13 @@ tests:
     input_series:
       - series: up{job="setwatch", instance="a"}
         values: 1x100
-      - series: setwatch_alert_active{kind="silence", instance="a"}
+      - series: setwatch_severe_alert_active{kind="silence", instance="a"}
         values: 0x3 1x7 0x8
       - series: setwatch_alert_active{kind="audio_lost", instance="a"}
         values: 0x3 1x7 0x8
       - series: setwatch_alert_active{kind="ai_lost", instance="a"}
         values: 0x3 1x7 0x8
-      - series: setwatch_alert_active{kind="dead_channel", instance="a"}
+      - series: setwatch_severe_alert_active{kind="dead_channel", instance="a"}
         values: 0x3 1x7 0x8
       - series: setwatch_alert_active{kind="midi_lost", instance="a"}
         values: 0x3 1x7 0x8
@@ -54,13 +54,13 @@ tests:
         values: 1x100
       - series: setwatch_venue_open{instance="a"}
         values: 0x7 1x4
-      - series: setwatch_alert_active{kind="silence", instance="a"}
+      - series: setwatch_severe_alert_active{kind="silence", instance="a"}
         values: 1x12
       - series: setwatch_alert_active{kind="audio_lost", instance="a"}
         values: 1x12
       - series: setwatch_alert_active{kind="ai_lost", instance="a"}
         values: 1x12
-      - series: setwatch_alert_active{kind="dead_channel", instance="a"}
+      - series: setwatch_severe_alert_active{kind="dead_channel", instance="a"}
         values: 1x12
       - series: setwatch_alert_active{kind="midi_lost", instance="a"}
         values: 1x12
@@ -134,9 +134,9 @@ tests:
         values: 0x4
       - series: setwatch_venue_open{instance="b"}
         values: 1x4
-      - series: setwatch_alert_active{kind="silence", instance="a"}
+      - series: setwatch_severe_alert_active{kind="silence", instance="a"}
         values: 1x4
-      - series: setwatch_alert_active{kind="silence", instance="b"}
+      - series: setwatch_severe_alert_active{kind="silence", instance="b"}
         values: 1x4
     promql_expr_test:
       - eval_time: 1m
@@ -149,9 +149,9 @@ tests:
     input_series:
       - series: up{job="setwatch", instance="a"}
         values: 1x100
-      - series: setwatch_alert_active{kind="silence", instance="a"}
+      - series: setwatch_severe_alert_active{kind="silence", instance="a"}
         values: 0x20
-      - series: setwatch_alerts_total{kind="silence", instance="a"}
+      - series: setwatch_severe_alerts_total{kind="silence", instance="a"}
         values: 4x3 5x7 0x8
     promql_expr_test:
       - eval_time: 45s
@@ -173,11 +173,11 @@ tests:
     input_series:
       - series: up{job="setwatch", instance="a"}
         values: 1x3 0 1x3
-      - series: setwatch_alert_active{kind="silence", instance="a"}
+      - series: setwatch_severe_alert_active{kind="silence", instance="a"}
         values: 1x3 stale 1x3
       - series: setwatch_venue_open{instance="b"}
         values: 0x3 stale 0x3
-      - series: setwatch_alert_active{kind="silence", instance="b"}
+      - series: setwatch_severe_alert_active{kind="silence", instance="b"}
         values: 1x3 stale 1x3
     promql_expr_test:
       - eval_time: 1m

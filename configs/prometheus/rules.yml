@@ -16,7 +16,7 @@ groups:
             or increase(setwatch_alerts_total[1m]) > 0
           )
 
-      # Clipping is minor until it can be heard.
+      # Clipping is minor until it can be heard, and so is what may be a rest or a panned solo.
       - record: setwatch:severe_alert_recent
         expr: |
           group without () (
@@ -25,7 +25,8 @@ groups:
           )
 
       - alert: SetwatchSilence
-        expr: setwatch:alert_recent{kind="silence"} unless on (job, instance) setwatch:closed
+        expr: >-
+          setwatch:severe_alert_recent{kind="silence"} unless on (job, instance) setwatch:closed
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.booth }}: silence"
@@ -47,7 +48,9 @@ groups:
           description: Take over before the track ends, or restart the AI.
 
       - alert: SetwatchDeadChannel
-        expr: setwatch:alert_recent{kind="dead_channel"} unless on (job, instance) setwatch:closed
+        expr: >-
+          setwatch:severe_alert_recent{kind="dead_channel"}
+          unless on (job, instance) setwatch:closed
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.booth }}: dead channel{{ with $labels.tap }} on {{ . }}{{ end }}"

@@ -174,7 +174,7 @@ class AudioAlerts:
                 episode["first_s"], episode["last_s"] = each.first_s, each.last_s
                 episode["score"], episode["variant"] = each.score, each.variant
                 if subject in alerts:
-                    episode["raised"] = True
+                    episode["raised"], episode["minor"] = True, not alerts[subject].severe
                     self._active[subject] = alerts[subject]
         if carry.pause_start_s is not None:
             self._quiet["paused"], self._quiet["start_s"] = True, carry.pause_start_s
@@ -194,7 +194,8 @@ class AudioAlerts:
         else:
             self._features.skip()
         planned = self._plans.until_s(now_s - 0.5) is not None
-        silent = planned or (AlertKind.SILENCE, Tap.MASTER) in self._active
+        silence = self._active.get((AlertKind.SILENCE, Tap.MASTER))
+        silent = planned or (silence is not None and silence.severe)
         alerts = self._programme.judge(second, now_s, silent)
         alerts += self._grade_clipping(blocks, now_s)
         watch["not_music"] = self._programme.unchanging
@@ -215,9 +216,7 @@ class AudioAlerts:
                     episode["raised"], episode["score"] = False, 0
                     yield self._clear(subject, end_s, now_s)
             elif not (master and master.severe) and self._overloads.audible(tap, blocks, now_s):
-                alert = replace(alert, severity=Severity.SEVERE, severe_s=float(now_s))
-                self._active[subject] = alert
-                yield alert
+                yield self._turn_severe(subject, float(now_s))
 
     def _raise_waiting(self, episode: Any) -> list[AlertFact]:
         """An overload by static that the run's end keeps from becoming `noise`."""
@@ -225,7 +224,7 @@ class AudioAlerts:
             return []
         episode["raised"] = True
         topic, tap, first_s = episode[["topic", "tap", "first_s"]].item()
-        return [self._fact(topic, tap, episodes.PLAIN, self._now_s, first_s, math.nan)]
+        return [self._fact(topic, tap, episodes.PLAIN, True, self._now_s, first_s, math.nan)]
 
     def _over_at_finish(self, episode: Any) -> bool:
         over_s = OVER_AT_FINISH_S.get(int(episode["topic"]), math.inf)
@@ -245,7 +244,14 @@ class AudioAlerts:
                 yield self._subject(topic, tap), self._watch["episodes"][tap, topic]
 
     def _fact(
-        self, topic: int, tap: int, variant: int, t: float, start_s: float, end_s: float
+        self,
+        topic: int,
+        tap: int,
+        variant: int,
+        minor: bool,
+        t: float,
+        start_s: float,
+        end_s: float,
     ) -> AlertFact:
         begins = math.isnan(end_s)
         if topic == episodes.PAUSE:
@@ -253,13 +259,19 @@ class AudioAlerts:
         subject = kind, name = self._subject(topic, tap)
         if not begins:
             return self._clear(subject, end_s, t)
+        if kind in (AlertKind.SILENCE, AlertKind.DEAD_CHANNEL) and subject in self._active:
+            return self._turn_severe(subject, t)
         cause = {episodes.GAP: self._gap_reason, episodes.GARBLED: GARBLED_DETAIL}.get(topic)
         detail = cause or DETAILS.get(variant)
         alert = Alert(kind=kind, tap=name, start_s=start_s, raised_s=t, detail=detail)
-        if kind is AlertKind.CLIPPING:
+        if minor or kind is AlertKind.CLIPPING:
             alert = replace(alert, severity=Severity.MINOR)
         self._active[subject] = alert
         return alert
+
+    def _turn_severe(self, subject: Subject, t: float) -> Alert:
+        self._active[subject] = replace(self._active[subject], severity=Severity.SEVERE, severe_s=t)
+        return self._active[subject]
 
     def _clear(self, subject: Subject, end_s: float, t: float) -> Alert:
         return replace(self._active.pop(subject), end_s=end_s, cleared_s=float(t))

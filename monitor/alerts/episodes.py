@@ -28,6 +28,7 @@ EPISODE = np.dtype(
         ("score", "f8"),  # how much evidence there is; 0 between episodes
         ("variant", "i8"),
         ("raised", "?"),
+        ("minor", "?"),  # so far, music could explain it
     ],
     align=True,
 )
@@ -37,9 +38,21 @@ EDGE = np.dtype(
         ("topic", "i8"),
         ("tap", "i8"),
         ("variant", "i8"),
+        ("minor", "?"),
         ("t", "f8"),
         ("start_s", "f8"),
-        ("end_s", "f8"),  # NaN when it begins
+        ("end_s", "f8"),  # NaN when it begins, or turns severe
+    ],
+    align=True,
+)
+
+SIDE = np.dtype(
+    [
+        ("recent", "f8"),  # a power, as are the next two
+        ("total", "f8"),  # of the 100 ms under way
+        ("level", "f8"),
+        ("since_s", "f8"),  # when it took that level
+        ("jumped_s", "f8"),
     ]
 )
 
@@ -64,6 +77,10 @@ QUIET = np.dtype(
         ("rhythm", "i8"),  # the weight of its ticks so far
         ("first_tick_s", "f8"),  # in this pause
         ("last_tick_s", "f8"),
+        ("last_thump_s", "f8"),
+        ("faded", "?"),  # the sound died away into this pause
+        ("faint_level", "f8"),
+        ("faint_s", "f8"),  # when that last moved, as music's does
     ],
     align=True,
 )
@@ -89,6 +106,7 @@ WATCH = np.dtype(
         ("second_powers", "f4", (2, HOPS_PER_S)),  # the master's: bass, and K-weighted
         ("second_overloads", "i8", (len(Tap),)),
         ("quiet", QUIET),
+        ("sides", SIDE, (len(Tap), 2)),
         ("episodes", EPISODE, (len(Tap), PAUSE)),
         ("edge_count", "i8"),
         ("edges", EDGE, (MAX_EDGES,)),
@@ -113,16 +131,23 @@ def note(watch: Any, episode: Any, weight: float) -> None:
 def raise_at(watch: Any, episode: Any, score: float) -> None:
     if not episode.raised and episode.score >= score - EPSILON_S:
         episode.raised = True
-        report(watch, episode.topic, episode.tap, episode.variant, episode.first_s, math.nan)
+        _state(watch, episode, math.nan)
+
+
+@step
+def turn_severe(watch: Any, episode: Any) -> None:
+    if episode.minor:
+        episode.minor = False
+        if episode.raised:
+            _state(watch, episode, math.nan)
 
 
 @step
 def end(watch: Any, episode: Any, end_s: float) -> None:
     """Recover, or forget evidence that never came to an alert."""
     if episode.raised:
-        end_s = max(end_s, episode.first_s)
-        report(watch, episode.topic, episode.tap, episode.variant, episode.first_s, end_s)
-    episode.raised, episode.score, episode.variant = False, 0.0, PLAIN
+        _state(watch, episode, max(end_s, episode.first_s))
+    episode.raised, episode.minor, episode.score, episode.variant = False, False, 0.0, PLAIN
 
 
 @step
@@ -133,8 +158,14 @@ def end_after(watch: Any, episode: Any, release_s: float) -> None:
 
 
 @step
-def report(watch: Any, topic: int, tap: int, variant: int, start_s: float, end_s: float) -> None:
+def _state(watch: Any, episode: Any, end_s: float) -> None:
+    edge = report(watch, episode.topic, episode.first_s, end_s)
+    edge.tap, edge.variant, edge.minor = episode.tap, episode.variant, episode.minor
+
+
+@step
+def report(watch: Any, topic: int, start_s: float, end_s: float) -> Any:
     edge = watch.edges[watch.edge_count]
-    edge.topic, edge.tap, edge.variant = topic, tap, variant
-    edge.t, edge.start_s, edge.end_s = watch.now_s, start_s, end_s
+    edge.topic, edge.t, edge.start_s, edge.end_s = topic, watch.now_s, start_s, end_s
     watch.edge_count += 1
+    return edge

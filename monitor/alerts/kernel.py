@@ -20,7 +20,9 @@ from monitor.alerts.episodes import (
     end_after,
     note,
     raise_at,
+    turn_severe,
 )
+from monitor.alerts.sides import STEADY_S, SUDDEN, follow_sides, is_steady
 from monitor.alerts.silence import MIN_SOUND_HOPS, RHYTHM_S, is_click, judge_silence
 from monitor.meter.hops import HOPS_PER_S
 from monitor.meter.jit import kernel, step
@@ -38,6 +40,7 @@ DEAD_RATIO = 10 ** (15 / 10)  # how far the working channel must be above the de
 CROSSTALK = 10 ** (-25 / 10)  # of the working channel: a loud one leaks past the threshold
 DEAD_SHARE = 0.15  # of the hold: sparse music shows the fault only while a note sounds
 DEAD_FORGET_S = 2.0
+PANNED_S = 32.0  # an instrument may play alone on one side for sixteen bars
 
 LOST_S = 0.5
 HEARD_CREDIT = 0.5  # so gaps add up only while they take more than a third of the time
@@ -63,32 +66,56 @@ def judge_peaks(watch: Any, hop: Any, clipping: Any, flat_tops: Any) -> None:
 
 
 @step
-def judge_balance(watch: Any, hop: Any, dead: Any, revival: Any) -> None:
+def judge_balance(watch: Any, hop: Any, sides: Any, dead: Any, revival: Any) -> None:
     """Only sound on the dead channel is a recovery: silence and gaps say nothing about it."""
     weak, strong = min(hop.left, hop.right), max(hop.left, hop.right)
     side = LEFT if hop.left < hop.right else RIGHT
     floor = max(watch.threshold, strong * CROSSTALK)
-    lopsided = weak < floor <= strong and strong > weak * DEAD_RATIO
+    lopsided, hums = weak < floor <= strong and strong > weak * DEAD_RATIO, False
+    for one in range(2):
+        suspected = dead.score == 0 or dead.variant == LEFT + one
+        if suspected and _hums(watch, sides[one]) and _plays(watch, sides[1 - one]):
+            side, lopsided, hums = LEFT + one, True, True
     shows_fault = lopsided and (dead.score == 0 or side == dead.variant)
 
     # A bad cable crackles, but between the crackles the other side plays alone.
     end_after(watch, revival, 0.0 if shows_fault else RHYTHM_S)
     if dead.score > 0:
         suspect = hop.left if dead.variant == LEFT else hop.right
-        if suspect >= floor and not is_click(watch, hop):
+        sounds = suspect >= floor and not _hums(watch, sides[dead.variant - LEFT])
+        if sounds and not is_click(watch, hop):
             note(watch, revival, 1.0)
         if revival.score >= MIN_SOUND_HOPS:
             end(watch, dead, revival.first_s)
             end(watch, revival, watch.now_s)
+        elif shows_fault and (hums or watch.now_s - dead.first_s >= PANNED_S):
+            turn_severe(watch, dead)
     if dead.raised:
         return
 
     end_after(watch, dead, DEAD_FORGET_S)
     if shows_fault:
-        dead.variant = side
+        begins, dead.variant = dead.score == 0, side
         note(watch, dead, hop.frames / watch.rate)
+        if hums:
+            since_s = max(sides[side - LEFT].since_s, watch.now_s - DEAD_FORGET_S)
+            dead.first_s = min(dead.first_s, since_s)
+        elif begins:  # a cable fails in mid-sound, while music that is panned hard dies away
+            dead.minor = sides[side - LEFT].recent < SUDDEN * floor
         if watch.now_s - dead.first_s >= watch.dead_hold_s - EPSILON_S:
             raise_at(watch, dead, DEAD_SHARE * watch.dead_hold_s)
+
+
+@step
+def _hums(watch: Any, side: Any) -> Any:
+    """Or hisses, too loudly to pass for dead by its level alone."""
+    return side.level > watch.threshold / 2 and is_steady(watch, side)
+
+
+@step
+def _plays(watch: Any, side: Any) -> Any:
+    """It has moved since the other side became steady."""
+    return side.recent > watch.threshold and watch.now_s - side.jumped_s < 0.75 * STEADY_S
 
 
 @step
@@ -132,7 +159,8 @@ def judge(state: Any, hops: Any, row: int, first_hop: int, end_frame: int) -> tu
         came = hops[row, 0].frames + hops[row, 0].garbled
         judge_loss(watch, (stop - start - came) / rate, came / rate, master[GAP])
         for tap in range(hops.shape[1]):
-            hop, episodes = hops[row, tap], watch.episodes[tap]
+            hop, episodes, sides = hops[row, tap], watch.episodes[tap], watch.sides[tap]
+            follow_sides(watch, hop, sides)
             watch.heard_signal |= hop.peak > 0
             if came:
                 judge_loss(watch, hop.garbled / rate, hop.frames / rate, episodes[GARBLED])
@@ -143,7 +171,7 @@ def judge(state: Any, hops: Any, row: int, first_hop: int, end_frame: int) -> tu
             watch.second_overloads[tap] += hop.overloads
             judge_peaks(watch, hop, episodes[CLIPPING], episodes[FLAT_TOPS])
             if watch.stereo[tap]:
-                judge_balance(watch, hop, episodes[DEAD_CHANNEL], episodes[REVIVAL])
+                judge_balance(watch, hop, sides, episodes[DEAD_CHANNEL], episodes[REVIVAL])
         lost = master[GAP].raised or master[GARBLED].raised
         judge_silence(watch, hops[row, 0], master[SILENCE], lost)
         slot = watch.hop % HOPS_PER_S

@@ -2,15 +2,18 @@
 
 import math
 from collections import deque
+from collections.abc import Sequence
+from functools import cached_property
 from statistics import quantiles
 from typing import ClassVar
 
 from msgspec.structs import replace
 
 from monitor.alerts import tempos
+from monitor.alerts.played import are_played_cuts, is_played_period
 from monitor.alerts.recurrence import Match, find_match
-from monitor.alerts.seconds import LOUDNESS, Features, SecondFeatures
-from monitor.alerts.texture import name_texture
+from monitor.alerts.seconds import Cut, Features, Period, SecondFeatures
+from monitor.alerts.texture import STATIC, is_still, name_texture
 from monitor.meter.hops import HOPS_PER_S
 from monitor.model.alerts import Alert, AlertKind
 from monitor.model.taps import Tap
@@ -111,55 +114,91 @@ class Unchanging(Rule):
     kind, release_s = AlertKind.NOISE, 4
     explains = (AlertKind.STUCK, AlertKind.DROPOUTS, AlertKind.LEVEL, AlertKind.REPEAT)
     HOLD_S = 18  # longer than a riser or a roll of eight bars
-    STEADY_DB = 3.5, 1.2, 1.2  # by band: noise has few waves of bass in 100 ms
-    PERIODIC_DB = 3.0
+    PLAYED_S = 105  # no note or roll lasts so long. It comes before `LongLoop` does.
+    RISER_S = 70
+    BASS_DB, TREBLE_DB = 3.5, 1.2  # noise has few waves of bass in 100 ms
+    STEADY_DB, PERIODIC_DB, SWELL_DB = 1.8, 3.0, 6.0
     MUSIC_DB = 12.0
 
     def judge(self, second: SecondFeatures, now_s: int) -> None:
-        tenths, periodic = second.tenths_db, bool(second.period)
-        steady = periodic or all(
-            band[7] - band[2] < 1.5 * db for band, db in zip(tenths, self.STEADY_DB, strict=True)
+        """The memo has the sound's bass, treble and top level, and then each second's level."""
+        (bass, levels, treble), periodic = second.tenths_db, bool(second.period)
+        steady = periodic or (
+            treble[7] - treble[2] < 1.5 * self.TREBLE_DB
+            and bass[7] - bass[2] < 1.5 * self.BASS_DB
+            and (levels[7] - levels[2] < self.STEADY_DB or second.step_db < self.SWELL_DB)
         )
         if self.alert and self.alert.kind is AlertKind.STUCK:
             steady = periodic
         # A buffer can hold one drum hit, which only the loudest tenth always has.
-        levels = tuple(band[-1 if periodic else 5] for band in tenths)
-        steady = steady and levels[LOUDNESS] > self.loudness.silent_db - 2
-        if not (steady and self.score and self._as_before(levels, periodic)):
+        steady = steady and levels[-1 if periodic else 5] > self.loudness.silent_db - 2
+        drops = second.step_db > self.SWELL_DB and self.memo[-1:] > (levels[0] + self.SWELL_DB,)
+        if drops and not (periodic or self.alert):  # one riser has given way to the next
+            self.end(now_s)
+        sound = bass[5], treble[5], levels[-1]
+        if not (steady and self.score and self._as_before(*sound, periodic)):
             if not self.alert and (self.idle_s > 1 or self.score < 3):  # static may crackle
                 self.end(now_s)
-            turned_up_or_down = steady and self.idle_s == self.release_s and self._name(second)
-            if not steady or (self.score and not turned_up_or_down):
+            another_fault = steady and self.idle_s == self.release_s and self._name(second, now_s)
+            if not steady or (self.score and not another_fault):
                 return
-            self.memo = levels
+            self.memo = sound
         self.note(max(now_s - 1 - periodic, 0), now_s)
+        if self.alert:
+            return
+        self.memo = *self.memo[:3], *self.memo[3:][-self.RISER_S :], levels[5]
         lasted_s = now_s - self.first_s
-        due = not self.alert and lasted_s >= self.HOLD_S and self.score >= 0.8 * lasted_s
+        due = lasted_s >= self.HOLD_S and self.score >= 0.8 * lasted_s
         # A drone can go on for minutes, and its spectrum is costly.
-        if due and (lasted_s < 25 or now_s % 10 == 0) and (name := self._name(second)):
+        due = due and (lasted_s - self.HOLD_S in (0, 2, 5) or now_s % 10 == 0)
+        if due and (name := self._name(second, now_s)):
             self.raise_alert(now_s, name[1], name[0])
 
-    def _as_before(self, levels: tuple[float, ...], periodic: bool) -> bool:
-        return all(
-            abs(level - before) <= max(limit, self.PERIODIC_DB * periodic)
-            for level, before, limit in zip(levels, self.memo, self.STEADY_DB, strict=True)
+    def _as_before(self, bass: float, treble: float, top: float, periodic: bool) -> bool:
+        if periodic and abs(top - self.memo[2]) <= self.PERIODIC_DB:
+            return True
+        return (
+            abs(bass - self.memo[0]) <= self.BASS_DB
+            and abs(treble - self.memo[1]) <= self.TREBLE_DB
         )
 
-    def _name(self, second: SecondFeatures) -> tuple[AlertKind, str] | None:
+    def _name(self, second: SecondFeatures, now_s: int) -> tuple[AlertKind, str] | None:
+        wave, rate, lasted_s = self.features.wave, self.features.rate, now_s - self.first_s
+
+        def played() -> bool:
+            before = tempos.tempos_before(self.features.flux, lasted_s)
+            return lasted_s < self.PLAYED_S and is_played_period(wave, rate, before)
+
+        levels = self.memo[3:]
+        latest = sorted(levels[-self.HOLD_S :])[1:-1]
+        swells = not self.alert and bool(latest) and latest[-1] - latest[0] > self.PERIODIC_DB
+        swells = swells and second.period is not Period.EXACT
+        # A riser goes one way, and perhaps back. Nor can a tone that swells be told from a pad.
+        rises = lasted_s < self.RISER_S and _turns(levels, self.STEADY_DB) < 2
+        if swells and (rises or not is_still(wave, rate)):
+            return None
         quiet = _decibels(second.power) < self.loudness.usual_db - self.MUSIC_DB
-        return name_texture(self.features.wave, self.features.rate, second.period, not quiet)
+        name = name_texture(wave, rate, second.period, not quiet, played)
+        if name == STATIC:  # a wall of distorted guitars comes close, but for its drums
+            return None if tempos.has_beat(self.features.flux, self.HOLD_S - 3) else name
+        return None if swells else name
 
 
 class Dropouts(Rule):
     kind, release_s = AlertKind.DROPOUTS, 10
     explains = (AlertKind.STUCK, AlertKind.LEVEL, AlertKind.DOUBLE_PLAY, AlertKind.REPEAT)
-    HOLD_S = 19  # longer than eight bars of fader cuts
+    HOLD_S = 19  # longer than eight bars of cuts that keep no time
     CUTS = 5
+
+    @cached_property
+    def _latest(self) -> deque[Cut]:
+        return deque(maxlen=48)
 
     def judge(self, second: SecondFeatures, now_s: int) -> None:
         """The score counts the cuts, and the memo the rests: staccato has as many of those."""
         if not (second.cuts or self.score):
             return
+        self._latest.extend((now_s + start, now_s + end, soft) for start, end, soft in second.ended)
         rests = sum(self.memo) + second.rests
         self.memo = (rests,)
         if rests > self.score + second.cuts + self.CUTS and not self.alert:
@@ -170,7 +209,15 @@ class Dropouts(Rule):
         self.note(now_s - 1 + second.first_cut_s, now_s - 1 + second.cut_until_s, second.cuts)
         lasts = now_s - 1 + second.first_cut_s - self.first_s >= self.HOLD_S
         if lasts and self.score >= max(self.CUTS, 1.5 * rests) and not self.alert:
-            self.raise_alert(now_s, f"{self.score:.0f} cuts in {duration(now_s - self.first_s)}")
+            lasted_s = now_s - self.first_s
+            if are_played_cuts(self._latest, tempos.tempos_before(self.features.flux, lasted_s)):
+                self.end(now_s)
+            else:
+                self.raise_alert(now_s, f"{self.score:.0f} cuts in {duration(lasted_s)}")
+
+    def end(self, now_s: float) -> None:
+        super().end(now_s)
+        self._latest.clear()
 
 
 class OutOfPhase(Rule):
@@ -214,35 +261,35 @@ class LongLoop(Rule):
 
 class DoublePlay(Rule):
     kind, release_s = AlertKind.DOUBLE_PLAY, 56  # either track may have a breakdown
-    HOLD_S, EVERY_S, SIGHTINGS = 60, 8, 6
+    HOLD_S = 60
+
+    @cached_property
+    def _beats(self) -> tempos.TwoBeats:
+        return tempos.TwoBeats()
 
     def judge(self, second: SecondFeatures, now_s: int) -> None:
-        """The score counts the clear sightings of the two tempos in the memo."""
-        flux = self.features.flux
+        """The memo has the two tempos."""
+        flux, beats = self.features.flux, self._beats
         if flux.shape[1] < tempos.WINDOW_S * HOPS_PER_S:
             self.wait()
             return
-        if now_s % self.EVERY_S:
+        if now_s % tempos.EVERY_S:
             return
-        pair, clear = tempos.two_tempos(flux, self.memo)
-        if not pair:
-            return
-        if not all(tempos.related(pair, tempo).any() for tempo in self.memo):
-            if self.alert or (self.score >= 3 and self.idle_s < 3 * self.EVERY_S):
+        beats.add(flux)
+        began_s = 0
+        if not (self.memo and beats.heard(self.memo)):
+            pair = () if self.alert else beats.find()
+            if not (pair and beats.heard(pair)):
                 return
             self.end(now_s)
-        began_s, stopped_s = tempos.together_s(flux, pair)
-        self.memo = self.memo or pair
-        last_s = max(now_s - stopped_s, self.last_s if self.score else 0)
-        self.note(now_s - began_s, last_s, clear)
+            self.memo, began_s = pair, beats.began_s(flux, pair)
+        last_s = now_s - tempos.stopped_s(flux, self.memo)
+        self.note(now_s - began_s, max(last_s, self.last_s if self.score else 0))
         self.idle_s = now_s - self.last_s
-        lasts = self.last_s - self.first_s > self.HOLD_S and self.score >= self.SIGHTINGS
+        due = not self.alert and self.last_s - self.first_s > self.HOLD_S
+        due = due and beats.heard(self.memo, least=tempos.CLEAR_BEAT)  # or a blend may have ended
         # A loop that is no whole number of beats has two tempos too.
-        if (
-            lasts
-            and not self.alert
-            and not find_match(flux, self.HOLD_S // 2, 0.2, LongLoop.LONGEST_S)
-        ):
+        if due and not find_match(flux, self.HOLD_S // 2, 0.2, LongLoop.LONGEST_S):
             self.raise_alert(now_s, "two beats at different tempos")
 
 
@@ -312,6 +359,18 @@ class Repeat(Rule):
 
 RULES = Unchanging, Dropouts, OutOfPhase, LongLoop, DoublePlay, Level, Repeat
 """In the order of judging. A carried episode names its rule by its place here."""
+
+
+def _turns(levels: Sequence[float], least_db: float) -> int:
+    """How often they go from rising to falling, or back."""
+    low, high, ways = math.inf, -math.inf, [0]
+    for level in levels:
+        low, high = min(low, level), max(high, level)
+        way = (level - low > least_db) - (high - level > least_db)
+        if way:
+            ways += [way] * (way != ways[-1])
+            low = high = level
+    return len(ways) - 2
 
 
 def _decibels(power: float) -> float:

@@ -1,6 +1,7 @@
 """The few features of the master that every programme alert shares, measured once a second."""
 
 import math
+from collections.abc import Sequence
 from enum import IntEnum
 from typing import Any, NamedTuple
 
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 
 from monitor.meter.hops import HOPS_PER_READING, HOPS_PER_S
 from monitor.meter.jit import kernel, step, summing
+from monitor.meter.mono import mix_down
 from monitor.model.taps import Block, Layout, Tap
 
 Values = NDArray[np.float32]
@@ -16,10 +18,10 @@ Values = NDArray[np.float32]
 BASS, LOUDNESS, TREBLE = BANDS = range(3)
 HISTORY_HOPS = 20 * 60 * HOPS_PER_S
 FAINT = 1e-10  # a power under any real signal's, for logarithms and ratios
-KEPT_HOPS = 8
+KEPT_HOPS = HOPS_PER_READING
 MAX_FLUX_DB = 15.0
 WAVE_S = 3
-FEW_BLOCKS = 8  # it is quicker to join more than these first
+FEW_BLOCKS = 16  # it is quicker to join more than these first
 SIDES_HZ, MEAN_FRAMES = 4000, 6
 CELLS_PER_HOP = 10
 CELLS_PER_S = CELLS_PER_HOP * HOPS_PER_S
@@ -30,6 +32,9 @@ EMPTY = 10 ** (-60 / 10)  # a hole of a few cells must be this deep
 EDGE = 10 ** (-22 / 10)  # sound that was already weaker than this has died away, not been cut
 STEP, STEP_CELLS = 10 ** (16 / 10), 6
 SHARP_HOLE_CELLS, ABRUPT_HOLE_CELLS = 10, 30  # or this long, as an input's hiss may fill it
+SHEER = 10 ** (26 / 10)  # or this much under the sound just before, as no bass wave is
+SOFT = 0.2  # of the sound just before: what a fade of a few cells has left near its end
+MAX_CUTS = 32  # in a second, whose edges are kept
 REST_CELLS = 20
 SMEAR_CELLS = 24  # lossy coding spreads a cut over so many
 KEPT_CELLS = 64
@@ -38,7 +43,7 @@ PROBES = 12
 CHECKS = 512
 MAX_CANDIDATES = 400
 LONG_LAGS_S = 0.55, 1.1  # an octave, so that every shorter period has a multiple in it
-SHORT_LAGS_S = 0.13, 0.26
+SHORT_LAGS_S = 0.04, 0.26  # wider, as few multiples of a drifting period are whole frames
 NEAR = 10 ** (-14 / 10)  # of the power: what lossy coding leaves between two copies
 EXACT = 10 ** (-70 / 10)
 
@@ -48,6 +53,7 @@ CUTS = np.dtype(
         ("hole_cells", "i8"),
         ("sharp", "?"),  # the hole began from one cell to the next
         ("abrupt", "?"),  # or at least within a codec's frame
+        ("soft", "?"),
         ("counted", "?"),
     ],
     align=True,
@@ -64,11 +70,17 @@ class Period(IntEnum):
     """Sample for sample, within about a second."""
 
 
+Cut = Sequence[float]
+"""Its start, its end, and 1 if the sound was faded out for it."""
+
+
 class SecondFeatures(NamedTuple):
     power: float
     """K-weighted."""
     tenths_db: list[list[float]]
-    """Each band's level in each 100 ms, from the lowest up."""
+    """The loudness in each 100 ms, and the bass and treble against it, each from the lowest up."""
+    step_db: float
+    """The loudness's largest change from one of those to the next."""
     correlation: float
     """Of left and right, chiefly in the bass: 1 for mono, and -1 if they cancel."""
     period: Period
@@ -80,6 +92,8 @@ class SecondFeatures(NamedTuple):
     """From the second's start, so below 0 if it took a moment to be sure."""
     cut_until_s: float
     """The last moment that lay in a cut, or NaN."""
+    ended: list[Cut]
+    """The cuts that ended in it."""
 
 
 class Tail:
@@ -112,6 +126,8 @@ class Features:
         self._cells = np.zeros(KEPT_CELLS + CELLS_PER_S, np.float32)
         self._sides = np.zeros((2, SIDES_HZ), np.float32)
         self._cuts = np.zeros(1, CUTS)
+        self._ended = np.zeros((MAX_CUTS, 3))
+        self._tenths = np.zeros((len(BANDS), 10), np.float32)
         self._errors = np.zeros(layout.rate, np.float32)
         self._bands = np.zeros((len(BANDS), KEPT_HOPS + HOPS_PER_S), np.float32)
 
@@ -138,11 +154,21 @@ class Features:
         bands, wave = self._bands, self.wave
         bands[:TREBLE, KEPT_HOPS:] = hops
         _add_cells(wave, self.rate, self._cells, bands[TREBLE, KEPT_HOPS:])
-        cuts = _find_cuts(self._cuts, self._cells, int(longest_cut_s * CELLS_PER_S))
-        tenths = np.empty((len(BANDS), 10), np.float32)
-        power = _add_levels(bands, self._flux.extend(HOPS_PER_S), tenths)
+        count, rests, first_s, until_s, ended = _find_cuts(
+            self._cuts, self._cells, int(longest_cut_s * CELLS_PER_S), self._ended
+        )
+        power, step_db = _add_levels(bands, self._flux.extend(HOPS_PER_S), self._tenths)
         return SecondFeatures(
-            power, tenths.tolist(), _correlation(self._sides), self._period(wave), *cuts
+            power,
+            self._tenths.tolist(),
+            step_db,
+            _correlation(self._sides),
+            self._period(wave),
+            count,
+            rests,
+            first_s,
+            until_s,
+            self._ended[:ended].tolist(),
         )
 
     def skip(self) -> None:
@@ -165,24 +191,34 @@ class Features:
 
 
 @kernel
-def _add_levels(bands: Any, flux: Any, tenths: Any) -> float:
-    """Fill the second's `flux` and `tenths`, and return the K-weighted power."""
+def _add_levels(bands: Any, flux: Any, tenths: Any) -> tuple[float, float]:
+    """Fill the second's `flux` and `tenths`, and return its `power` and `step_db`."""
     power = _mean(bands[LOUDNESS], KEPT_HOPS, KEPT_HOPS + HOPS_PER_S)
+    loudness, step_db = _tenth_db(bands[LOUDNESS], -1), 0.0
+    for tenth in range(10):
+        before, loudness = loudness, _tenth_db(bands[LOUDNESS], tenth)
+        step_db = max(step_db, abs(loudness - before))
+        for band in range(len(bands)):
+            level = loudness if band == LOUDNESS else _tenth_db(bands[band], tenth) - loudness
+            slot = tenth
+            while slot and tenths[band, slot - 1] > level:
+                tenths[band, slot] = tenths[band, slot - 1]
+                slot -= 1
+            tenths[band, slot] = level
     for band in range(len(bands)):
         powers = bands[band]
         for hop in range(HOPS_PER_S):
             rise = _smoothed(powers, KEPT_HOPS + hop) / _smoothed(powers, KEPT_HOPS + hop - 3)
             flux[band, hop] = min(max(_decibels(rise), -MAX_FLUX_DB), MAX_FLUX_DB)
-        for tenth in range(10):
-            first = KEPT_HOPS + tenth * HOPS_PER_READING
-            level, slot = _decibels(_mean(powers, first, first + HOPS_PER_READING) + FAINT), tenth
-            while slot and tenths[band, slot - 1] > level:
-                tenths[band, slot] = tenths[band, slot - 1]
-                slot -= 1
-            tenths[band, slot] = level
         for hop in range(KEPT_HOPS):
             powers[hop] = powers[HOPS_PER_S + hop]
-    return power
+    return power, step_db
+
+
+@step
+def _tenth_db(powers: Any, tenth: int) -> Any:
+    first = KEPT_HOPS + tenth * HOPS_PER_READING
+    return _decibels(_mean(powers, first, first + HOPS_PER_READING) + FAINT)
 
 
 @step
@@ -200,12 +236,8 @@ def _decibels(power: float) -> Any:
 @kernel
 def _mix_down(audio: Any, left: int, right: int, first: int, second: Any, sides: Any) -> None:
     """Put `audio` in the second from frame `first`, and a few of its frames in `sides`."""
-    mono = second[first:]
-    for frame in range(len(audio)):
-        # Unequal shares, so that channels that are out of phase do not cancel.
-        mono[frame] = audio[frame, left] + np.float32(0.5) * audio[frame, right]
-    for frame in range(len(audio)):
-        mono[frame] = mono[frame] if 1e-15 < abs(mono[frame]) < 1e3 else np.float32(0)
+    # Unequal shares, so that channels that are out of phase do not cancel.
+    mix_down(audio, (left, right), (1.0, 0.5), second[first:])
     stride = len(second) // SIDES_HZ + 1
     for index in range(-(-first // stride), -(-(first + len(audio)) // stride)):
         frame = index * stride - first
@@ -245,26 +277,34 @@ def _correlation(sides: Any) -> float:
 
 
 @kernel
-def _find_cuts(state: Any, cells: Any, longest: int) -> tuple[int, int, float, float]:
+def _find_cuts(
+    state: Any, cells: Any, longest: int, ended: Any
+) -> tuple[int, int, float, float, int]:
     """A cut is a hole in the sound that begins too suddenly to be a note's decay."""
     cuts = state[0]
-    count, rests, first_s, until_s = 0, 0, math.nan, math.nan
+    count, rests, first_s, until_s, row = 0, 0, math.nan, math.nan, 0
     for cell in range(KEPT_CELLS, len(cells)):
         power = cells[cell]
         if power >= HOLE * cuts.around:
             cuts.around += (power - cuts.around) / CELLS_PER_S
             rests += cuts.hole_cells >= REST_CELLS and not cuts.counted
+            if cuts.hole_cells and cuts.counted and row < len(ended):
+                ended[row, 0] = (cell - KEPT_CELLS - cuts.hole_cells) / CELLS_PER_S
+                ended[row, 1], ended[row, 2] = (cell - KEPT_CELLS) / CELLS_PER_S, cuts.soft
+                row += 1
             cuts.hole_cells = 0
             continue
         if cuts.hole_cells == 0:
             edge = EDGE * cuts.around
             cuts.sharp = min(_mean(cells, cell - 3, cell), _mean(cells, cell - 9, cell)) > edge
             cuts.abrupt = _falls_at_once(cells, cell, edge)
-            cuts.counted = False
+            cuts.soft, cuts.counted = _fades(cells, cell, edge), False
         cuts.hole_cells += 1
         now_s = (cell - KEPT_CELLS + 1) / CELLS_PER_S
         lasts = cuts.abrupt and cuts.hole_cells >= ABRUPT_HOLE_CELLS
         clear = power < EMPTY * cuts.around or cuts.hole_cells >= SHARP_HOLE_CELLS
+        if cuts.hole_cells == 2:
+            clear |= cells[cell - 3] > SHEER * max(power, cells[cell - 1])
         if not cuts.counted and (lasts or (cuts.sharp and clear)):
             cuts.counted = True
             first_s = first_s if count else now_s - cuts.hole_cells / CELLS_PER_S
@@ -273,7 +313,16 @@ def _find_cuts(state: Any, cells: Any, longest: int) -> tuple[int, int, float, f
             until_s = now_s
         if cuts.hole_cells > longest:  # silence, or a quiet passage: the new normal
             cuts.around = power
-    return count, rests, first_s, until_s
+    return count, rests, first_s, until_s, row
+
+
+@step
+def _fades(cells: Any, hole: int, edge: float) -> Any:
+    """Judged where the sound ends, as a codec's tail may follow it."""
+    last = hole - 1
+    while cells[last] < edge and last > hole - SMEAR_CELLS:
+        last -= 1
+    return cells[last - 1] < SOFT * _mean(cells, last - 12, last - 2)
 
 
 @step

@@ -1,5 +1,6 @@
 """What a sound that never changes is: a stuck buffer, static, hum or a tone, or else music."""
 
+from collections.abc import Callable
 from itertools import pairwise
 
 import numpy as np
@@ -29,9 +30,9 @@ HUM = AlertKind.NOISE, "mains hum"
 
 
 def name_texture(
-    wave: Values, rate: int, period: Period, as_loud_as_music: bool
+    wave: Values, rate: int, period: Period, as_loud_as_music: bool, played: Callable[[], bool]
 ) -> tuple[AlertKind, str] | None:
-    """The alert and its detail, or None for a held chord or a drone."""
+    """The alert and its detail, or None for a held chord, a drone or a roll."""
     spectrum = _spectrum(wave, rate)
     lines = np.where(spectrum > LINE * _floor(spectrum), spectrum, 0)
     total = spectrum.sum()
@@ -39,26 +40,30 @@ def name_texture(
         # Weighted towards the treble, or a buffer of bass would pass for a tone.
         shares, hertz = _strongest(lines * np.arange(len(lines)))
         spliced = period is Period.EXACT and lines[SPLICE_HZ:].sum() > SPLICE * total
+        tone = AlertKind.NOISE, f"a steady tone of {hertz} Hz"
         if shares[0] > NEARLY_ALL and hertz > 2 * MAINS_HZ.max():
-            return AlertKind.NOISE, f"a steady tone of {hertz} Hz"
+            return tone
+        if period and played():
+            return None
         if _is_mains(lines) and not (spliced and as_loud_as_music):
             return HUM
         if shares[0] > NEARLY_ALL and not spliced:
-            return AlertKind.NOISE, f"a steady tone of {hertz} Hz"
+            return tone
         return STUCK if period and (spliced or sum(shares) < CHORD) else None
     if period:
-        return STUCK
+        return None if played() else STUCK
     bright = spectrum[BRIGHT_HZ:].sum() > BRIGHT * total
-    return STATIC if bright and _movement(wave, rate) < STILL else None
+    return STATIC if bright and is_still(wave, rate) else None
 
 
-def _movement(wave: Values, rate: int) -> float:
-    """How much the log power of a narrow band varies between frames of 50 ms, up to 4 kHz."""
+def is_still(wave: Values, rate: int) -> bool:
+    """By how much the log power of a narrow band varies between frames of 50 ms, up to 4 kHz."""
     size = rate // 20
     frames = wave[: len(wave) // size * size].reshape(-1, size)
     powers = np.abs(np.fft.rfft(frames * np.hanning(size))[:, 2:198]) ** 2
     logs = np.log(powers.reshape(len(frames), -1, 4).sum(axis=2) + FAINT)
-    return float((logs - logs.mean(axis=1, keepdims=True)).std(axis=0).mean())  # less any crackle
+    logs -= logs.mean(axis=1, keepdims=True)  # crackles and swells move all the bands alike
+    return bool(logs.std(axis=0).mean() < STILL)
 
 
 def _spectrum(wave: Values, rate: int) -> Spectrum:

@@ -41,6 +41,11 @@ HEADLINES = {
     AlertKind.AUDIO_LOST: "The audio was lost",
     AlertKind.AI_LOST: "The AI was lost",
 }
+MINOR_HEADLINES = {
+    AlertKind.SILENCE: "The music was very faint",
+    AlertKind.CLIPPING: "It clipped slightly",
+    AlertKind.DEAD_CHANNEL: "One side played alone",
+}
 
 
 class Tone(Choice):
@@ -105,8 +110,8 @@ def _alerts(result: Result, kind: AlertKind, severity: Severity) -> Statement | 
     count = times(len(union(interval_of(result, alert) for alert in alerts)))
     opening = HEADLINES.get(kind, f"{ALERTS[kind].title},")
     severe, detail = severity is Severity.SEVERE, _listed(result, alerts)
+    opening = opening if severe else MINOR_HEADLINES.get(kind, opening)
     if kind is AlertKind.CLIPPING:
-        opening += " slightly" * (not severe)
         detail += f" {_peaks(result)}"
     tone = Tone.BAD if severe else Tone.WARN
     return Statement(tone, f"{opening} {count}.", detail, AlertTimes(result).harm_s(alerts))

@@ -57,7 +57,8 @@ def judge_levels(
     for alert in raised.values():
         if alert.kind in ALERT_FINDINGS:
             status, topic = ALERT_FINDINGS[alert.kind]
-            status = status if alert.severe else CheckStatus.NOTE
+            if alert.kind is AlertKind.CLIPPING and not alert.severe:
+                status = CheckStatus.NOTE
             text = describe(replace(alert, end_s=None)) + "."
             findings.append(Finding(status, topic, alert.tap, text, ALERTS[alert.kind].remedy))
     return levels, findings

@@ -96,6 +96,13 @@ def test_an_active_silence_is_restated_in_the_next_run_and_ends_there():
     assert booth.silence.value["seconds"] == 2
 
 
+def test_a_minor_alert_can_turn_severe_in_the_next_run():
+    left = np.concatenate([SOUND, SOUND / 4] * 8) * np.float32([1, 0])
+    booth = next_run(AlertHarness().play(left))
+    assert [alert.severe for alert in booth.alerts] == [False]
+    assert [alert.severe_s for alert in booth.play(left).alerts] == [16]
+
+
 def test_a_hold_under_way_goes_on_in_the_next_run():
     booth = next_run(AlertHarness().play(SOUND, zeros(2))).play(zeros(2))
     assert stated(booth) == near(("silence", -2, 1, None))

@@ -163,3 +163,24 @@ def test_a_dead_channel_recovers_only_when_it_sounds_again():
     [alert] = booth.alerts
     assert alert.detail == "the right channel is dead"
     assert (alert.start_s, alert.raised_s, alert.end_s) == pytest.approx((0, 8, 11.3))
+
+
+def notes(seconds):
+    return noise(-20, seconds) * np.float32(1 - np.arange(seconds * RATE)[:, None] / RATE % 0.5)
+
+
+@pytest.mark.parametrize("hum_dbfs", [-36, -15])
+def test_loud_hum_does_not_hide_a_dead_channel(hum_dbfs):
+    fault = notes(12) * LEFT_ONLY + tone(hum_dbfs, 12, 60) * RIGHT_ONLY
+    [alert] = AlertHarness().play(notes(1), fault, notes(1)).alerts
+    assert (alert.detail, alert.severe) == ("the right channel is dead", True)
+    assert (alert.start_s, alert.raised_s, alert.end_s) == pytest.approx((1, 9, 13), abs=0.2)
+
+
+def test_a_side_that_is_cut_off_calls_at_once_and_a_panned_solo_only_if_it_lasts():
+    [cut] = AlertHarness().play(notes(1), notes(9) * LEFT_ONLY).alerts
+    assert (cut.severe, cut.severe_s) == (True, None)
+
+    booth = AlertHarness().play(zeros(1), notes(30) * LEFT_ONLY)
+    assert [alert.severe for alert in booth.alerts] == [False]
+    assert [alert.severe_s for alert in booth.play(notes(3) * LEFT_ONLY).alerts] == [33]

@@ -107,12 +107,39 @@ def test_a_fault_stays_one_alert_across_two_runs(name, at_s):
     assert alert.end_s + at_s == pytest.approx(START_S + form.seconds, abs=5)
 
 
-@pytest.mark.parametrize("hole_s", [0.012, 0.045])
+@pytest.mark.parametrize("hole_s", [0.004, 0.012, 0.045])
 def test_lost_buffers_are_dropouts_over_an_inputs_hiss(hole_s):
     music = tracks()[0][: 30 * RATE]
     kept = np.arange(len(music))[:, None] / RATE % 0.7 >= hole_s
     hiss = np.random.default_rng(0).standard_normal(music.shape) * music.std() / 200
     assert booth().play(music * kept + hiss).finish().kinds == ["dropouts"]
+
+
+def test_a_fault_with_the_musics_own_period_is_no_fader_cut():
+    music = tracks()[1][: 55 * RATE]  # a beat is 0.5 s
+    times = np.arange(len(music))[:, None] / RATE
+    for hole_s, kinds in (0.2, ["dropouts"]), (0.25, []):
+        assert booth().play(music * ((times < 30) | (times % 0.5 >= hole_s))).kinds == kinds
+
+
+def test_a_loop_in_time_is_stuck_only_after_minutes():
+    music = tracks()[0][: 30 * RATE]
+    loop = np.resize(music[-RATE * 60 // 128 :], (140 * RATE, 2))
+    (alert,) = booth().play(music, loop).alerts
+    assert alert.kind == "stuck"
+    assert 100 < alert.raised_s - 30 < 125
+
+
+def test_one_riser_after_another_is_no_noise():
+    level = 10 ** (np.arange(30 * RATE)[:, None] / RATE % 10 / 10 - 2)
+    risers = np.random.default_rng(0).standard_normal((30 * RATE, 2)) * level
+    assert booth().play(risers).kinds == []
+
+
+def test_two_tempos_that_are_one_percent_apart_are_a_double_play():
+    one = tracks()[0][: 130 * RATE]
+    other = tracks()[1][(np.arange(len(one)) * (128 * 1.01 / 120)).astype(int)]
+    assert booth().play((one + other) / 2).kinds == ["double_play"]
 
 
 def test_notes_with_a_quick_release_are_no_dropouts():

@@ -86,6 +86,49 @@ def test_music_turned_far_down_is_silence():
     assert edges(heard(audio)) == near((10, 13, 16))
 
 
+def dying_away(seconds):
+    """From over the threshold to far under it, by 5 dB a second."""
+    return tone(-40, seconds) * 10 ** (-np.arange(seconds * RATE)[:, None] / RATE / 4)
+
+
+def faint_notes(seconds):
+    return hits(tone(-48, 1, 440), 0.3, 1, seconds)
+
+
+@pytest.mark.parametrize(
+    ("sounds", "severe_after_s"),
+    [
+        pytest.param([dying_away(2), faint_notes(8)], None, id="a rest"),
+        pytest.param([dying_away(2), faint_notes(24)], 20, id="a rest that goes on"),
+        pytest.param([dying_away(4), zeros(4)], 5, id="a fade into nothing"),
+        pytest.param([dying_away(4), noise(-56, 4)], 5, id="a fade into hiss"),
+        pytest.param([faint_notes(5)], 3, id="a cut to faint music"),
+    ],
+)
+def test_a_silence_is_minor_only_while_it_may_be_a_rest_in_the_music(sounds, severe_after_s):
+    [alert] = AlertHarness().play(SOUND, *sounds, SOUND).alerts
+    assert alert.raised_s - alert.start_s == pytest.approx(3)
+    assert alert.severe == (severe_after_s is not None)
+    if alert.severe:
+        severe_s = alert.severe_s or alert.raised_s
+        assert severe_s - alert.start_s == pytest.approx(severe_after_s, abs=0.3)
+
+
+def test_repeated_thumps_do_not_hide_a_silence():
+    steps_of_dc = hits(zeros(1) + 0.3, 0.04, 0.5, 6)
+    [alert] = AlertHarness().play(SOUND, zeros(0.5), steps_of_dc, SOUND).alerts
+    assert (alert.severe, alert.start_s, alert.end_s) == (True, pytest.approx(1, abs=0.04), 7.5)
+
+    knocks = hits(tone(-10, 2, 45), 0.04, 2, 24)  # at first these may be a kick on each bar
+    [alert] = AlertHarness().play(SOUND, knocks, SOUND).alerts
+    assert alert.raised_s < 6 < 20 < alert.severe_s < 23
+
+
+def test_a_bare_kick_drum_that_returns_within_the_hold_raises_nothing():
+    kicks = hits(tone(-10, 1, 55), 0.03, 0.47, 4)
+    assert AlertHarness().play(SOUND, zeros(2.8), kicks).alerts == []
+
+
 def test_sound_that_returns_just_within_the_hold_raises_nothing():
     assert AlertHarness().play(zeros(2.99), SOUND).alerts == []
 
