@@ -22,7 +22,6 @@ LONGEST_S = 0.75  # a longer hole is no rhythm
 ALIKE_S = 0.003
 GATE_S, GATE_PERIOD_S = 0.02, 0.3
 ON_GRID = 0.6  # the length of the mean phase: a hand that is 18 ms out has this on sixteenths
-NO_CHANCE = 8.0  # Rayleigh's statistic, which random times pass once in 3,000
 ONE_GRID = 0.9
 
 
@@ -68,20 +67,16 @@ def are_played_cuts(cuts: Sequence[Cut], tempos: Tempos) -> bool:
     grids = grids[NOTE_VALUES % np.maximum(np.round(grids * period_s), 1) == 0]
     phases = np.exp(2j * np.pi * np.multiply.outer(grids, [starts, ends])).mean(axis=2)
     each, both = abs(phases), abs(phases.mean(axis=1))
-    whole = _on_grid(both, 2 * len(cuts)) & (both > ONE_GRID * each.mean(axis=1))
+    whole = both > np.maximum(ON_GRID, ONE_GRID * each.mean(axis=1))
     alike = softs.mean() < 0.5 and np.median(abs(ends - starts - length_s)) < ALIKE_S
     gate = period_s < GATE_PERIOD_S and length_s > GATE_S
-    in_time = (gate or not alike) and _on_grid(each, len(cuts)).any()
+    in_time = (gate or not alike) and (each > ON_GRID).any()
     return bool(length_s < LONGEST_S and (in_time or (whole & (grids * length_s > 0.5)).any()))
-
-
-def _on_grid(lengths: NDArray[np.float64], count: int) -> NDArray[np.bool_]:
-    return (lengths > ON_GRID) & (count * lengths**2 > NO_CHANCE)
 
 
 def _differences(wave: Values, rate: int) -> NDArray[np.float64]:
     """Of the last second from the audio at each lag, as a share of its power."""
-    back = np.float64(wave[::-1] - wave.mean())
+    back = wave[::-1].astype(float) - wave.mean()
     lags, size = int(1.1 * rate), 1 << (3 * rate).bit_length()
     shared = np.fft.irfft(np.fft.rfft(back, size) * np.fft.rfft(back[:rate], size).conj())[:lags]
     sums = np.r_[0, np.cumsum(back * back)]

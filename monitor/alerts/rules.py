@@ -189,6 +189,7 @@ class Dropouts(Rule):
     explains = (AlertKind.STUCK, AlertKind.LEVEL, AlertKind.DOUBLE_PLAY, AlertKind.REPEAT)
     HOLD_S = 19  # longer than eight bars of cuts that keep no time
     CUTS = 5
+    NO_CHANCE = 24  # so many cuts are not in time by chance
 
     @cached_property
     def _latest(self) -> deque[Cut]:
@@ -210,10 +211,11 @@ class Dropouts(Rule):
         lasts = now_s - 1 + second.first_cut_s - self.first_s >= self.HOLD_S
         if lasts and self.score >= max(self.CUTS, 1.5 * rests) and not self.alert:
             lasted_s = now_s - self.first_s
-            if are_played_cuts(self._latest, tempos.tempos_before(self.features.flux, lasted_s)):
-                self.end(now_s)
-            else:
+            before = tempos.tempos_before(self.features.flux, lasted_s)
+            if not are_played_cuts(self._latest, before):
                 self.raise_alert(now_s, f"{self.score:.0f} cuts in {duration(lasted_s)}")
+            elif len(self._latest) >= self.NO_CHANCE:
+                self.end(now_s)
 
     def end(self, now_s: float) -> None:
         super().end(now_s)
