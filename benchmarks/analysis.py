@@ -1,28 +1,35 @@
 """How good, how stable and how fast the analysis of whole tracks is.
 
-    python -m benchmarks.analysis MUSIC... [--only NAME...] [--parts steady drops cut warped]
+    python -m benchmarks.analysis MUSIC... [--only NAME...] [--parts steady drops cut warped memory]
 
 Each folder needs a tracks.csv. Where that has no `first_downbeat`, the first beat starts a bar.
 """
 
 import argparse
 import csv
+import os
+import tempfile
 import time
 import zlib
+from contextlib import suppress
 from functools import cache
 from itertools import permutations
 from pathlib import Path
 from typing import NamedTuple
+from unittest import mock
 
 import numpy as np
+import psutil
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy import signal
 
 from benchmarks import corpus
 from drivers.audiofile import read_whole
 from monitor.decks.recognised.reference import reference_features
+from monitor.model.config import LibraryConfig
 from monitor.model.events import Track
 from monitor.tracks.analysis import analyse_audio
+from monitor.tracks.background import PoolWatcher
 from monitor.tracks.merge import has_grid
 
 SURE = 0.5
@@ -31,7 +38,7 @@ CUT_S = 3, 25
 BASS_HZ, ON_DROP_S = 150, 0.08
 WARPS = ("drift", "ramp", "step")
 UNWANTED = ("unknown", "variable")
-PARTS = ("steady", "drops", "cut", "warped")
+PARTS = ("steady", "drops", "cut", "warped", "memory")
 
 
 class Truth(NamedTuple):
@@ -189,6 +196,22 @@ def measure(truth: Truth, parts: list[str]) -> dict:
     return row
 
 
+def background_mb(paths: list[Path]) -> list[float]:
+    """The memory of a live run's analysing process, less what it shares, as it meets new files."""
+    config, samples = LibraryConfig(tracks=tuple(map(str, paths))), []
+    with (
+        tempfile.TemporaryDirectory() as empty,
+        mock.patch.dict(os.environ, XDG_CACHE_HOME=empty),
+        PoolWatcher(config) as watcher,
+    ):
+        while len(watcher.pool.tracks) < len(paths):
+            with suppress(psutil.NoSuchProcess):
+                children = psutil.Process().children(recursive=True)
+                samples.append(sum(child.memory_full_info().uss for child in children) / 2**20)
+            time.sleep(0.05)
+    return samples
+
+
 def print_pairs(rows: list[dict]) -> None:
     """What the grids alone add to a blend's errors, over every pair of tracks."""
     late_ms = [row["late_ms"] for row in rows if "late_ms" in row]
@@ -230,6 +253,10 @@ def main() -> None:
     print_pairs(rows)
     speed = sum(row["audio_s"] for row in rows) / sum(row["cpu_s"] for row in rows)
     print(f"{'Times real time, with decoding':40}{speed:.0f}")
+    if "memory" in options.parts:
+        samples = background_mb([truth.path for truth in tracks])
+        print(f"{'MB in the background, median and most':40}{np.median(samples):.0f}", end=" ")
+        print(f"{max(samples):.0f}")
 
 
 if __name__ == "__main__":
