@@ -58,7 +58,7 @@ def with_analysis(track: Track, analysis: Track, duration_s: float) -> Track:
     """What the user gave, with setwatch's own analysis in its gaps."""
     track = _with_bars_of_phrases(track)
     known = completed(track, [_grid_at_tempo_of(track, analysis, duration_s), analysis])
-    if track.first_beat_s is not None:  # which settles the analysis's doubt of where the beat is
+    if track.first_beat_s is not None and not known.beats_s:  # the user has placed every beat
         known = _with(known, track, "grid_confidence")
     if track.phrases or not known.phrases:
         return known
