@@ -1,11 +1,13 @@
-"""`setwatch run` on a JACK server with no sound card: what it costs, and how soon it speaks."""
+"""`setwatch run` on JACK servers with no sound card: what it costs, and how soon it speaks."""
 
 import contextlib
 import subprocess
 import sys
 import time
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import psutil
@@ -13,95 +15,183 @@ import psutil
 from benchmarks.cost import Row
 from benchmarks.night import Night
 from monitor.outputs.prometheus import BLOCK_BUCKETS_S
-from tests.daemon import Daemon
-from tests.rig import Rig
+from tests.daemon import SETWATCH, Daemon, setwatch
+from tests.rig import Rig, wait_until
 
-RATE = 48_000
-PERIODS = (256, 1024)
-COST_S = 120
-TRIALS = 200
+RATE, PERIOD = 48_000, 256
+COST_S = 220  # long enough for the decks' histories to fill
+TRIALS, CLIPPED_EVERY = 120, 6  # a clipping alert takes 4 s to end
+HOLD_S, CLIPPED_AT_S = 0.5, 0.8
+MASTER = {"audio": {"device": "booth"}, "taps": {"master": {"channels": [1, 2]}}}
+FULL, ALONE, POOL = "master and two decks", "master only", "master only, with `--tracks`"
 
 
-def cost(music: Path, folder: Path) -> Iterator[Row]:
+class Usage(NamedTuple):
+    cpu: float
+    """A share of one core."""
+    callbacks: float
+    """The part of that in JACK's own threads, where no Python runs."""
+    mb: float
+    """Resident sizes, summed, so that shared pages count in each process."""
+
+
+def cost(music: Path, folder: Path, release: Path | None = None) -> Iterator[Row]:
+    """The daemons run at the same time, each on a server of its own, so that all meet one load."""
     night = Night(music)
-    audio = np.concatenate(list(night.minutes(3)))[45 * RATE :]
-    for period in PERIODS:
-        with Rig(period=period, sync=False) as rig:
-            player = rig.player("booth", audio, midi=["hands", "robot"])
-            with Daemon(folder, night.config | {"audio": {"device": "booth"}}) as daemon:
-                player.play()
-                parent = psutil.Process(daemon.process.pid)
-                time.sleep(3)
-                processes = [parent, *parent.children(recursive=True)]
-                before = _cpu_s(processes)
-                time.sleep(COST_S)
-                share = (_cpu_s(processes) - before) / COST_S
-                memory = [process.memory_full_info() for process in processes]
-                summed_mb = sum(each.rss for each in memory) / 2**20
-                # The children map the same ring and libraries as their parent.
-                once_mb = (memory[0].rss + sum(each.uss for each in memory[1:])) / 2**20
-                block_s, slow_s = _block_times(daemon)
-                daemon.stop()
-        yield Row(
-            f"`run`, all processes, JACK period {period}",
-            f"{share:.1%} of a core; {once_mb:.0f} MB, or {summed_mb:.0f} MB with shared pages "
-            "counted in each process",
-            "250 MB; set the CPU beside 0.3.0's",
-            once_mb <= 250,
-        )
-        yield Row(
-            f"Block time, 99th percentile, JACK period {period}",
-            f"under {slow_s * 1000:g} ms, of a {block_s * 1000:.0f} ms block",
-            "A fifth of the block",
-            slow_s <= block_s / 5,
-        )
+    audio = np.concatenate(list(night.minutes(5)))[45 * RATE :]
+    configs = {FULL: MASTER | night.config, ALONE: MASTER}
+    runs = {(name, SETWATCH): config for name, config in configs.items()}
+    runs |= {(name, release): config for name, config in configs.items() if release}
+    runs[POOL, SETWATCH] = MASTER | _pool(music)
+    with contextlib.ExitStack() as held:
+        players, daemons = [], {}
+        for number, ((name, program), config) in enumerate(runs.items()):
+            rig = held.enter_context(Rig(period=PERIOD, sync=False))
+            players.append(rig.player("booth", audio, midi=["hands", "robot"]))
+            # Or the release would import this checkout.
+            env = {"PYTHONPATH": ""} if program == release else {}
+            daemon = Daemon(folder / str(number), config, env=env, program=program)
+            daemons[name, program] = held.enter_context(daemon)
+        _await_pool(daemons[POOL, SETWATCH])
+        for player in players:
+            player.play()
+        usage = dict(zip(daemons, _usage([*daemons.values()]), strict=True))
+        block_s, slow_s = _block_times(daemons[FULL, SETWATCH])
+        for daemon in daemons.values():
+            daemon.stop()
+
+    for name in configs:
+        yield _against_release(name, usage[name, SETWATCH], usage.get((name, release)))
+    pool, alone = usage[POOL, SETWATCH], usage[ALONE, SETWATCH]
+    yield Row(
+        f"`run`, {POOL}",
+        f"{pool.cpu / alone.cpu:.1f} times the CPU with no pool, and {pool.mb - alone.mb:.0f} MB "
+        f"more: {_in_words(pool)}",
+        "Twice the CPU, and 100 MB more",
+        pool.cpu <= 2 * alone.cpu and pool.mb <= alone.mb + 100,
+    )
+    yield Row(
+        "Block time, 99th percentile",
+        f"under {slow_s * 1000:g} ms, of a {block_s * 1000:.0f} ms block",
+        "A fifth of the block",
+        slow_s <= block_s / 5,
+    )
 
 
-def latency(_: Path, folder: Path) -> Iterator[Row]:
+def latency(music: Path, folder: Path) -> Iterator[Row]:
     """From the JACK cycle that carries the deciding sample or message, to a subscriber."""
-    config = {
-        "audio": {"device": "booth"},
+    config = MASTER | {
         "midi": [{"port": "hands", "role": "human"}],
-        "silence": {"hold_s": 0.5},
+        "silence": {"hold_s": HOLD_S},
         "storage": {"max_clips_gb": 0},
     }
-    tone = np.tile(0.2 * np.sin(np.arange(RATE) * 2 * np.pi / 48), (2, 1)).T
-    jitter = np.random.default_rng(0)
-    with Rig(period=PERIODS[0], sync=False) as rig, _busy_core():
-        player = rig.player("booth", tone, midi=["hands"])
-        with Daemon(folder, config) as daemon:
-            delays = {"a takeover": [], "an alert": []}
-            for _ in range(TRIALS):
-                started = time.monotonic()
-                daemon.post({"type": "owner", "owner": "ai"})
-                daemon.wait_for("ownership", owner="ai", after=started)
-                time.sleep(jitter.uniform(0.05, 0.1))
-                # Timed from before the player is asked, so a period of its own delay is included.
-                sent = time.monotonic()
-                player.send("hands", [0x90, 11, 127], [0x90, 11, 0])
-                heard = daemon.wait_for("ownership", owner="human", after=sent)
-                delays["a takeover"].append(heard["received"] - sent)
+    t = np.arange(20 * RATE) / RATE
+    overloaded = (t >= CLIPPED_AT_S) & (t < CLIPPED_AT_S + 0.05)
+    tone = np.clip(np.where(overloaded, 2, 0.2) * np.sin(2 * np.pi * 1000 * t), -1, 1)
+    jitter, delays = np.random.default_rng(0), defaultdict(list)
+    with contextlib.ExitStack() as held:
+        rig = held.enter_context(Rig(period=PERIOD, sync=False))
+        player = rig.player("booth", np.column_stack([tone, tone]), midi=["hands"], playing=False)
+        plain = held.enter_context(Daemon(folder / "plain", config))
+        pool = held.enter_context(Daemon(folder / "pool", config | _pool(music)))
+        daemons = {"": plain, " and `--tracks`": pool}
+        _await_pool(pool)
+        held.enter_context(_busy_core())
 
-                time.sleep(jitter.uniform(0, 0.05))  # out of step with the drivers
-                sent = time.monotonic()
-                player.pause()
-                heard = daemon.wait_for("alert", kind="silence", active=True, after=sent)
-                delays["an alert"].append(heard["received"] - sent - config["silence"]["hold_s"])
-                player.play()
-                daemon.wait_for("alert", kind="silence", active=False, after=sent)
+        def hear(what: str | None, sent: float, due_s: float, topic: str, **fields: object) -> None:
+            for name, daemon in daemons.items():
+                heard = daemon.wait_for(topic, after=sent, **fields)
+                if what:
+                    delays[f"{what}, with a core busy{name}"].append(
+                        heard["received"] - sent - due_s
+                    )
+
+        # Each is timed from before the player is asked, so a period of its own delay is included.
+        for trial in range(TRIALS):
+            for daemon in daemons.values():
+                daemon.messages.clear()  # a long search would delay the stamps
+            sent = time.monotonic()
+            player.play()
+            for daemon in daemons.values():
+                daemon.post({"type": "owner", "owner": "ai"})
+            hear(None, sent, 0, "ownership", owner="ai")
+            if trial % CLIPPED_EVERY == 0:
+                hear("a clipping alert", sent, CLIPPED_AT_S, "alert", kind="clipping", active=True)
+
+            time.sleep(jitter.uniform(0.05, 0.13))  # out of step with the drivers
+            sent = time.monotonic()
+            player.send("hands", [0x90, 11, 127], [0x90, 11, 0])
+            hear("a takeover", sent, 0, "ownership", owner="human")
+
+            time.sleep(jitter.uniform(0, 0.08))
+            sent = time.monotonic()
+            player.pause()
+            hear("a silence alert", sent, HOLD_S, "alert", kind="silence", active=True)
+            time.sleep(jitter.uniform(0, 0.08))
+        for daemon in daemons.values():
             daemon.stop()
     for name, values in delays.items():
         median, slow = np.percentile(values, [50, 99]) * 1000
         yield Row(
-            f"Delay of {name}, with a core busy",
-            f"{slow:.0f} ms at the 99th percentile of {TRIALS}; median {median:.0f} ms",
+            f"Delay of {name}",
+            f"{slow:.0f} ms at the 99th percentile of {len(values)}; median {median:.0f} ms",
             "50 ms",
             bool(slow <= 50),
         )
 
 
-def _cpu_s(processes: list[psutil.Process]) -> float:
-    return sum(sum(process.cpu_times()[:2]) for process in processes)
+def _against_release(name: str, ours: Usage, theirs: Usage | None) -> Row:
+    work, measured = f"`run`, {name}", _in_words(ours)
+    target = {
+        FULL: "Two thirds of the release's CPU, and 250 MB",
+        ALONE: "Half the release's CPU, and two thirds of its memory",
+    }[name]
+    if theirs is None:
+        return Row(work, f"{measured}; give --release to judge it", target, False)
+    cpu, memory = ours.cpu / theirs.cpu, ours.mb / theirs.mb
+    met = cpu <= 2 / 3 and ours.mb <= 250 if name == FULL else cpu <= 1 / 2 and memory <= 2 / 3
+    against = f"{cpu:.2f} of the release's CPU and {memory:.2f} of its memory"
+    return Row(work, f"{against}: {measured}, against {_in_words(theirs)}", target, met)
+
+
+def _in_words(usage: Usage) -> str:
+    return f"{usage.cpu:.2%} of a core ({usage.callbacks:.2%} in JACK) and {usage.mb:.0f} MB"
+
+
+def _pool(music: Path) -> dict:
+    setwatch("analyse", music)
+    return {"library": {"tracks": [str(music.resolve())]}}
+
+
+def _await_pool(daemon: Daemon) -> None:
+    def is_read() -> bool:
+        analysed = any(line["event"] == "tracks analysed" for line in daemon.log())
+        children = psutil.Process(daemon.process.pid).children()
+        return analysed and len(children) == 1 + ("midi" in daemon.config)
+
+    wait_until(is_read, "the pool", seconds=120, step=0.5)
+
+
+def _usage(daemons: list[Daemon]) -> list[Usage]:
+    time.sleep(3)
+    parents = [psutil.Process(daemon.process.pid) for daemon in daemons]
+    families = [[parent, *parent.children(recursive=True)] for parent in parents]
+    before = [_cpu_s(family) for family in families]
+    time.sleep(COST_S)
+    return [
+        Usage(
+            *(_cpu_s(family) - cpu_s) / COST_S,
+            sum(process.memory_info().rss for process in family) / 2**20,
+        )
+        for family, cpu_s in zip(families, before, strict=True)
+    ]
+
+
+def _cpu_s(family: list[psutil.Process]) -> np.ndarray:
+    """In all, and in the children's threads but the first."""
+    threads = [each for child in family[1:] for each in child.threads() if each.id != child.pid]
+    in_threads = sum(thread.user_time + thread.system_time for thread in threads)
+    return np.array([sum(sum(process.cpu_times()[:2]) for process in family), in_threads])
 
 
 def _block_times(daemon: Daemon) -> tuple[float, float]:

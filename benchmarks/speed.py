@@ -11,6 +11,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from benchmarks import commands, live, replay, tenfold
@@ -53,11 +54,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("music", type=Path, help="a folder of tracks with a steady beat")
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
+    parser.add_argument("--release", type=Path, help="the `setwatch` command of version 0.3.0")
     arguments = parser.parse_args()
+    parts = PARTS | {"live": partial(live.cost, release=arguments.release)}
     print("| Work | Measured | Target | Met |\n|---|---|---|---|")
     for name in arguments.only:
         with tempfile.TemporaryDirectory() as scratch:
-            for row in PARTS[name](arguments.music, Path(scratch, name)):
+            for row in parts[name](arguments.music, Path(scratch, name)):
                 cells = row.work, row.measured, row.target, "yes" if row.met else "no"
                 print("|", " | ".join(cells), "|", flush=True)
 

@@ -56,7 +56,7 @@ def free_port(kind=socket.SOCK_STREAM):
 class Daemon:
     """A context manager. `config` is the TOML as a dict; free ports and a folder are added."""
 
-    def __init__(self, folder, config=None, command=("run",), env=None):
+    def __init__(self, folder, config=None, command=("run",), env=None, program=SETWATCH):
         self.folder = Path(folder)
         self.config = {
             "zmq": {key: f"tcp://127.0.0.1:{free_port()}" for key in ("publish", "events")},
@@ -69,7 +69,7 @@ class Daemon:
         self.url = f"http://{self.config['http']['listen']}"
         self.messages = []
         """(topic, body) as published. Each body gains `received`, on the monotonic clock."""
-        self._command = [SETWATCH, *map(str, command), "-c", str(self.config_file)]
+        self._command = [program, *map(str, command), "-c", str(self.config_file)]
         self._env = os.environ | (env or {})
 
     def __enter__(self):
