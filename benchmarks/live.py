@@ -90,7 +90,7 @@ def latency(music: Path, folder: Path) -> Iterator[Row]:
     tone = np.clip(np.where(overloaded, 2, 0.2) * np.sin(2 * np.pi * 1000 * t), -1, 1)
     jitter, delays = np.random.default_rng(0), defaultdict(list)
     with contextlib.ExitStack() as held:
-        rig = held.enter_context(Rig(period=PERIOD, sync=False))
+        rig = held.enter_context(Rig(period=PERIOD))  # synchronous, so that no message is lost
         player = rig.player("booth", np.column_stack([tone, tone]), midi=["hands"], playing=False)
         plain = held.enter_context(Daemon(folder / "plain", config))
         pool = held.enter_context(Daemon(folder / "pool", config | _pool(music)))

@@ -3,12 +3,17 @@
 import ctypes
 import gc
 import mmap
+import re
 import sys
-
-import psutil
+from pathlib import Path
 
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3
 LARGE_BYTES = 2 << 20
+# Read-only, and with no page that was ever written, as by the linker, so the file has it all.
+UNCHANGED_LIBRARY = re.compile(
+    rb"(?m)^(\w+)-(\w+) r-[x-]p .*\.so[.\d]*\n"
+    rb"(?:[A-Z].*\n)*?Anonymous: +0 kB\n(?:[A-Z].*\n)*?Swap: +0 kB"
+)
 
 
 def trim_heap() -> bool:
@@ -28,9 +33,6 @@ def release_memory() -> None:
         # Or it would keep as much as the largest job so far has needed, such as a clip's 30 MB.
         libc.mallopt(M_MMAP_THRESHOLD, LARGE_BYTES)
         libc.mallopt(M_TRIM_THRESHOLD, 2 * LARGE_BYTES)
-    for region in psutil.Process().memory_maps(grouped=False):
-        # A page that was ever written, as by the linker, has no copy in the file.
-        unchanged = "w" not in region.perms and not (region.anonymous or region.swap)
-        if unchanged and ".so" in region.path:
-            start, end = (int(address, 16) for address in region.addr.split("-"))
-            libc.madvise(ctypes.c_void_p(start), ctypes.c_size_t(end - start), mmap.MADV_DONTNEED)
+    for start, end in UNCHANGED_LIBRARY.findall(Path("/proc/self/smaps").read_bytes()):
+        address, size = int(start, 16), int(end, 16) - int(start, 16)
+        libc.madvise(ctypes.c_void_p(address), ctypes.c_size_t(size), mmap.MADV_DONTNEED)

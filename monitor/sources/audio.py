@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from drivers.child import BATCH_S, Child, IdleTimer
+from drivers.child import Child, IdleTimer
 from drivers.ring import CallbackRing
 from drivers.soundcard import Audio, Missing, Opened, SoundCard
 from drivers.stream import Stream, Title
@@ -65,6 +65,8 @@ class AudioSource:
         self.clock = FrameClock(config.audio.sample_rate or guess, time.monotonic())
         self.waiting: list[AudioReport] = []
         """Read from the driver, and not yet delivered."""
+        self.coming: tuple[Block, NDArray[np.int64]] | None = None
+        """If the audio comes in batches: the ring in which they collect, and its indices."""
         self._health = health
         self._width = len(config.taps.channels)
         self._stream: Opened | None = None
@@ -72,12 +74,11 @@ class AudioSource:
         self._no_audio = IdleTimer()
         self._gap_at = 0.0
         self._title = ""
-        self._coming: tuple[Block, NDArray[np.int64]] | None = None
 
     @property
-    def coming(self) -> tuple[Block, NDArray[np.int64]] | None:
-        """While the driver collects a batch, and is not late with it: its ring and the indices."""
-        return self._coming if self._no_audio.seconds < BATCH_S else None
+    def waited_s(self) -> float:
+        """Since the last audio, as of the last `read`."""
+        return self._no_audio.seconds
 
     def has_answered(self) -> bool:
         """At start-up: whether the driver has given audio, or a reason why not."""
@@ -108,9 +109,9 @@ class AudioSource:
             self._health.underruns += report.overflows
             self._health.lag_s = now - report.stamp
             return self.clock.add(self._arrival(report))
-        self._coming = None
+        self.coming = None
         if ring := self.driver.callback_ring:
-            self._coming = self._block(ring.samples), np.frombuffer(ring.indices, np.int64)
+            self.coming = self._block(ring.samples), np.frombuffer(ring.indices, np.int64)
         if isinstance(report, Missing):
             was_open = self._stream is not None
             self._stream, self._reason = None, report.reason[:MAX_TEXT]

@@ -6,13 +6,9 @@ from collections.abc import Sized
 from operator import attrgetter
 from typing import Protocol
 
-import numpy as np
-from numpy.typing import NDArray
-
 from drivers.child import BATCH_S, TICK_S, wait_for
 from monitor.alerts.preview import Preview
 from monitor.model.config import Config
-from monitor.model.taps import Block
 from monitor.sources.audio import AudioReport, AudioSource
 from monitor.sources.midi import MidiReport, MidiSource
 from monitor.sources.source import Delivery, NewRate, SourceHealth
@@ -110,23 +106,23 @@ class LiveSource:
         self._audio.start_clock(now)
 
     def _wait(self) -> None:
+        audio, caller = self._audio, self._caller
+        if audio.waited_s > TICK_S / 2:  # something else has woken the loop, in place of a tick
+            self._look()
         # Just after a human's message the caller judges it by what followed, up to the present.
         # So return only when the MIDI child has reported, and nothing is still on its way.
         if self._midi and self._midi.driver.expecting:
             wait_for([self._midi.driver.child], POLL_S)
             wait_for(self._children, 0)
-        elif (caller := self._caller) and (coming := self._audio.coming):
-            self._wait_for_batch(caller, *coming)
+        elif caller and audio.coming and audio.waited_s < BATCH_S:
+            due_s = max(caller.due - self.time_at(time.monotonic()), SOONEST_S)
+            wait_for(self._children, min(due_s, BATCH_POLL_S), self._look)
         else:
             wait_for(self._children, POLL_S)
 
-    def _wait_for_batch(self, caller: Caller, ring: Block, indices: NDArray[np.int64]) -> None:
-        is_urgent, waiting = caller.is_urgent, caller.waiting
-
-        def look() -> bool:
-            if is_urgent(ring, indices):
-                self._audio.driver.child.wake()
-            return bool(waiting)
-
-        due_s = max(caller.due - self.time_at(time.monotonic()), SOONEST_S)
-        wait_for(self._children, min(due_s, BATCH_POLL_S), look)
+    def _look(self) -> bool:
+        """Asks for the batch if it is urgent. True if the caller has other work."""
+        audio, caller = self._audio, self._caller
+        if caller and audio.coming and caller.is_urgent(*audio.coming):
+            audio.driver.child.wake()
+        return bool(caller and caller.waiting)

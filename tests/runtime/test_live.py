@@ -33,7 +33,8 @@ def test_the_chosen_channels_arrive_sample_for_sample(rate):
     assert all(block.flags.c_contiguous and block.flags.writeable for block in live.of(np.ndarray))
 
 
-def test_audio_can_be_seen_before_its_batch_and_comes_at_once_if_it_is_urgent():
+@pytest.mark.parametrize("moves", [0, 200])
+def test_audio_can_be_seen_before_its_batch_and_comes_at_once_if_it_is_urgent(moves):
     seen = []
 
     def is_urgent(ring, indices):
@@ -41,14 +42,15 @@ def test_audio_can_be_seen_before_its_batch_and_comes_at_once_if_it_is_urgent():
         return True
 
     with Rig(period=512) as rig:
-        rig.player("deck", numbered())
-        with Listening() as live:
+        player = rig.player("deck", numbered(), midi=["jog"])
+        with Listening(ports=["jog"]) as live:
+            player.send("jog", *[(0xB0, 7, 1)] * moves, per_second=100)
             live.hear(0.5)
-            batches = len(live.got)
+            batches = len(live.of(np.ndarray))
             live.is_urgent = is_urgent
             live.hear(0.5)
     assert 0 < np.median(seen) < 0.1 * rig.rate
-    assert len(live.got) - batches > 1.5 * batches
+    assert len(live.of(np.ndarray)) - batches > 1.5 * batches
     assert np.all(np.diff(live.audio[:, 0]) == 1)
 
 
