@@ -19,7 +19,6 @@ from drivers.child import (
     serve,
 )
 from drivers.jackgraph import JackGraph, client_name, library_outdated, load_jack, pipewire_advice
-from drivers.memory import release_memory
 from drivers.names import best_matches, listed
 from drivers.portaudio import JACK, PortAudio, Refused
 from drivers.ring import Ring
@@ -245,7 +244,6 @@ class Capture:
     def _stream(self, library: PortAudio, index: int) -> None:
         request, device = self._request, library.devices[index]
         graph = self._graph if device.host_api == JACK else None
-        release_memory()
         with self._parent.allow(JACK_START_S if graph and not graph.is_pipewire else SLOW_CALL_S):
             recorder = library.record(index, request)
             if graph:

@@ -20,7 +20,6 @@ from drivers.jackgraph import (
     library_outdated,
     load_jack,
 )
-from drivers.memory import release_memory
 from drivers.midi import MidiBatch, MidiMessage, MidiPortInfo, MidiRequest, Ports, PortState
 from drivers.names import ALSA_ADDRESS, best_matches, listed
 
@@ -356,7 +355,6 @@ def _work(parent: Parent, request: MidiRequest | None) -> None:
         if request is None:
             parent.send(_list_ports(apis))
         else:
-            release_memory()
             MidiReader(parent, apis, request).run()
     finally:
         for api in apis:

@@ -16,7 +16,7 @@ import structlog
 from msgspec.structs import replace
 
 from drivers.child import BATCH_S, TICK_S
-from drivers.memory import release_memory
+from drivers.memory import trim_heap
 from drivers.systemd import SystemdNotifier
 from monitor.model.alerts import Alert, PlannedWindow
 from monitor.model.config import Config
@@ -109,7 +109,8 @@ class Daemon(Loop):
         self._source = source = open_source()
         self._held.callback(source.close)
         self._held.enter_context(self._tracks)
-        release_memory()
+        gc.collect()  # the warm-up's engine
+        trim_heap()
         gc.freeze()  # all of start-up's objects would otherwise be scanned again and again
         sys.setswitchinterval(SWITCH_INTERVAL_S)
         carry = self._resume()
