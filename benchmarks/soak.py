@@ -143,6 +143,7 @@ class Unpaced(PacedSource):
 
 def week(folder, days=7, day_s=DAY_S, rate=8000, record=0):
     """The daemon's own loop on a simulated set, as fast as it goes, with a rollover each day."""
+    structlog.configure(wrapper_class=structlog.make_filtering_bound_logger("error"))
     simulated, stop = SimulatedSet(Scenario(rate=rate)), threading.Event()
     files = Daemon(folder, {"storage": {"record": bool(record), "max_clips_gb": 100}})
     booth = simulated.config
@@ -220,7 +221,6 @@ def main():
             flag = f"--{name.replace('_', '-')}"
             command.add_argument(flag, type=type(option.default), default=option.default)
     options = vars(parser.parse_args())
-    structlog.configure(wrapper_class=structlog.make_filtering_bound_logger("error"))
     with tempfile.TemporaryDirectory(prefix="setwatch-soak-") as folder:
         print(json.dumps(options.pop("soak")(Path(folder), **options), indent=2))
 

@@ -99,13 +99,14 @@ def nights(_: Path, folder: Path) -> Iterator[Row]:
     lists = []
     for hours in (1, 10):
         soak.week(booth := folder / str(hours), days=1, day_s=hours * 3600)
-        [night] = list_runs(booth / "runs")
+        night, *replays = list_runs(booth / "runs")
         lists.append(_timed_inside(HISTORY, booth / "booth.toml", night.name))
     yield _row("The page's list of the night: 1 and 10 hours", *lists)
 
     for days in range(1, 71):
         _copy_back(night, days)
-    shutil.rmtree(night)
+    for run in night, *replays:
+        shutil.rmtree(run)
     reports = (
         setwatch("report", "--since", f"{days}d", "-c", booth / "booth.toml", rounds=2)
         for days in (7, 70)
