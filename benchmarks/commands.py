@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+import numpy as np
 import tomli_w
 from msgspec.structs import replace
 
@@ -16,14 +17,11 @@ from monitor.model.config import StorageConfig
 from monitor.model.config_file import load_config, with_labels
 from monitor.runtime.replay import replay_files
 from tests.daemon import Daemon
+from tests.needs import ROOT
+from tests.rig import Rig
 
 ABOUT_AS_QUICK = 1.5
 BATCH_FILES, BATCH_MINUTES = 24, 20
-LOAD_KERNELS = (
-    "from monitor.model.config import *;"
-    "from monitor.runtime.kernels import warm_up;"
-    "warm_up(Config(taps=Taps(MasterTap((1, 2)), DeckTap((3, 4), FaderPoint.POST))))"
-)
 
 
 def reading(music: Path, folder: Path) -> Iterator[Row]:
@@ -82,20 +80,21 @@ def start_up(_: Path, folder: Path) -> Iterator[Row]:
     measured = f"{setwatch('--help').wall_s:.2f} s, with{'out' * clean} numba"
     yield Row("`--help`", measured, "No numba", clean)
 
-    floor_s = cost(sys.executable, "-c", f"{LOAD_KERNELS}; import os; os._exit(0)").wall_s
-    start_s = min(_first_state_s(folder) for _ in range(3))
+    subprocess.run([sys.executable, "-m", "venv", folder / "venv"], check=True)
+    install_s = cost(folder / "venv/bin/pip", "install", ROOT, rounds=1).wall_s
+    fresh = {"PYTHONPATH": "", "NUMBA_CACHE_DIR": str(folder / "kernels")}
+    with Rig() as rig:
+        rig.player("booth", np.zeros((rig.rate, 2), np.float32))
+        started, program = time.monotonic(), folder / "venv/bin/setwatch"
+        with Daemon(folder, {"audio": {"device": "booth"}}, env=fresh, program=program) as daemon:
+            silence = daemon.wait_for("alert", kind="silence")
+    start_s = silence["received"] - (silence["raised_s"] - silence["start_s"]) - started
     yield Row(
-        "A warm start, to the first `state`",
-        f"{start_s / floor_s:.1f} times importing numba and loading the kernels ({start_s:.2f} s)",
-        "2 times",
-        start_s <= 2 * floor_s,
+        "The first start after `pip install`, until silence is watched",
+        f"{start_s:.1f} s; the install took {install_s:.0f} s",
+        "3 s",
+        start_s <= 3,
     )
-
-
-def _first_state_s(folder: Path) -> float:
-    started = time.monotonic()
-    with Daemon(folder, command=["demo"]) as daemon:
-        return daemon.messages[0][1]["received"] - started
 
 
 def _two_process_gain() -> float:

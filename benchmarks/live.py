@@ -55,7 +55,7 @@ def cost(music: Path, folder: Path, release: Path | None = None) -> Iterator[Row
         _await_pool(daemons[POOL, SETWATCH])
         for player in players:
             player.play()
-        usage = dict(zip(daemons, _usage([*daemons.values()]), strict=True))
+        usage = dict(zip(daemons, measure([*daemons.values()], COST_S), strict=True))
         block_s, slow_s = _block_times(daemons[FULL, SETWATCH])
         for daemon in daemons.values():
             daemon.stop()
@@ -172,15 +172,15 @@ def _await_pool(daemon: Daemon) -> None:
     wait_until(is_read, "the pool", seconds=120, step=0.5)
 
 
-def _usage(daemons: list[Daemon]) -> list[Usage]:
+def measure(daemons: list[Daemon], seconds: float) -> list[Usage]:
     time.sleep(3)
     parents = [psutil.Process(daemon.process.pid) for daemon in daemons]
     families = [[parent, *parent.children(recursive=True)] for parent in parents]
     before = [_cpu_s(family) for family in families]
-    time.sleep(COST_S)
+    time.sleep(seconds)
     return [
         Usage(
-            *(_cpu_s(family) - cpu_s) / COST_S,
+            *(_cpu_s(family) - cpu_s) / seconds,
             sum(process.memory_info().rss for process in family) / 2**20,
         )
         for family, cpu_s in zip(families, before, strict=True)

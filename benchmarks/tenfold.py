@@ -14,11 +14,9 @@ from datetime import datetime, timedelta
 from pathlib import Path
 from unittest.mock import patch
 
-import psutil
-
 from benchmarks import soak
 from benchmarks.cost import Cost, Row, cost, setwatch
-from benchmarks.live import _cpu_s
+from benchmarks.live import measure
 from benchmarks.meter import SUFFIXES
 from monitor.store.folders import ID_TIME, list_runs
 from monitor.store.format import JOURNAL, LOCK
@@ -132,12 +130,8 @@ def _timed_inside(program: str, *arguments: object) -> Cost:
 
 
 def _running(daemon: Daemon, seconds: float) -> Cost:
-    parent = psutil.Process(daemon.process.pid)
-    processes = [parent, *parent.children(recursive=True)]
-    before_s = _cpu_s(processes)
-    time.sleep(seconds)
-    resident_mb = sum(each.memory_info().rss for each in processes) / 2**20
-    return Cost(_cpu_s(processes) - before_s, 0, seconds, resident_mb, b"")
+    [used] = measure([daemon], seconds)
+    return Cost(used.cpu * seconds, 0, seconds, used.mb, b"")
 
 
 def _ffmpeg(*words: object) -> None:
