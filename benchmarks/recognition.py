@@ -3,7 +3,7 @@
     python -m benchmarks.recognition FOLDER --music MUSIC [--others MORE]... [--audfprint COMMAND]
 
 Sets are mixed into FOLDER from MUSIC, which has a tracks.csv, and kept for the next run. The pool
-is MUSIC and the others. Each set is scored twice: with setwatch's own analysis of the tracks, and
+is MUSIC, filled up from the others. Each set is scored twice: with setwatch's own analysis of the tracks, and
 with their true grids, bars and phrases in JSON files.
 """
 
@@ -25,8 +25,29 @@ from benchmarks.masters import Change, Play, Song, Truth
 SETWATCH = [sys.executable, "-m", "monitor"]
 PHRASE_BEATS = 32
 EXCERPT_S = 12
+SMALLEST_BYTES = 300_000  # a game's smaller files are its sound effects
 
 Scores = defaultdict[str, list]
+
+
+def pool_of(music: Path, others: list[Path], size: int) -> list[Path]:
+    """All of `music`, then the others' files, smallest first. One that a track of `music` was cut
+    from is left out, since either name would be right."""
+
+    def files(folder: Path) -> list[Path]:
+        found = (p for p in folder.resolve().rglob("*") if p.suffix in (".flac", ".ogg", ".mp3"))
+        sizes = sorted((path.stat().st_size, path) for path in found if path.is_file())
+        return [path for size, path in sizes if size >= SMALLEST_BYTES]
+
+    def letters(path: Path) -> str:
+        return re.sub(r"[\W_]", "", path.stem)
+
+    pool = files(music)
+    names = [letters(path) for path in pool]
+    for path in (path for folder in others for path in files(folder)):
+        if not any(name.endswith(letters(path)) for name in names):
+            pool.append(path)
+    return pool[:size]
 
 
 def with_grids(songs: list[Song], folder: Path) -> dict[Path, Path]:
@@ -251,6 +272,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--music", type=Path, required=True)
     parser.add_argument("--others", type=Path, action="append", default=[])
+    parser.add_argument("--pool", type=int, default=1000, help="how many tracks it has at most")
     parser.add_argument("--sets", type=int, default=8)
     parser.add_argument("--plays", type=int, default=9, help="in each set")
     parser.add_argument("--seed", type=int, default=7)
@@ -260,12 +282,7 @@ def main() -> None:
     songs = masters.read_songs(music)
     sets = masters.make(songs, folder, options.sets, options.plays, options.seed)
     links = with_grids(songs, folder / "given")
-    pool = [
-        path
-        for each in (music, *options.others)
-        for path in sorted(each.resolve().iterdir())
-        if path.suffix in (".flac", ".ogg", ".mp3", ".wav")
-    ]
+    pool = pool_of(music, options.others, options.pool)
     subprocess.run([*SETWATCH, "analyse", *pool, *links.values()], stdout=subprocess.DEVNULL)
     scores: Scores = defaultdict(list)
     for master in sets:
