@@ -8,7 +8,7 @@ Every figure is read from the result of a replay. benchmarks/README.md explains 
 import argparse
 import json
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import cycle, islice
 from pathlib import Path
 from typing import NamedTuple
@@ -25,6 +25,7 @@ from benchmarks.sets import RATE, Blend, Track
 from monitor.decks.estimated.tempo import in_octave_of
 from monitor.decks.keys import parse_key
 from monitor.model.config import Config
+from monitor.model.config_file import with_tracks
 from monitor.model.mix import Transition
 from monitor.report.result import Result
 from monitor.runtime.replay import replay_files
@@ -41,8 +42,8 @@ SHIFTS = (-2, -1, 1, 2)
 class Booth:
     """Replays sets of stereo decks and their master."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, folder: Path, pool: Sequence[Path] = ()) -> None:
+        self.folder, self.pool = folder, pool
 
     def mix(self, master: np.ndarray, decks: list[np.ndarray], fader: str = "post") -> Result:
         path = self.folder / "set.wav"
@@ -59,7 +60,7 @@ class Booth:
             for n in range(1, decks + 1)
         }
         settings = {"taps": taps, "storage": {"dir": str(self.folder / "runs")}}
-        return replay_files(path, msgspec.convert(settings, Config))
+        return replay_files(path, with_tracks(msgspec.convert(settings, Config), self.pool))
 
 
 class Heard(NamedTuple):
@@ -270,6 +271,7 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", default=[""], help="parts of the file names to use")
     parser.add_argument("--parts", nargs="*", choices=PARTS, default=PARTS, help="what to run")
     parser.add_argument("--blends", type=int, default=60)
+    parser.add_argument("--tracks", action="store_true", help="give the music as the pool")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--mixxx", type=Path, help="a recording, with its .truth.json beside it")
     parser.add_argument("--essentia", type=Path, help="a Python that can import essentia")
@@ -278,7 +280,7 @@ def main() -> None:
         t for t in sets.read_tracks(options.music) if any(x in t.path.name for x in options.only)
     ]
     with tempfile.TemporaryDirectory() as folder:
-        booth = Booth(Path(folder))
+        booth = Booth(Path(folder), [options.music] if options.tracks else [])
         blends, parts = sets.plan_blends(tracks, options.blends, options.seed), options.parts
         lines: list[Line] = []
         if "blends" in parts or "aubio" in parts:

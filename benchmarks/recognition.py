@@ -3,8 +3,8 @@
     python -m benchmarks.recognition FOLDER --music MUSIC [--others MORE]... [--audfprint COMMAND]
 
 Sets are mixed into FOLDER from MUSIC, which has a tracks.csv, and kept for the next run. The pool
-is MUSIC, filled up from the others. Each set is scored twice: with setwatch's own analysis of the tracks, and
-with their true grids, bars and phrases in JSON files.
+is MUSIC, filled up from the others. Each set is scored twice: with setwatch's own analysis of the
+tracks, and with their true grids, bars and phrases, and a key, in JSON files.
 """
 
 import argparse
@@ -21,9 +21,12 @@ import numpy as np
 
 from benchmarks import masters
 from benchmarks.masters import Change, Play, Song, Truth
+from monitor.decks.keys import Key
 
 SETWATCH = [sys.executable, "-m", "monitor"]
 PHRASE_BEATS = 32
+KEY = Key(9, minor=True)
+"""No track has a trusted key, so each is said to be in this one."""
 EXCERPT_S = 12
 SMALLEST_BYTES = 300_000  # a game's smaller files are its sound effects
 
@@ -60,7 +63,7 @@ def with_grids(songs: list[Song], folder: Path) -> dict[Path, Path]:
             link.symlink_to(song.path)
         beats = range(0, round(song.length_s * song.bpm / 60) + PHRASE_BEATS, PHRASE_BEATS)
         given = {"bpm": song.bpm, "first_beat_s": song.beat_s, "first_downbeat": 0}
-        given["phrases"] = [{"beat": beat} for beat in beats]
+        given |= {"phrases": [{"beat": beat} for beat in beats], "key": str(KEY)}
         link.with_suffix(".json").write_text(json.dumps(given))
     return links
 
@@ -156,6 +159,14 @@ def score_transitions(truth: Truth, result: dict, scores: Scores, where: str) ->
         note(scores, "found", bool(found), *at)
         if not found:
             continue
+        for play, rate, end in (
+            (outgoing, outgoing.last_rate, "from"),
+            (incoming, incoming.rate, "to"),
+        ):
+            if shift := round(12 * np.log2(rate)):
+                key = str(KEY if play.stretcher else KEY.transposed(shift))
+                name = "key locked" if play.stretcher else "key shifted"
+                note(scores, name, found[f"key_{end}"] == key, *at, found[f"key_{end}"], key)
         errors_s = found["start_s"] - change.start_s, found["end_s"] - change.end_s
         beat = outgoing.beat(change.start_s) % PHRASE_BEATS
         if found["phrase_error_beats"] is not None:
@@ -170,7 +181,12 @@ def score_transitions(truth: Truth, result: dict, scores: Scores, where: str) ->
         right = overlap_s is not None and (
             overlap_s < 2 if change.bass_swap else overlap_s > length_s / 2
         )
-        note(scores, "swaps" if change.bass_swap else "no swaps", right, *at, overlap_s, length_s)
+        details = *at, overlap_s, length_s, change.both_basses
+        note(scores, "swaps" if change.bass_swap else "no swaps", right, *details)
+        if not change.bass_swap and change.both_basses >= 0.75:
+            scores["two basses"].append(right)
+        elif not change.bass_swap and change.both_basses < 0.25:
+            note(scores, "one bass", overlap_s is not None and not right, *details)
 
 
 def score_beats(truth: Truth, result: dict, scores: Scores, where: str, given: bool) -> None:
@@ -180,8 +196,13 @@ def score_beats(truth: Truth, result: dict, scores: Scores, where: str, given: b
         if not (found and is_beatmatched(change, outgoing, incoming)):
             continue
         at, error_ms = (where, change.start_s), found["beat_error_ms"]
-        miss_ms = np.nan if error_ms is None else abs(error_ms - abs(change.offset_ms))
+        miss_ms, heard_miss_ms = (
+            np.nan if error_ms is None else abs(error_ms - abs(change.offset_ms + wander_ms))
+            for wander_ms in (0, change.wander_ms)
+        )
         note(scores, f"beat {grids}", miss_ms <= (5 if given else 10), *at, miss_ms)
+        if given:
+            note(scores, "beat as heard", heard_miss_ms <= 5, *at, heard_miss_ms)
         scores[f"beat {grids} wrong"].append(miss_ms > 25)
         if given or (outgoing.song.has_bars and incoming.song.has_bars):
             bars = found["bar_error_beats"]
@@ -243,6 +264,7 @@ def table(scores: Scores, pool: int) -> str:
         ("Playhead within 5 ms of the place in the bar", "95%", share("in bar")),
         ("Playhead within 5 ms, in the very same bar", "", share("playhead")),
         ("Beat error within 5 ms, given grids", "96%", share("beat given")),
+        ("  with the stretchers' wander in the truth", "96%", share("beat as heard")),
         ("Beat error within 10 ms, own grids", "92%", share("beat own")),
         ("Beat error over 25 ms wrong, own grids", "2%", share("beat own wrong")),
         ("Bar error right, given bars", "96%", share("bar given")),
@@ -255,6 +277,10 @@ def table(scores: Scores, pool: int) -> str:
         ("That miss within twice its stated uncertainty", "", share("phrase stated")),
         ("Bass overlap under 2 s on a swap", "90%", share("swaps")),
         ("Bass overlap over half of any other blend", "90%", share("no swaps")),
+        ("  where both have bass for 3/4 of it", "90%", share("two basses")),
+        ("Both have bass for under 1/4: overlap under half", "", share("one bass")),
+        ("The key follows the rate, without key lock", "", share("key shifted")),
+        ("The key stays, with it", "", share("key locked")),
         ("A ramp is one change, its size within 0.3%", "All", share("ramps")),
         ("A steady play has no tempo change", "All", share("steady")),
         (
