@@ -1,5 +1,7 @@
 """Draws a playhead through a play's measurements: as few steady stretches and ramps as fit."""
 
+import math
+
 import numpy as np
 from msgspec.structs import replace
 
@@ -9,12 +11,15 @@ from monitor.decks.recognised.matching import STEP
 from monitor.meter.jit import compiled
 from monitor.model.recognition import Stretch
 
-LEAST_NOISE_S = 0.0008
+LEAST_NOISE_S = 0.0015
+"""Under key lock, a playhead wanders by this much, too slowly for it to show as noise."""
 BIAS_S = 0.001
 """What no number of measurements averages out."""
-STEADY_COST, RAMP_COST, OUTLIER_COST = 30.0, 42.0, 12.0
+STEADY_COST, RAMP_COST, OUTLIER_COST, KNOT_COST = 30.0, 42.0, 12.0, 3.0
 """In squared standard errors."""
 FEWEST = 4
+EDGE_POINTS, KNOTS = 3, 20
+"""The fewest points in a ramp's steady end, and how many places are tried for its ends."""
 CENTRE_S = (STEP - 1) / 2 / COLUMNS_PER_S
 
 
@@ -49,12 +54,7 @@ def _travel(steps: list[tuple[float, Step]]) -> list[Stretch]:
         for first, last, degree in pieces:
             start_s = float(times[before] + times[first]) / 2
             span, before = slice(first, last), last - 1
-            since_s = times[span] - start_s
-            terms = np.vander(since_s, degree + 1, increasing=True)
-            weighted = terms.T * weights[span]
-            fit = np.linalg.solve(weighted @ terms, weighted @ places[span]).tolist()
-            error_s = float(np.hypot(BIAS_S, 2 * weights[span].sum() ** -0.5))
-            stretches.append(Stretch(start_s, fit[0], fit[1], 2 * sum(fit[2:]), error_s))
+            stretches += _fit(start_s, times[span], places[span], weights[span], degree > 1)
         if stretches and stretches[0].slope:
             # Nothing shows that a ramp was under way before its first measurement.
             ramp, t = stretches[0], float(times[pieces[0][0]]) - 0.5
@@ -64,6 +64,36 @@ def _travel(steps: list[tuple[float, Step]]) -> list[Stretch]:
             return stretches
     t, best = max(steps, key=lambda each: each[1].match)
     return [Stretch(t, best.travelled / COLUMNS_PER_S, best.rate, 0.0, 10 * BIAS_S)]
+
+
+def _fit(
+    start_s: float, times: Doubles, places: Doubles, weights: Doubles, ramp: bool
+) -> list[Stretch]:
+    """One piece. A ramp may have steady ends that are too short to be pieces of their own."""
+    since_s, root = times - start_s, np.sqrt(weights)
+    terms, ends_s = np.vander(since_s, 2, increasing=True), (0.0, math.inf)
+    if ramp:
+        inner = np.unique(np.linspace(EDGE_POINTS, len(times) - 1 - EDGE_POINTS, KNOTS).round())
+        knots = since_s[inner.astype(int)] if len(times) > 2 * EDGE_POINTS else since_s[:0]
+        firsts, lasts = np.meshgrid([0, *knots], [math.inf, *knots])
+        firsts, lasts = firsts[firsts < lasts], lasts[firsts < lasts]
+        inside = np.clip(since_s[:, None], firsts, lasts) - firsts
+        gained = inside * (since_s[:, None] - firsts - inside / 2)
+        line = np.linalg.qr(terms * root[:, None])[0]
+        bends = gained * root[:, None]
+        bends -= line @ (line.T @ bends)
+        explained = np.square((places - places[0]) * root @ bends) / np.square(bends).sum(axis=0)
+        best = int((explained - KNOT_COST * (firsts > 0) - KNOT_COST * (lasts < math.inf)).argmax())
+        terms, ends_s = np.column_stack([terms, gained[:, best]]), (firsts[best], lasts[best])
+    weighted = terms.T * weights
+    position_s, rate, *slope = np.linalg.solve(weighted @ terms, weighted @ places).tolist()
+    error_s = float(np.hypot(BIAS_S, 2 * weights.sum() ** -0.5))
+    stretches = [Stretch(start_s, position_s, rate, 0.0, error_s)]
+    for after_s, next_slope in zip(ends_s, (*slope, 0.0), strict=True) if ramp else ():
+        if (t := start_s + float(after_s)) < math.inf:
+            on = stretches[-1] if after_s else stretches.pop()
+            stretches.append(Stretch(t, on.position_at(t), on.rate_at(t), next_slope, error_s))
+    return stretches
 
 
 @compiled(error_model="numpy")
