@@ -17,7 +17,7 @@ from monitor.transitions.windows import Blend
 UNKNOWN_SURE_S = 40.0
 """Until then, unknown music may still turn out to be a track of the pool."""
 FADE_ERROR_S, CUT_ERROR_S, FADE_ERROR_SHARE = 0.3, 0.1, 0.03
-"""The error of a fade's start grows with its length."""
+"""The error of a fade's start grows with its length. A quick one can pass for a sudden start."""
 CUT_DOUBT_S = 0.6
 """Two sudden edges this close are two measurements of one cut."""
 DECLARED_NEAR_S = 8.0
@@ -121,7 +121,7 @@ class PlayWatch:
         blend.start_s = start.t
         blend.start_known = start.known and start.t - outgoing.start_s > cut_s
         fade_s = start.full_s - start.t
-        blend.error_s = FADE_ERROR_S + FADE_ERROR_SHARE * fade_s if fade_s else CUT_ERROR_S
+        blend.error_s = FADE_ERROR_S + FADE_ERROR_SHARE * fade_s
         if left_again and incoming.end:
             # At the run's end both are still playing, and the blend is unfinished.
             if incoming.end.known or not end or end.t != incoming.end.t:
@@ -139,6 +139,7 @@ class PlayWatch:
             blend.start_s = blend.end_s = round((start.t + end.t) / 2, 2)
         if (overlap_s := blend.end_s - blend.start_s) <= cut_s:
             blend.end_s, blend.pause_s = blend.start_s, max(0.0, -overlap_s)
+            blend.error_s = blend.error_s if fade_s else CUT_ERROR_S
 
     def _declared_deck(self, play: Play) -> Tap | None:
         """The deck that events put a play on: by its file, its playhead, or a declared window."""

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 import soundfile
 from numba.core import event
+from scipy import signal
 
 from monitor.decks.recognised.recogniser import Finder, warm_up
 from monitor.model.config import Config, StorageConfig
@@ -76,6 +77,7 @@ def test_a_blend_gives_every_metric(rate, key_lock):
     assert transition.beat_offset_ms == pytest.approx(20, abs=3)
     assert transition.bpm_from == pytest.approx(120 * rate, abs=0.1)
     assert transition.bass_overlap_s > 3
+    assert transition.key_to == {1.04: "Bbm", 0.78: "Fm", 1.24: "Am"}[rate]
     assert not transition.missing
     evidence = {name: metric.evidence for name, metric in played.metrics.items()}
     assert evidence.pop("energy_continuity") is Evidence.MEASURED
@@ -97,6 +99,27 @@ def test_a_cut_lasts_no_time():
     played = score(np.where(t < 14.3, sound(1, t + 5), sound(2, t)))
     assert played.transition.duration_s == 0
     assert played.transition.start_s == pytest.approx(14.3, abs=0.1)
+
+
+def test_a_slow_fade_is_traced_back_beyond_where_it_was_first_heard():
+    t = times(75)
+    played = score(
+        sound(1, t) * fader(t, (62, 1), (66, 0)) + sound(2, t) * fader(t, (8, 0), (68, 1)) ** 1.5
+    )
+    assert played.transition.start_s == pytest.approx(8, abs=2)
+
+
+def test_a_loud_sound_after_a_cut_is_not_taken_for_a_fade():
+    t = times(30)
+    over = sound(9, t) * fader(t, (13, 0), (13.1, 2.5), (21, 2.5), (21.1, 0))
+    assert score(np.where(t < 14.3, sound(1, t + 5), sound(2, t)) + over).transition.duration_s == 0
+
+
+def test_a_track_is_followed_through_a_low_pass_filter():
+    t = times(36)
+    dry = sound(1, t)
+    filtered = signal.sosfilt(signal.butter(8, 200, fs=RATE, output="sos"), dry)
+    assert titles(score(np.where(abs(t - 19) < 9, filtered, dry))) == ["song 1"]
 
 
 def test_unknown_music_is_not_named_and_its_transitions_are_missing():

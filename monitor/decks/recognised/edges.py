@@ -4,11 +4,13 @@ The first of a long fade is too quiet to hear under another track, so fader curv
 the part that can be heard, and followed down to nothing.
 """
 
+import math
+
 import numpy as np
 
-from monitor.decks.recognised.bands import COLUMNS_PER_S, Doubles, Floats
+from monitor.decks.recognised.bands import COLUMNS_PER_S, Doubles
 from monitor.decks.recognised.follower import Step
-from monitor.decks.recognised.listener import Followed, Listener
+from monitor.decks.recognised.listener import CLEAR, Followed, Listener
 
 FIRST_GROUP = 2
 """The bass is left out, as DJs swap it."""
@@ -20,7 +22,8 @@ STEP_PRIOR = 0.3
 """How likely the last of the curves is, which starts with a step, beside each of the others."""
 INAUDIBLE = 10**-4.5
 """Of a track's usual power. Its own fade-out ends there."""
-SUDDEN_S = 1.8
+SUDDEN_S, LEVELLED = 1.8, 0.6
+"""A cut is up within the first, and its first whole step has this share of the next one's gain."""
 
 _LENGTHS_S = np.geomspace(0.7, 80, 18, dtype=np.float32)
 _X = np.linspace(0, 1, 201)
@@ -48,16 +51,19 @@ def edge(listener: Listener, play: Followed, direction: int) -> tuple[float, flo
     steps = steps[: min(heard[-1] + 1, heard[0] + LONGEST_S)]
     gain, noise = fader(steps)
     # From here on, time runs into the play, and is 0 where the outermost step begins.
-    start_s, length_s = _fit(gain, noise, _own_start(steps, direction))
-    if not length_s:
-        first = round(start_s) - 2
-        if 0 <= first <= len(numbers) - 4:
-            around = [listener.by_column(play, n)[::direction] for n in numbers[first:][:4]]
-            # A column is centred on its time, half a column before the middle of its span.
-            cut_s = first + _cut(np.concatenate(around)) - direction / 2 / COLUMNS_PER_S
-            start_s = max(cut_s, _own_start(steps, direction))
+    own_start_s = _own_start(steps, direction)
+    start_s, full_s = _fit(gain, noise, int(heard[0]))
+    # Through a filter, a track is plain to hear while most of its bands have no gain.
+    plain = _first_above(np.array([step.match for step in steps]), CLEAR)
+    start_s = max(min(start_s, plain + 1), own_start_s)
+    if _first_above(gain - noise, 0.2) + 0.5 - start_s < SUDDEN_S:
+        cut_s = max(_cut(listener, play, direction, start_s), own_start_s)
+        # A cut may be at less than the full level, as under a voice, but it rises no further.
+        after = gain[math.floor(cut_s) + 1 :][:2]
+        if not len(after) or after[0] > LEVELLED * after.max():
+            start_s = full_s = cut_s
     origin_s = numbers[0] + (direction < 0)
-    return origin_s + direction * start_s, origin_s + direction * (start_s + length_s)
+    return origin_s + direction * start_s, origin_s + direction * max(start_s, full_s)
 
 
 def fader(steps: list[Step]) -> tuple[Doubles, Doubles]:
@@ -80,14 +86,16 @@ def fader(steps: list[Step]) -> tuple[Doubles, Doubles]:
 
 
 def _own_start(steps: list[Step], direction: int) -> float:
-    """When the track itself first has sound."""
+    """When the track itself first has sound, if that is within these steps."""
     power = np.concatenate([s.power.sum(axis=1)[::direction] for s in steps if s.power is not None])
-    return float(np.argmax(power > np.percentile(power, 75) * INAUDIBLE)) / COLUMNS_PER_S
+    silent = int(np.argmax(power > np.percentile(power, 75) * INAUDIBLE))
+    return silent / COLUMNS_PER_S if silent else -math.inf
 
 
-def _fit(gain: Doubles, noise: Doubles, own_start_s: float) -> tuple[float, float]:
-    """The start and length of the fader's move: the medians of all that fit, by likelihood."""
-    first_heard, up = (_first_above(gain - 2 * noise, share) for share in (0.03, 0.5))
+def _fit(gain: Doubles, noise: Doubles, heard: int) -> tuple[float, float]:
+    """The start and end of the fader's move: the medians of all that fit, by likelihood."""
+    first_heard, up = (max(heard, _first_above(gain - 2 * noise, share)) for share in (0.03, 0.3))
+    # Higher up, a limiter bends the curve.
     gain, noise = gain[: up + 4], noise[: up + 4]
     starts_s = np.arange(max(-10, first_heard - 18), first_heard + 2, 0.25, dtype=np.float32)
     since_s = np.arange(len(gain), dtype=np.float32) + np.float32(0.5) - starts_s[:, None]
@@ -106,20 +114,25 @@ def _fit(gain: Doubles, noise: Doubles, own_start_s: float) -> tuple[float, floa
             (_LENGTHS_S, likelihood.sum(axis=1)),
         )
     )
-    end_s, start_s = start_s + length_s, max(start_s, own_start_s)
-    # A sudden start may be at less than the full level, as under a voice.
-    sudden = _first_above(gain, 0.2) + 0.5 - start_s < SUDDEN_S
-    return start_s, 0.0 if sudden else max(0.0, end_s - start_s)
+    return start_s, start_s + length_s
 
 
-def _first_above(gain: Doubles, share: float) -> int:
-    above = gain > share
+def _first_above(values: Doubles, least: float) -> int:
+    above = values > least
     lasting = np.flatnonzero(above & (np.convolve(above, np.ones(3))[2:] >= 2))
-    return int(lasting[0] if len(lasting) else gain.argmax())
+    return int(lasting[0] if len(lasting) else values.argmax())
 
 
-def _cut(matches: Floats) -> float:
+def _cut(listener: Listener, play: Followed, direction: int, near_s: float) -> float:
     """When the track starts to match, going by the columns of the steps around a sudden start."""
+    first = round(near_s) - 2
+    numbers = sorted(play.steps)[::direction][first:][:4]
+    if first < 0 or len(numbers) < 4:
+        return max(near_s, 0.0)
+    matches = np.concatenate([listener.by_column(play, n)[::direction] for n in numbers])
     half = len(matches) // 2
     surplus = matches - (np.median(matches[:half]) + np.percentile(matches[half:], 40)) / 2
-    return float(np.cumsum(np.append(0, surplus)).argmin()) / COLUMNS_PER_S
+    # A column is centred on its time, half a column before the middle of its span.
+    return (
+        first + (float(np.cumsum(np.append(0, surplus)).argmin()) - direction / 2) / COLUMNS_PER_S
+    )

@@ -13,6 +13,8 @@ WIDTH = BANDS // GROUPS
 ROUNDS = 4
 DEEPEST = 0.02
 """Errors further under the sound around them than this are no longer counted by their ratio."""
+MISFIT = 0.3
+"""The mean square of the weighted errors, up to which they are those of tracks that overlap."""
 
 _OVER_TIME, _OVER_BANDS = smoothing(STEP, 6).T.copy(), smoothing(BANDS, 6)
 
@@ -25,7 +27,7 @@ class Gains(NamedTuple):
     weight: Doubles
     """In proportion to one over its variance, were the track too quiet to matter."""
     level: float
-    """The median of the groups in which the track has sound."""
+    """The median of the groups in which both the track and the sound are, so a filter leaves it."""
     by_band: Floats
 
 
@@ -35,10 +37,10 @@ def unmix(power: Floats, tracks: list[Floats]) -> list[Gains]:
     blur = np.square(_OVER_TIME @ np.sqrt(power) @ _OVER_BANDS)
     scale = np.float32(1 / (blur.mean() + SILENT))
     values, weights = _fit(power * scale, np.array([*tracks, blur]) * scale)
-    found = []
+    found, heard = [], _balance(power)
     for value, weight, track in zip(values, weights, tracks, strict=False):
-        own = track.sum(axis=0).reshape(GROUPS, WIDTH).sum(axis=1)
-        sounding = np.sort(value[own >= own.max() * 1e-3])
+        shared = np.minimum(_balance(track), heard)
+        sounding = np.sort(value[shared >= shared.max() * 1e-3])
         found.append(
             Gains(
                 value,
@@ -48,6 +50,12 @@ def unmix(power: Floats, tracks: list[Floats]) -> list[Gains]:
             )
         )
     return found
+
+
+def _balance(power: Floats) -> Floats:
+    """Each group's power against the loudest's."""
+    groups: Floats = power.sum(axis=0).reshape(GROUPS, WIDTH).sum(axis=1)
+    return groups / (groups.max() + np.float32(SILENT))
 
 
 @compiled(fastmath=True, error_model="numpy")
@@ -93,7 +101,19 @@ def _fit(power: Floats, parts: Floats) -> tuple[Doubles, Doubles]:
                     signed[i, g] = left / (sums[i, i, g] + 1e-1)
                     gains[i, g] = max(signed[i, g], 0.0)
             for i in range(count):
-                weights[i, g] = sums[i, i, g]
                 for b in range(g * WIDTH, (g + 1) * WIDTH):
                     spread[i, b] = gains[i, g]
+    # Under a voice or unknown music the fit is poor, and its gains mean little.
+    misfit = np.zeros(GROUPS)
+    for t in range(STEP):
+        for b in range(BANDS):
+            row[b] = power[t, b]
+        for i in range(count):
+            for b in range(BANDS):
+                row[b] -= spread[i, b] * parts[i, t, b]
+        for b in range(BANDS):
+            misfit[b // WIDTH] += weight[t, b] * row[b] * row[b]
+    for i in range(count):
+        for g in range(GROUPS):
+            weights[i, g] = sums[i, i, g] / max(misfit[g] / (STEP * WIDTH * MISFIT), 1.0) ** 2
     return signed, weights
