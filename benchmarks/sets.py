@@ -54,6 +54,7 @@ def read_tracks(folder: Path) -> list[Track]:
                 float(row["first_beat_s"]) + float(row["onset_vs_grid_ms"]) / 1000,
             )
             for row in csv.DictReader(table)
+            if row["bpm"]
         ]
 
 

@@ -5,6 +5,7 @@ import threading
 import time
 from functools import cache
 from pathlib import Path
+from types import SimpleNamespace
 
 import msgspec
 import numpy as np
@@ -13,7 +14,11 @@ import soundfile
 from numba.core import event
 from scipy import signal
 
+from monitor.decks.recognised.edges import edge
+from monitor.decks.recognised.follower import Step
+from monitor.decks.recognised.matching import STEP
 from monitor.decks.recognised.recogniser import Finder, warm_up
+from monitor.decks.recognised.unmix import GROUPS, Gains
 from monitor.model.config import Config, StorageConfig
 from monitor.model.config_file import with_tracks
 from monitor.model.events import Track
@@ -101,18 +106,22 @@ def test_a_cut_lasts_no_time():
     assert played.transition.start_s == pytest.approx(14.3, abs=0.1)
 
 
-def test_a_slow_fade_is_traced_back_beyond_where_it_was_first_heard():
-    t = times(75)
-    played = score(
-        sound(1, t) * fader(t, (62, 1), (66, 0)) + sound(2, t) * fader(t, (8, 0), (68, 1)) ** 1.5
-    )
-    assert played.transition.start_s == pytest.approx(8, abs=2)
+def test_a_slow_fade_is_traced_back_beyond_the_steps_that_were_followed():
+    def step(number):
+        gain = ((number + 0.5 - 10) / 50) ** 2
+        gains = Gains(np.full(GROUPS, gain), np.full(GROUPS, 1e5), gain, None)
+        return Step(0, 1, None, 1, min(0.9, 3 * gain), power=np.ones((STEP, 1)), gains=gains)
+
+    play = SimpleNamespace(steps={number: step(number) for number in range(14, 60)})
+    assert edge(None, play, 1)[0] == pytest.approx(10, abs=1.5)
 
 
-def test_a_loud_sound_after_a_cut_is_not_taken_for_a_fade():
+def test_a_cut_under_a_louder_sound_keeps_its_time():
     t = times(30)
-    over = sound(9, t) * fader(t, (13, 0), (13.1, 2.5), (21, 2.5), (21.1, 0))
-    assert score(np.where(t < 14.3, sound(1, t + 5), sound(2, t)) + over).transition.duration_s == 0
+    hiss = np.random.default_rng(0).normal(0, 0.1, len(t)) * (t * 3.3 % 1) ** 2
+    over = (sound(9, t * 1.13) + hiss) * 2 * (abs(t - 17) < 4)
+    played = score(np.where(t < 14.3, sound(1, t + 5), sound(2, t)) + over)
+    assert played.edges[0][2:] == pytest.approx((14.3, 14.3), abs=0.1)
 
 
 def test_a_track_is_followed_through_a_low_pass_filter():
@@ -180,8 +189,8 @@ def test_three_tracks_are_followed_at_once():
         + sound(2, t) * fader(t, (8, 0), (12, 1), (46, 1), (50, 0))
         + sound(3, t) * fader(t, (20, 0), (24, 1))
     )
-    assert [edge[:2] for edge in played.edges] == [(A, B), (B, C)]
-    edges_s = [t for edge in played.edges for t in edge[2:]]
+    assert [each[:2] for each in played.edges] == [(A, B), (B, C)]
+    edges_s = [t for each in played.edges for t in each[2:]]
     assert edges_s == pytest.approx([8, 36, 20, 50], abs=1)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from monitor.decks.recognised.bands import COLUMNS_PER_S, Doubles
 from monitor.decks.recognised.follower import Step
-from monitor.decks.recognised.listener import CLEAR, Followed, Listener
+from monitor.decks.recognised.listener import LIKELY, Followed, Listener
 
 FIRST_GROUP = 2
 """The bass is left out, as DJs swap it."""
@@ -53,10 +53,10 @@ def edge(listener: Listener, play: Followed, direction: int) -> tuple[float, flo
     # From here on, time runs into the play, and is 0 where the outermost step begins.
     own_start_s = _own_start(steps, direction)
     start_s, full_s = _fit(gain, noise, int(heard[0]))
-    # Through a filter, a track is plain to hear while most of its bands have no gain.
-    plain = _first_above(np.array([step.match for step in steps]), CLEAR)
-    start_s = max(min(start_s, plain + 1), own_start_s)
-    if _first_above(gain - noise, 0.2) + 0.5 - start_s < SUDDEN_S:
+    # Through a filter or under a voice, a track can be plain to hear while its gain shows little.
+    plain = _first_above(np.array([step.match for step in steps]), LIKELY)
+    start_s = max(min(start_s, plain + 0.5), own_start_s)
+    if heard[0] + _first_above(gain[heard[0] :], 0.2) + 0.5 - start_s < SUDDEN_S:
         cut_s = max(_cut(listener, play, direction, start_s), own_start_s)
         # A cut may be at less than the full level, as under a voice, but it rises no further.
         after = gain[math.floor(cut_s) + 1 :][:2]

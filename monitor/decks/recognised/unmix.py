@@ -115,5 +115,5 @@ def _fit(power: Floats, parts: Floats) -> tuple[Doubles, Doubles]:
             misfit[b // WIDTH] += weight[t, b] * row[b] * row[b]
     for i in range(count):
         for g in range(GROUPS):
-            weights[i, g] = sums[i, i, g] / max(misfit[g] / (STEP * WIDTH * MISFIT), 1.0) ** 2
+            weights[i, g] = sums[i, i, g] / max(misfit[g] / (STEP * WIDTH * MISFIT), 1.0)
     return signed, weights
