@@ -5,8 +5,9 @@ import signal
 import pytest
 from playwright.sync_api import expect
 
-from monitor.model.events import Port
+from monitor.model.events import Port, Track
 from monitor.model.mix import Transition, TransitionStatus
+from monitor.model.recognition import Edge, Observation, Recognised
 from monitor.model.taps import Tap
 from tests.browser import watched_page
 from tests.daemon import Daemon, free_port
@@ -160,6 +161,20 @@ def test_a_page_whose_token_has_changed_says_so_and_takes_the_new_one(page):
         says(page, "status-title", "All clear")
         page.goto("about:blank")
     forget_failed_connections(page)
+
+
+def test_the_page_names_the_track_that_is_recognised_in_the_master(page):
+    track = Track(Tap.DECK1, title="Opener")
+    play = Observation(play=1, tap=Tap.MASTER, track=track, start=Edge(0, 0))
+
+    class Recognising(ThreadedDaemon):
+        def poll(self):
+            return [Recognised(t=self._t, heard_s=self._t, plays=(play,)), *super().poll()]
+
+    with Recognising() as running:
+        page.goto(running.url)
+        says(page, "meters", "Opener")
+        page.goto("about:blank")
 
 
 def test_the_page_gives_reasons_and_is_red_only_for_what_is_severe(page):

@@ -185,7 +185,7 @@ class PageState:
             "alerts": [_alert(each, closed=opens_at is not None) for each in standing],
             "meters": [self._meter(tap) for tap in state.taps],
             "ceiling_dbfs": config.clipping.ceiling_dbfs,
-            "stream_title": state.mix.stream_title,
+            "playing": _playing(state),
             "blend": _blend(state),
             "beat_limit_ms": config.mix.beat_error_ms,
             "failed_metrics": list(state.mix.totals.failures),
@@ -226,6 +226,13 @@ def _alert(standing: ActiveAlert, *, closed: bool) -> dict[str, Any]:
         "duration_s": standing.duration_s,
         "acknowledged": standing.acknowledged,
     }
+
+
+def _playing(state: State) -> list[str]:
+    """What the master holds. A deck with a tap has its title under its own meter."""
+    decks = (deck for tap, deck in state.mix.decks.items() if tap not in state.taps)
+    titles = [deck.title for deck in decks if deck.audible and deck.title]
+    return titles or [*filter(None, [state.mix.stream_title])]
 
 
 def _blend(state: State) -> dict[str, Any] | None:

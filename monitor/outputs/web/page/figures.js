@@ -63,7 +63,7 @@ function showMeter(row, { tap, peak_dbfs, held_dbfs, lufs, deck }, frame) {
   }
   const about = deck
     ? [deck.bpm && number(deck.bpm, 1, "BPM"), deck.key, deck.title]
-    : [lufs != null && lufs > SILENT_DB && number(lufs, 1, "LUFS"), frame.stream_title];
+    : [lufs != null && lufs > SILENT_DB && number(lufs, 1, "LUFS"), frame.playing.join(" + ")];
   write(part("about"), about.filter(Boolean).join(" \u00b7 "));
 }
 
