@@ -7,6 +7,9 @@ from monitor.model.events import Stamped, Track
 from monitor.model.schema import Record
 from monitor.model.taps import Tap
 
+TRACED_S = 10
+"""How far beyond a play's levels its edges may lie."""
+
 
 class Stretch(Record, frozen=True, array_like=True):
     """A playhead, from `start_s` until the next stretch."""

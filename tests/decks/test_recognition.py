@@ -17,6 +17,7 @@ from scipy import signal
 from monitor.decks.recognised.edges import edge
 from monitor.decks.recognised.follower import Step
 from monitor.decks.recognised.matching import STEP
+from monitor.decks.recognised.play import Play
 from monitor.decks.recognised.recogniser import Finder, warm_up
 from monitor.decks.recognised.unmix import GROUPS, Gains
 from monitor.model.config import Config, StorageConfig
@@ -25,6 +26,8 @@ from monitor.model.events import Track
 from monitor.model.inputs import Gap, Input
 from monitor.model.metric import Evidence
 from monitor.model.mix import MissingReason, MixMetric, TransitionStatus
+from monitor.model.recognition import Edge, Observation, PlayLevels
+from monitor.model.taps import Tap
 from monitor.runtime import recognition
 from monitor.runtime.recognition import LiveRecognition, ReplayRecognition
 from monitor.runtime.replay import replay_files
@@ -114,6 +117,14 @@ def test_a_slow_fade_is_traced_back_beyond_the_steps_that_were_followed():
 
     play = SimpleNamespace(steps={number: step(number) for number in range(14, 60)})
     assert edge(None, play, 1)[0] == pytest.approx(10, abs=1.5)
+
+
+def test_a_fade_has_no_level_where_it_was_only_traced():
+    levels = PlayLevels(40, (-10,) * 20, (-20,) * 20)
+    news = Observation(play=1, tap=Tap.MASTER, start=Edge(1, 5), end=Edge(9, 5), levels=levels)
+    traced = Play(news, A)
+    traced.update(news)
+    assert traced.levels(0, 10).power == pytest.approx([0] * 40 + [0.1] * 20 + [0] * 40)
 
 
 def test_a_cut_under_a_louder_sound_keeps_its_time():

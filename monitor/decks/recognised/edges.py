@@ -11,6 +11,7 @@ import numpy as np
 from monitor.decks.recognised.bands import COLUMNS_PER_S, Doubles
 from monitor.decks.recognised.follower import Step
 from monitor.decks.recognised.listener import LIKELY, Followed, Listener
+from monitor.model.recognition import TRACED_S
 
 FIRST_GROUP = 2
 """The bass is left out, as DJs swap it."""
@@ -56,6 +57,7 @@ def edge(listener: Listener, play: Followed, direction: int) -> tuple[float, flo
     # Through a filter or under a voice, a track can be plain to hear while its gain shows little.
     plain = _first_above(np.array([step.match for step in steps]), LIKELY)
     start_s = max(min(start_s, plain + 0.5), own_start_s)
+    full_s = min(full_s, _first_above(gain, 0.8) + 2)
     if heard[0] + _first_above(gain[heard[0] :], 0.2) + 0.5 - start_s < SUDDEN_S:
         cut_s = max(_cut(listener, play, direction, start_s), own_start_s)
         # A cut may be at less than the full level, as under a voice, but it rises no further.
@@ -97,7 +99,7 @@ def _fit(gain: Doubles, noise: Doubles, heard: int) -> tuple[float, float]:
     first_heard, up = (max(heard, _first_above(gain - 2 * noise, share)) for share in (0.03, 0.3))
     # Higher up, a limiter bends the curve.
     gain, noise = gain[: up + 4], noise[: up + 4]
-    starts_s = np.arange(max(-10, first_heard - 18), first_heard + 2, 0.25, dtype=np.float32)
+    starts_s = np.arange(max(-TRACED_S, first_heard - 18), first_heard + 2, 0.25, dtype=np.float32)
     since_s = np.arange(len(gain), dtype=np.float32) + np.float32(0.5) - starts_s[:, None]
     travel = (since_s / _LENGTHS_S[:, None, None] * (len(_X) - 1)).clip(0, len(_X) - 1)
     scale = (RELATIVE_ERROR / noise).astype(np.float32)

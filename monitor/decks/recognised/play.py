@@ -12,7 +12,7 @@ import numpy as np
 from monitor.decks.evidence import BandLevels, TempoMove
 from monitor.decks.track import USUAL_BPM, LoadedTrack, Series
 from monitor.model.config import MixConfig
-from monitor.model.recognition import Edge, Observation, PlayLevels, Stretch, stretch_at
+from monitor.model.recognition import TRACED_S, Edge, Observation, PlayLevels, Stretch, stretch_at
 from monitor.model.taps import READINGS_PER_S, Tap
 
 LEVELS_KEPT = 1800 * READINGS_PER_S
@@ -101,6 +101,9 @@ class Play:
         readings = np.arange(round(start_s * READINGS_PER_S), round(end_s * READINGS_PER_S))
         times_s, index = readings / READINGS_PER_S, readings - self._first_reading
         outside = (times_s < self.start_s) | (times_s >= self.end_s)
+        # A slow fade is traced beyond the levels, to where it was too quiet to be followed.
+        outside |= (index < 0) & (times_s < self.start_s + TRACED_S)
+        outside |= (index >= len(self._levels[0])) & (times_s >= self.end_s - TRACED_S)
         index[(index < 0) | (index >= len(self._levels[0]))] = -1
         decibels = (np.append(np.array(kept, float), np.nan)[index] for kept in self._levels)
         return BandLevels(*(np.where(outside, 0.0, 10 ** (db / 10)) for db in decibels))
