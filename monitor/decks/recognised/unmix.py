@@ -54,8 +54,8 @@ def unmix(power: Floats, tracks: list[Floats]) -> list[Gains]:
 
 def _balance(power: Floats) -> Floats:
     """Each group's power against the loudest's."""
-    groups: Floats = power.sum(axis=0).reshape(GROUPS, WIDTH).sum(axis=1)
-    return groups / (groups.max() + np.float32(SILENT))
+    groups = power.sum(axis=0).reshape(GROUPS, WIDTH).sum(axis=1)
+    return np.asarray(groups / (groups.max() + SILENT))
 
 
 @compiled(fastmath=True, error_model="numpy")
