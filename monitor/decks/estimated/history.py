@@ -67,7 +67,7 @@ def _crossovers_over_a_hop() -> Floats:
     return np.ascontiguousarray(np.transpose([*bands, *samples, *states]), np.float32)
 
 
-_CROSSOVERS = _crossovers_over_a_hop()
+_CROSSOVERS = _crossovers_over_a_hop().reshape(_HOP + _STATES, ROW)  # as `add_rows` needs
 
 
 class History:
