@@ -26,6 +26,8 @@ from monitor.meter.meter import Meter
 from monitor.model.alerts import ALERTS, Alert, AlertKind
 from monitor.model.config import Config
 from monitor.model.taps import Layout, Tap
+from monitor.simulate.plan import Scenario
+from monitor.simulate.set import SimulatedSet
 
 PACKAGES = {
     "tune": "amoebax-data ardentryst asc-music berusky2-data btanks-data colobot-common-sounds "
@@ -195,6 +197,11 @@ def clean(options: argparse.Namespace) -> None:
             count("tracks", f"{package} {path.name}", Listener(rate).play(audio))
             mix.play(audio, rate)
         count("sets", f"{package} as a set", mix.listener)
+    simulated = SimulatedSet(Scenario(rate=SET_RATE, incidents=False))
+    listener = Listener(SET_RATE)
+    for minute in range(60):
+        listener.play(simulated.render(minute * 60 * SET_RATE, 60 * SET_RATE)[:, :2].copy())
+    count("simulated set", "the simulator's set", listener)
     for group, total_s in seconds.items():
         whole = calling[group, True] + calling[group, False]
         print(f"{whole} {group}, {total_s / 3600:.1f} h: {calling[group, True]} would call someone")

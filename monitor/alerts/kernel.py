@@ -22,7 +22,7 @@ from monitor.alerts.episodes import (
     raise_at,
     turn_severe,
 )
-from monitor.alerts.sides import STEADY_S, SUDDEN, follow_sides, is_steady
+from monitor.alerts.sides import STEADY_S, follow_sides, is_steady
 from monitor.alerts.silence import MIN_SOUND_HOPS, RHYTHM_S, is_click, judge_silence
 from monitor.meter.hops import HOPS_PER_S
 from monitor.meter.jit import kernel, step
@@ -40,6 +40,8 @@ DEAD_RATIO = 10 ** (15 / 10)  # how far the working channel must be above the de
 CROSSTALK = 10 ** (-25 / 10)  # of the working channel: a loud one leaks past the threshold
 DEAD_SHARE = 0.15  # of the hold: sparse music shows the fault only while a note sounds
 DEAD_FORGET_S = 2.0
+SUDDEN, SUDDEN_S = 100.0, 0.06  # no note dies away by so much so soon
+ALIKE = 10.0  # a side that comes this close to the other sounds, however quiet the music
 PANNED_S = 32.0  # an instrument may play alone on one side for sixteen bars
 
 LOST_S = 0.5
@@ -82,26 +84,29 @@ def judge_balance(watch: Any, hop: Any, sides: Any, dead: Any, revival: Any) -> 
     end_after(watch, revival, 0.0 if shows_fault else RHYTHM_S)
     if dead.score > 0:
         suspect = hop.left if dead.variant == LEFT else hop.right
-        sounds = suspect >= floor and not _hums(watch, sides[dead.variant - LEFT])
-        if sounds and not is_click(watch, hop):
+        sounds = suspect >= floor or ALIKE * suspect >= strong >= floor
+        own = sides[dead.variant - LEFT]
+        as_before = is_steady(watch, own) and suspect < ALIKE * own.level
+        if sounds and not as_before and not is_click(watch, hop):
             note(watch, revival, 1.0)
         if revival.score >= MIN_SOUND_HOPS:
             end(watch, dead, revival.first_s)
             end(watch, revival, watch.now_s)
-        elif shows_fault and (hums or watch.now_s - dead.first_s >= PANNED_S):
+        elif shows_fault and watch.now_s - dead.first_s >= PANNED_S:
             turn_severe(watch, dead)
     if dead.raised:
         return
 
     end_after(watch, dead, DEAD_FORGET_S)
     if shows_fault:
-        begins, dead.variant = dead.score == 0, side
+        dead.minor, dead.variant = dead.minor or dead.score == 0, side
         note(watch, dead, hop.frames / watch.rate)
         if hums:
             since_s = max(sides[side - LEFT].since_s, watch.now_s - DEAD_FORGET_S)
-            dead.first_s = min(dead.first_s, since_s)
-        elif begins:  # a cable fails in mid-sound, while music that is panned hard dies away
-            dead.minor = sides[side - LEFT].recent < SUDDEN * floor
+            dead.first_s, dead.minor = min(dead.first_s, since_s), False
+        elif watch.now_s - dead.first_s < SUDDEN_S:
+            # A cable fails in mid-sound, while music that is panned hard dies away.
+            dead.minor &= sides[side - LEFT].recent < SUDDEN * max(weak, watch.threshold / 1000)
         if watch.now_s - dead.first_s >= watch.dead_hold_s - EPSILON_S:
             raise_at(watch, dead, DEAD_SHARE * watch.dead_hold_s)
 

@@ -1,11 +1,12 @@
 """Whether what plays now has been played before, judged by how its levels rise and fall."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from monitor.alerts.seconds import Values, spread
+from monitor.alerts.seconds import FAINT, Values, spread
 from monitor.meter.hops import HOPS_PER_S
 from monitor.meter.jit import summing
 
@@ -15,6 +16,8 @@ SAME = 0.035  # of the flux's power. Two lossy copies differ by 0.01, and monoto
 STILL_SAME = 0.15
 ROUNDING = 0.015  # what remains between exact copies, as the hops fall differently in each
 MOMENT_S = 2
+NOTE_DB, OTHER_NOTES = 8.0, 0.01  # so large a change, in so large a share of the spectrum
+UNHEARD = 0.01  # of its mean power
 LEAST_FLUX_DB = 0.5  # a sound that moves less has no shape to know it by
 
 
@@ -36,7 +39,9 @@ class Match(NamedTuple):
         return ago_s + 1
 
 
-def find_match(flux: Values, span_s: int, shortest_s: float, longest_s: float) -> Match | None:
+def find_match(
+    flux: Values, span_s: int, shortest_s: float, longest_s: float, same: float = SAME
+) -> Match | None:
     """The shortest lag at which the whole of the last `span_s` was heard before."""
     span, shortest = span_s * HOPS_PER_S, int(shortest_s * HOPS_PER_S)
     longest = min(int(longest_s * HOPS_PER_S), len(flux[0]) - span - 2)
@@ -51,10 +56,10 @@ def find_match(flux: Values, span_s: int, shortest_s: float, longest_s: float) -
         errors[max(index - 2, 0) : index + 3] = np.inf
         candidates.append((mismatch(flux, longest - index, span_s), longest - index))
     error, lag = min(candidates)
-    if error >= SAME:
+    if error >= same:
         return None
     for part in (round(lag / count) for count in range(lag // shortest, 1, -1)):
-        if (own := mismatch(flux, part, span_s)) < min(2 * error + ROUNDING, SAME):
+        if (own := mismatch(flux, part, span_s)) < min(2 * error + ROUNDING, same):
             error, lag = own, part
             break
     return Match(lag, min(6 * error + ROUNDING, STILL_SAME))
@@ -71,6 +76,16 @@ def mismatch(flux: Values, lag: int, span_s: int, ago_s: int = 0) -> float:
         sums = _compare(band, start, stop, lag)
         error, power = error + sums[0], power + sums[1]
     return error / power if power > LEAST_FLUX_DB**2 * (stop - start) else np.inf
+
+
+def same_notes(seconds: Sequence[Values], span_s: int) -> bool:
+    """Whether their first and last spans have the same spectrum, at whatever level."""
+    audio = np.array(seconds)
+    powers = np.abs(np.fft.rfft(audio * np.hanning(audio.shape[1]) ** 0.5)) ** 2
+    first, last = (span.mean(axis=0) for span in (powers[:span_s], powers[-span_s:]))
+    floor = UNHEARD * last.mean() + FAINT
+    changes_db = 10 * np.log10((last + floor) / (first + floor))
+    return bool(np.mean(abs(changes_db - np.median(changes_db)) > NOTE_DB) < OTHER_NOTES)
 
 
 def warm_up() -> None:

@@ -11,8 +11,8 @@ from msgspec.structs import replace
 
 from monitor.alerts import tempos
 from monitor.alerts.played import are_played_cuts, is_played_period
-from monitor.alerts.recurrence import Match, find_match
-from monitor.alerts.seconds import Cut, Features, Period, SecondFeatures
+from monitor.alerts.recurrence import Match, find_match, same_notes
+from monitor.alerts.seconds import Cut, Features, Period, SecondFeatures, Values
 from monitor.alerts.texture import STATIC, is_still, name_texture
 from monitor.meter.hops import HOPS_PER_S
 from monitor.model.alerts import Alert, AlertKind
@@ -114,7 +114,7 @@ class Unchanging(Rule):
     kind, release_s = AlertKind.NOISE, 4
     explains = (AlertKind.STUCK, AlertKind.DROPOUTS, AlertKind.LEVEL, AlertKind.REPEAT)
     HOLD_S = 18  # longer than a riser or a roll of eight bars
-    PLAYED_S = 105  # no note or roll lasts so long. It comes before `LongLoop` does.
+    PLAYED_S = 95  # no note or roll lasts so long. It comes before `LongLoop` does.
     RISER_S = 70
     BASS_DB, TREBLE_DB = 3.5, 1.2  # noise has few waves of bass in 100 ms
     STEADY_DB, PERIODIC_DB, SWELL_DB = 1.8, 3.0, 6.0
@@ -188,7 +188,7 @@ class Dropouts(Rule):
     kind, release_s = AlertKind.DROPOUTS, 10
     explains = (AlertKind.STUCK, AlertKind.LEVEL, AlertKind.DOUBLE_PLAY, AlertKind.REPEAT)
     HOLD_S = 19  # longer than eight bars of cuts that keep no time
-    CUTS = 5
+    CUTS, BRIEF_CUTS, LOST_S = 5, 10, 1.0  # it takes more if they lose less than this in all
     NO_CHANCE = 24  # so many cuts are not in time by chance
 
     @cached_property
@@ -208,8 +208,10 @@ class Dropouts(Rule):
         if math.isnan(second.cut_until_s):
             return
         self.note(now_s - 1 + second.first_cut_s, now_s - 1 + second.cut_until_s, second.cuts)
-        lasts = now_s - 1 + second.first_cut_s - self.first_s >= self.HOLD_S
-        if lasts and self.score >= max(self.CUTS, 1.5 * rests) and not self.alert:
+        if self.alert or now_s - 1 + second.first_cut_s - self.first_s < self.HOLD_S:
+            return
+        brief = sum(end - start for start, end, _ in self._latest) < self.LOST_S
+        if self.score >= max(self.BRIEF_CUTS if brief else self.CUTS, 1.5 * rests):
             lasted_s = now_s - self.first_s
             before = tempos.tempos_before(self.features.flux, lasted_s)
             if not are_played_cuts(self._latest, before):
@@ -244,6 +246,7 @@ class LongLoop(Rule):
     explains = (AlertKind.DOUBLE_PLAY, AlertKind.LEVEL, AlertKind.REPEAT)
     HOLD_S, EVERY_S = 120, 10
     LONGEST_S = 25  # eight bars at 80 BPM: anything longer is a track that repeats
+    ALIKE = 0.08  # of the flux's power, as a lag may be half a hop out
 
     def judge(self, second: SecondFeatures, now_s: int) -> None:
         flux = self.features.flux
@@ -254,11 +257,18 @@ class LongLoop(Rule):
             elif goes_on:
                 self.note(now_s, now_s)
         elif now_s % self.EVERY_S == 0:
-            match = find_match(flux, self.HOLD_S, 0.2, self.LONGEST_S)
-            if match and match.goes_on(flux):
+            match = find_match(flux, self.HOLD_S, 0.2, self.LONGEST_S, self.ALIKE)
+            if match and match.goes_on(flux) and self._unchanged(flux, match.lag):
                 self.memo = tuple(match)
                 self.note(now_s - match.lasted_s(flux, self.HOLD_S), now_s)
                 self.raise_alert(now_s, "one loop has played for minutes")
+
+    def _unchanged(self, flux: Values, lag: int) -> bool:
+        """Tracks that share their drums and are blended in time have a loop's flux too."""
+        longest_s, loop_s = self.HOLD_S - 18, lag / HOPS_PER_S
+        if not find_match(flux, 16, longest_s - self.LONGEST_S, longest_s, self.ALIKE / 2):
+            return False
+        return same_notes(self.features.sketches, round(loop_s * math.ceil(20 / loop_s)))
 
 
 class DoublePlay(Rule):

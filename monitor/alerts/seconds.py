@@ -1,6 +1,7 @@
 """The few features of the master that every programme alert shares, measured once a second."""
 
 import math
+from collections import deque
 from collections.abc import Sequence
 from enum import IntEnum
 from typing import Any, NamedTuple
@@ -21,6 +22,7 @@ FAINT = 1e-10  # a power under any real signal's, for logarithms and ratios
 KEPT_HOPS = HOPS_PER_READING
 MAX_FLUX_DB = 15.0
 WAVE_S = 3
+SKETCH_S, SKETCH_HZ = 115, 2000
 FEW_BLOCKS = 16  # it is quicker to join more than these first
 SIDES_HZ, MEAN_FRAMES = 4000, 6
 CELLS_PER_HOP = 10
@@ -114,13 +116,15 @@ class Tail:
 
 
 class Features:
-    """Memory is fixed: HISTORY_HOPS of flux, and WAVE_S of audio."""
+    """Memory is fixed: HISTORY_HOPS of flux, WAVE_S of audio, and SKETCH_S of sketches."""
 
     def __init__(self, layout: Layout) -> None:
         self.rate = layout.rate
         self._wave = Tail(1, WAVE_S * layout.rate, 6 * layout.rate)
         self._flux = Tail(len(BANDS), HISTORY_HOPS, HISTORY_HOPS // 4)
         self._wave.extend(WAVE_S * layout.rate)
+        self.sketches: deque[Values] = deque(maxlen=SKETCH_S)
+        """A few samples of each second. Their notes alias, but always to the same place."""
         self._searched = False
         self._columns = layout.columns[Tap.MASTER]
         self._cells = np.zeros(KEPT_CELLS + CELLS_PER_S, np.float32)
@@ -151,6 +155,7 @@ class Features:
             )  # on our view only, so that one signature suits every caller
             _mix_down(audio, self._columns[0], self._columns[-1], first, new, self._sides)
             first += len(audio)
+        self.sketches.append(new[:: self.rate // SKETCH_HZ].copy())
         bands, wave = self._bands, self.wave
         bands[:TREBLE, KEPT_HOPS:] = hops
         _add_cells(wave, self.rate, self._cells, bands[TREBLE, KEPT_HOPS:])

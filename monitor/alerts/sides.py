@@ -6,9 +6,8 @@ from monitor.meter.hops import HOPS_PER_READING, HOPS_PER_S
 from monitor.meter.jit import step
 
 RECENT_SHARE = 0.3  # of each hop in the recent power, which so outlives a cut but follows a decay
-SUDDEN = 10.0  # sound that was this far over a floor a moment ago has been cut off
-STEADY = 10 ** (0.5 / 10)
-JUMP = 10 ** (2 / 10)
+STEADY = 10 ** (0.4 / 10)
+JUMP = 10 ** (1 / 10)
 STEADY_S = 1.0
 
 

@@ -21,7 +21,7 @@ from monitor.alerts.episodes import (
     report,
     turn_severe,
 )
-from monitor.alerts.sides import JUMP, STEADY, SUDDEN, differ
+from monitor.alerts.sides import STEADY, differ
 from monitor.meter.hops import HOPS_PER_S, MOMENTARY_HOPS
 from monitor.meter.jit import step
 
@@ -43,7 +43,8 @@ THUMP_WAIT_S = 1.2  # the longest wait between the beats of a bare kick drum
 # K-weighted power for each channel, over that of the low band.
 BASS_ONLY, SUBSONIC = 0.8, 0.2  # as of tones under 100 Hz, and under 35 Hz
 CUT = 10 ** (13 / 10)  # times the threshold, three hops before the sound is under it
-NEAR = 10 ** (-13 / 10)
+NEAR, WANDER = 10 ** (-13 / 10), 10 ** (2 / 10)
+SUDDEN = 10.0  # times the threshold: sound that was this loud a moment ago has not died away
 FAINTEST = 10 ** (-30 / 10)  # of the threshold, on one side: nobody hears music under this
 DIED = 2 / 3  # of the hold: with no trace of music for so long, a rest has become dead air
 LONGEST_REST_S = 20.0
@@ -75,7 +76,7 @@ def judge_silence(watch: Any, hop: Any, silence: Any, lost: bool) -> None:
         return
     level = max(watch.sides[0, 0].level, watch.sides[0, 1].level, FAINTEST * watch.threshold)
     # An input's own noise wanders too, but it is seldom near the threshold.
-    least = STEADY if level > NEAR * watch.threshold else JUMP
+    least = STEADY if level > NEAR * watch.threshold else WANDER
     if quiet.faded and differ(level, quiet.faint_level, least):
         quiet.faint_level, quiet.faint_s = level, max(watch.now_s, quiet.faint_s)
     if _after_thump(watch):

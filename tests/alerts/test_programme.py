@@ -13,6 +13,8 @@ from benchmarks.alerts import Listener, read, verdict
 from benchmarks.faults import FORMS, START_S, Scene, gain
 from monitor.alerts.seconds import Tail
 from monitor.model.alerts import PROGRAMME, AudioCarry
+from monitor.simulate.plan import Scenario
+from monitor.simulate.set import SimulatedSet
 from tests import needs
 from tests.alerts.booth import AlertHarness
 from tests.meter.signals import layout_of
@@ -127,7 +129,16 @@ def test_a_loop_in_time_is_stuck_only_after_minutes():
     loop = np.resize(music[-RATE * 60 // 128 :], (140 * RATE, 2))
     (alert,) = booth().play(music, loop).alerts
     assert alert.kind == "stuck"
-    assert 100 < alert.raised_s - 30 < 125
+    assert 90 < alert.raised_s - 30 < 125
+
+
+def test_a_beat_matched_set_of_loops_is_not_stuck():
+    master = SimulatedSet(Scenario(rate=8000, seed=3, incidents=False)).render(
+        1040 * 8000, 180 * 8000
+    )
+    assert "stuck" not in [
+        alert.kind for alert in Listener(8000).play(master[:, :2].copy()).finish()
+    ]
 
 
 def test_one_riser_after_another_is_no_noise():
