@@ -32,7 +32,11 @@ class Usage(NamedTuple):
     callbacks: float
     """The part of that in JACK's own threads, where no Python runs."""
     mb: float
-    """Resident sizes, summed, so that shared pages count in each process."""
+    """The daemon's resident size, and the pages that only a child has."""
+    summed_mb: float
+    """All resident sizes, so that shared pages count in each process."""
+    own_mb: float
+    """Without the pages of libraries and other files, which the kernel can take back."""
 
 
 def cost(music: Path, folder: Path, release: Path | None = None) -> Iterator[Row]:
@@ -155,7 +159,10 @@ def _against_release(name: str, ours: Usage, theirs: Usage | None) -> Row:
 
 
 def _in_words(usage: Usage) -> str:
-    return f"{usage.cpu:.2%} of a core ({usage.callbacks:.2%} in JACK) and {usage.mb:.0f} MB"
+    return (
+        f"{usage.cpu:.2%} of a core ({usage.callbacks:.2%} in JACK) and {usage.mb:.0f} MB "
+        f"({usage.summed_mb:.0f} summed, {usage.own_mb:.0f} without files)"
+    )
 
 
 def _pool(music: Path) -> dict:
@@ -179,12 +186,15 @@ def measure(daemons: list[Daemon], seconds: float) -> list[Usage]:
     before = [_cpu_s(family) for family in families]
     time.sleep(seconds)
     return [
-        Usage(
-            *(_cpu_s(family) - cpu_s) / seconds,
-            sum(process.memory_info().rss for process in family) / 2**20,
-        )
+        Usage(*(_cpu_s(family) - cpu_s) / seconds, *_megabytes(family))
         for family, cpu_s in zip(families, before, strict=True)
     ]
+
+
+def _megabytes(family: list[psutil.Process]) -> np.ndarray:
+    parent, *children = sizes = [process.memory_full_info() for process in family]
+    once, summed = parent.rss + sum(each.uss for each in children), sum(each.rss for each in sizes)
+    return np.array([once, summed, summed - sum(each.shared for each in sizes)]) / 2**20
 
 
 def _cpu_s(family: list[psutil.Process]) -> np.ndarray:
