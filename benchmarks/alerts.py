@@ -36,13 +36,13 @@ PACKAGES = {
     "marsshooter-data naev-data neverball-common nexuiz-music openclonk-data planetblupi-music-ogg "
     "singularity-music starfighter-data supertux-data trackballs-data ufoai-music warmux-data "
     "warzone2100-music wesnoth-1.16-music xmoto-data",
-    "held": "0ad-data caveexpress-data freecol freeorion-data hex-a-hop-data lugaru-data "
-    "megaglest-data miceamaze pathological powermanga-data pushover-data redeclipse-data "
-    "supertuxkart-data torcs-data tuxmath-data unknown-horizons widelands-data wizznic-data",
+    "held": "0ad-data freecol freeorion-data hex-a-hop-data megaglest-data miceamaze pathological "
+    "powermanga-data pushover-data redeclipse-data supertuxkart-data torcs-data unknown-horizons "
+    "widelands-data wizznic-data",
 }
 """By package, as a game's tracks share their composers. Whatever informs a rule goes in tune."""
-SOUND_EFFECTS = {"ambient", "library", "sfx", "soundfx", "sounds"}
-"""Folders of rain, wind and engines, unless they have one named music."""
+SOUND_EFFECTS = {"ambient", "library", "sfx", "soundfx", "sounds", "video"}
+"""Folders of rain, wind, engines and film, unless they have one named music."""
 AUDIO = ".ogg", ".opus", ".mp3"
 SHORTEST_S = 45
 SET_RATE = 44_100
