@@ -17,7 +17,8 @@ IN_TIME = 0.003
 IN_TUNE = 0.05  # semitones
 LOWEST_NOTE_HZ = 27
 ALIKE, UNLIKE = 0.05, 0.5  # of the power: how much a wave differs from itself at a lag
-BUFFER_FRAMES = 256  # most buffers are a multiple of this, give or take two clocks' drift
+BUFFER_FRAMES = np.outer([1, 3], 256 << np.arange(8))  # the usual sizes
+DRIFT = 1e-4  # between two converters' clocks
 LONGEST_S = 0.75  # a longer hole is no rhythm
 ALIKE_S = 0.003
 GATE_S, GATE_PERIOD_S = 0.02, 0.3
@@ -31,7 +32,7 @@ def is_played_period(wave: Values, rate: int, tempos: Tempos) -> bool:
     errors[: np.argmax(errors > UNLIKE) + 1] = np.inf
     least = 2 * errors.min() + 1e-6
     wave_lag, loop_lag = _first_dip(errors, max(least, ALIKE)), _first_dip(errors, least)
-    if any((lag + 1) % BUFFER_FRAMES <= 2 for lag in (wave_lag, loop_lag)):
+    if (abs(np.divide.outer([wave_lag, loop_lag], BUFFER_FRAMES) - 1) < DRIFT).any():
         return False
     lengths = 8 * tempos * loop_lag / rate
     whole = np.maximum(lengths.round(), 1)

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from monitor.alerts import tempos
 from monitor.alerts.played import are_played_cuts, is_played_period
-from monitor.alerts.recurrence import Match, find_match, same_notes
+from monitor.alerts.recurrence import Match, find_match, mismatch, same_notes
 from monitor.alerts.seconds import Cut, Features, Period, SecondFeatures, Values
 from monitor.alerts.texture import STATIC, is_still, name_texture
 from monitor.meter.hops import HOPS_PER_S
@@ -266,6 +266,8 @@ class LongLoop(Rule):
     def _unchanged(self, flux: Values, lag: int) -> bool:
         """Tracks that share their drums and are blended in time have a loop's flux too."""
         longest_s, loop_s = self.HOLD_S - 18, lag / HOPS_PER_S
+        if any(mismatch(flux, lag, 8, ago_s) > 1.5 * self.ALIKE for ago_s in (0, self.HOLD_S - 8)):
+            return False
         if not find_match(flux, 16, longest_s - self.LONGEST_S, longest_s, self.ALIKE / 2):
             return False
         return same_notes(self.features.sketches, round(loop_s * math.ceil(20 / loop_s)))

@@ -19,13 +19,14 @@ WEIGHTS = np.array([0.7, 1, 0.5, 1, 0.3, 0.7, 0.3, 1, 0.5, 1], np.float32) / 7
 GROUP_BINS, GROUPS = 40, 66  # a line is measured against the five groups around it
 # A family's height is the mean log of its lines over their surroundings.
 CHANCE, BEAT, CLEAR_BEAT = 0.66, 1.0, 1.15
-STANDS_OUT = 0.4  # over any third family. No single track that was tried reaches 0.37.
+STANDS_OUT = 0.4  # over any third family, and more if that is high itself
 SLACK = 0.3  # by which a known tempo may fall short of the best, in one window
 NEARLY_BEST = 0.8
 LINE_HZ = 0.04
 # One rhythm has lines at these ratios of its tempo, and their octaves: triplets and dotted notes.
 RELATED = np.log2([1, 3 / 2, 4 / 3, 2])
 SAME_TEMPO = 0.008  # octaves
+CLOSE = 0.02
 LEAST_S = 6
 
 _HERTZ = np.arange(GROUPS * GROUP_BINS, dtype=np.float32) * HOPS_PER_S / FFT_HOPS
@@ -60,9 +61,15 @@ class TwoBeats:
         lasting = (heights.sum(axis=0) - heights.max(axis=0)) / (JUDGED - 1)
         lasting[related(BEATS_HZ, first)] = 0
         second = float(BEATS_HZ[lasting.argmax()])
+        if heights[:, lasting.argmax()].min() < BEAT:  # one track has followed another
+            return ()
         # One rhythm in five or seven, or with dotted notes, has many such families.
         third = lasting[~related(BEATS_HZ, second)].max()
-        return (first, second) if lasting.max() - third >= STANDS_OUT else ()
+        needed = max(STANDS_OUT, (third - CHANCE) * 0.75)
+        octaves = np.log2(second / first)
+        if abs(octaves - round(octaves)) < CLOSE:  # the loops within one track may drift so
+            needed *= 1.5
+        return (first, second) if lasting.max() - third >= needed else ()
 
     def heard(self, pair: Pair, back: int = 0, least: float = BEAT) -> bool:
         """Whether each is the best of what the other leaves, in the latest window but `back`."""
