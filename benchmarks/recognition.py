@@ -34,8 +34,8 @@ Scores = defaultdict[str, list]
 
 
 def pool_of(music: Path, others: list[Path], size: int) -> list[Path]:
-    """All of `music`, then the others' files, smallest first. One that a track of `music` was cut
-    from is left out, since either name would be right."""
+    """All of `music`, then the others' files, smallest first. Copies are left out, and so is a
+    file that a track of `music` was cut from, since either name would be right."""
 
     def files(folder: Path) -> list[Path]:
         found = (p for p in folder.resolve().rglob("*") if p.suffix in (".flac", ".ogg", ".mp3"))
@@ -47,9 +47,8 @@ def pool_of(music: Path, others: list[Path], size: int) -> list[Path]:
 
     pool = files(music)
     names = [letters(path) for path in pool]
-    for path in (path for folder in others for path in files(folder)):
-        if not any(name.endswith(letters(path)) for name in names):
-            pool.append(path)
+    by_size = {path.stat().st_size: path for folder in others for path in files(folder)}
+    pool += [p for p in by_size.values() if not any(name.endswith(letters(p)) for name in names)]
     return pool[:size]
 
 
