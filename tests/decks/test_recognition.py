@@ -18,6 +18,7 @@ from monitor.decks.recognised.edges import edge
 from monitor.decks.recognised.follower import Step
 from monitor.decks.recognised.matching import STEP
 from monitor.decks.recognised.play import Play
+from monitor.decks.recognised.playhead import CENTRE_S, draw
 from monitor.decks.recognised.recogniser import Finder, warm_up
 from monitor.decks.recognised.unmix import GROUPS, Gains
 from monitor.model.config import Config, StorageConfig
@@ -109,14 +110,17 @@ def test_a_cut_lasts_no_time():
     assert played.transition.start_s == pytest.approx(14.3, abs=0.1)
 
 
-def test_a_slow_fade_is_traced_back_beyond_the_steps_that_were_followed():
+@pytest.mark.parametrize(("track_starts_s", "start_s"), [(0, 10), (12.5, 12.5)])
+def test_a_slow_fade_is_traced_back_beyond_the_steps_that_were_followed(track_starts_s, start_s):
     def step(number):
         gain = ((number + 0.5 - 10) / 50) ** 2
         gains = Gains(np.full(GROUPS, gain), np.full(GROUPS, 1e5), gain, None)
-        return Step(0, 1, None, 1, min(0.9, 3 * gain), power=np.ones((STEP, 1)), gains=gains)
+        column = (number + 0.5 - track_starts_s) * STEP
+        return Step(column, 1, 0, 1, min(0.9, 3 * gain), power=np.ones((STEP, 1)), gains=gains)
 
-    play = SimpleNamespace(steps={number: step(number) for number in range(14, 60)})
-    assert edge(None, play, 1)[0] == pytest.approx(10, abs=1.5)
+    steps = {number: step(number) for number in range(14, 60)}
+    followed = SimpleNamespace(steps=steps, template=SimpleNamespace(columns=100 * STEP))
+    assert edge(None, followed, 1)[0] == pytest.approx(start_s, abs=1)
 
 
 def test_a_fade_has_no_level_where_it_was_only_traced():
@@ -172,6 +176,14 @@ def test_a_ramp_soon_after_a_play_starts_is_counted():
     rates = fader(times(25), (4.2, 1), (13, 1.06))
     [change] = score(sound(1, np.cumsum(rates) / RATE)).changes
     assert change.change_percent == pytest.approx(6, abs=0.4)
+
+
+def test_a_short_steady_start_is_not_drawn_as_part_of_a_ramp():
+    t = np.arange(40) + CENTRE_S
+    ramp_s = np.clip(t - 5, 0, 8)
+    places = STEP * (t + 0.003 * ramp_s * (t - 5 - ramp_s / 2) + 0.001 * (-1) ** np.arange(40))
+    steps = {n: Step(at, 1, np.zeros(STEP), 1, 0.8, measured=at) for n, at in enumerate(places)}
+    assert draw(steps)[0].rate == pytest.approx(1, abs=0.0015)
 
 
 @pytest.mark.parametrize("jumps", [[(12, 55)], [(12, -1), (13, -1), (14, -1)], [(12.4, -8)]])

@@ -52,7 +52,7 @@ def edge(listener: Listener, play: Followed, direction: int) -> tuple[float, flo
     steps = steps[: min(heard[-1] + 1, heard[0] + LONGEST_S)]
     gain, noise = fader(steps)
     # From here on, time runs into the play, and is 0 where the outermost step begins.
-    own_start_s = _own_start(steps, direction)
+    own_start_s = _own_start(steps, play.template.columns, direction)
     start_s, full_s = _fit(gain, noise, int(heard[0]))
     # Through a filter or under a voice, a track can be plain to hear while its gain shows little.
     plain = _first_above(np.array([step.match for step in steps]), LIKELY)
@@ -87,11 +87,12 @@ def fader(steps: list[Step]) -> tuple[Doubles, Doubles]:
     return mean, FLOOR_ERROR / np.sqrt(weights.sum(axis=1)) + LEAST_ERROR
 
 
-def _own_start(steps: list[Step], direction: int) -> float:
-    """When the track itself first has sound, if that is within these steps."""
+def _own_start(steps: list[Step], columns: int, direction: int) -> float:
+    """When the track itself first has sound; or begins, if that is before these steps."""
     power = np.concatenate([s.power.sum(axis=1)[::direction] for s in steps if s.power is not None])
     silent = int(np.argmax(power > np.percentile(power, 75) * INAUDIBLE))
-    return silent / COLUMNS_PER_S if silent else -math.inf
+    before = steps[0].path[0] if direction > 0 else columns - steps[0].path[-1]
+    return float(silent or -before / steps[0].rate) / COLUMNS_PER_S
 
 
 def _fit(gain: Doubles, noise: Doubles, heard: int) -> tuple[float, float]:
@@ -135,6 +136,5 @@ def _cut(listener: Listener, play: Followed, direction: int, near_s: float) -> f
     half = len(matches) // 2
     surplus = matches - (np.median(matches[:half]) + np.percentile(matches[half:], 40)) / 2
     # A column is centred on its time, half a column before the middle of its span.
-    return (
-        first + (float(np.cumsum(np.append(0, surplus)).argmin()) - direction / 2) / COLUMNS_PER_S
-    )
+    column = int(np.cumsum(np.append(0, surplus)).argmin()) - direction / 2
+    return first + column / COLUMNS_PER_S
