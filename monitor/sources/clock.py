@@ -16,8 +16,9 @@ JITTER_S = 0.022
 MIN_STALL_S = 0.15
 # Late audio is held this long, to see whether the rest of it was only queued.
 SETTLE_S = 0.05
-# The origin follows the promptest of so many stamps, and so follows the device's drift.
-WINDOW = 12
+# The origin follows the promptest of so many stamps, and so follows the device's drift. With
+# fewer, at a period of 2,048 frames, none of the batches need come just after a period's end.
+WINDOW = 24
 
 OVERFLOW = "the audio input overflowed or stalled"
 

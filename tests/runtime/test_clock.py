@@ -3,8 +3,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from drivers.child import BATCH_S
 from monitor.model.inputs import Gap
-from monitor.sources.clock import Arrival, FrameClock
+from monitor.sources.clock import WINDOW, Arrival, FrameClock
 
 RATE = 48_000
 FRAMES = 960
@@ -56,9 +57,20 @@ def test_a_server_that_waits_for_its_clients_makes_no_gap_and_events_follow_it(w
     for wait in waits:
         device.now += wait
         device.play()
-    device.play(15)
+    device.play(WINDOW)
     assert (device.gaps, device.clock.dropped, device.shift) == ([], 0, 0)
     assert device.clock.time_at(device.now) == pytest.approx(device.made / RATE, abs=1e-6)
+
+
+@pytest.mark.parametrize("rate", [44_100, 48_000, 96_000])
+@pytest.mark.parametrize("period", [256, 1024, 2048])
+def test_events_are_dated_to_5_ms_though_a_batch_holds_only_whole_periods(rate, period):
+    clock, errors = FrameClock(rate, START), []
+    for seconds in np.arange(1, 120) * BATCH_S:
+        frames = int(seconds * rate) // period * period - clock.position
+        clock.add(Arrival(np.zeros((frames, 1), np.float32), START + seconds))
+        errors.append(seconds - clock.time_at(START + seconds))
+    assert max(errors[36:]) < 0.005
 
 
 @pytest.mark.parametrize(
