@@ -73,9 +73,10 @@ def _is_urgent(meters: Any, watches: Any, taps: int, ring: Any, indices: Any) ->
 
 @step
 def _is_suspected(episodes: Any) -> bool:
-    """Whether time alone may raise an alert. Those about peaks need another peak."""
+    """Whether time alone may raise an alert or turn it severe. Those about peaks need a peak."""
     for topic in range(len(episodes)):
-        waits = episodes[topic].score > 0 and not episodes[topic].raised
+        episode = episodes[topic]
+        waits = episode.score > 0 and (episode.minor or not episode.raised)
         if waits and topic != CLIPPING and topic != FLAT_TOPS:
             return True
     return False

@@ -59,6 +59,16 @@ def test_an_alert_is_raised_at_the_same_tick_as_with_no_batches(kind, booth, sta
     assert [batched[alert] for alert in urgent] == [prompt[alert] for alert in urgent]
 
 
+@pytest.mark.parametrize("start", [0.3, 0.33, 0.36])
+def test_a_rest_turns_severe_at_the_same_tick_as_with_no_batches(start):
+    audio = music(3, 2)
+    t = np.arange(len(audio))[:, None] / RATE
+    audio *= np.clip(10 ** (5 * (start - t)), 2e-4 * (t < 1.6) * (1.5 + np.sin(20 * t)), 1)
+    prompt, batched = (play(audio, "master", batch)[0] for batch in (1, 3))
+    assert [alert.severe for alert in prompt] == [False, True]
+    assert batched == prompt
+
+
 def test_clean_music_and_a_fault_that_is_known_wait_for_their_batch():
     clean = music(3, 2)
     for audio in clean, FAULTS[AlertKind.CLIPPING](clean), FAULTS[AlertKind.SILENCE](clean):
