@@ -27,7 +27,7 @@ from monitor.model.events import Track
 from monitor.model.inputs import Gap, Input
 from monitor.model.metric import Evidence
 from monitor.model.mix import MissingReason, MixMetric, TransitionStatus
-from monitor.model.recognition import Edge, Observation, PlayLevels
+from monitor.model.recognition import Edge, Observation, PlayLevels, Stretch
 from monitor.model.taps import Tap
 from monitor.runtime import recognition
 from monitor.runtime.recognition import LiveRecognition, ReplayRecognition
@@ -176,6 +176,16 @@ def test_a_ramp_soon_after_a_play_starts_is_counted():
     rates = fader(times(25), (4.2, 1), (13, 1.06))
     [change] = score(sound(1, np.cumsum(rates) / RATE)).changes
     assert change.change_percent == pytest.approx(6, abs=0.4)
+
+
+@pytest.mark.parametrize(("key_lock", "changes"), [(True, 0), (False, 1)])
+def test_a_stretcher_that_runs_early_for_a_while_is_no_tempo_change(key_lock, changes):
+    playhead = Stretch(0, 0, 1, 0, 0.001), Stretch(5, 5, 0.995, 0, 0.001)
+    edges = {"start": Edge(0, 0), "end": Edge(60, 60), "playhead": playhead}
+    news = Observation(play=1, tap=A, track=Track(A, bpm=180), key_lock=key_lock, **edges)
+    stretched = Play(news, A)
+    stretched.update(news)
+    assert len(list(stretched.tempo_moves(70, MASTER.mix))) == changes
 
 
 def test_a_short_steady_start_is_not_drawn_as_part_of_a_ramp():

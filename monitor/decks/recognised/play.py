@@ -27,6 +27,8 @@ STAIR_S = 10.0
 """A gentle ramp can be drawn as stairs, so a shorter one on the way is no tempo."""
 RATE_ERRORS = 8.0
 """A rate is in doubt by this many of its playhead's errors, over the time for which it held."""
+WANDER_S = 0.003
+"""The least such error under key lock. A stretcher can run early for seconds, then skip back."""
 
 
 @dataclass
@@ -140,6 +142,7 @@ class Play:
         # Beside a ramp, a far gentler slope is a stretcher's wander.
         steepest = max(abs(stretch_at(self.stretches, t).slope) for t in starts_s)
         gentle = max(least / 4 / shortest_s, steepest / 6)
+        wander_s = 0.0 if self.key_lock is False else WANDER_S
         found: list[_Steady] = []
         for first_s, last_s in pairwise([*starts_s, end_s]):
             on = stretch_at(self.stretches, first_s)
@@ -153,7 +156,7 @@ class Play:
             elif found and found[-1].end_s == first_s and abs(found[-1].rate - rate) < same:
                 found[-1].end_s = last_s
             else:
-                found.append(_Steady(first_s, last_s, rate, on.error_s))
+                found.append(_Steady(first_s, last_s, rate, max(on.error_s, wander_s)))
         return [each for each in found if self._holds(each, shortest_s)]
 
     def _holds(self, steady: _Steady, shortest_s: float) -> bool:
