@@ -28,7 +28,6 @@ CODECS = {".mp3": "libmp3lame 128k", ".m4a": "aac 128k", ".opus": "libopus 96k"}
 SPEECH = "You are listening to the night shift, and there is plenty more to come before the morning"
 SHORTEST_S, ALONE_S = 50.0, 16.0
 DECK_RMS = 0.2
-DELAY_HOP, MOST_DELAY_S, MOST_WANDER_S = 12, 0.1, 0.025
 RAW = ["-f", "f32le", "-ar", str(RATE), "-ac", "2"]
 
 
@@ -88,10 +87,8 @@ class Change(msgspec.Struct):
     offset_ms: float | None
     """None if the tempos are not matched."""
     bar_beats: int
-    wander_ms: float = 0.0
-    """What the two stretchers add to the offset during this blend, by the decks' own attacks."""
     both_basses: float = 0.0
-    """The share of it in which both tracks have bass, before fader and EQ."""
+    """The share of a blend in which both tracks have bass, before fader and EQ."""
 
 
 class Truth(msgspec.Struct):
@@ -186,9 +183,9 @@ def _loop(play: Play, from_s: float, beats: int, until_s: float) -> None:
 
 
 def render(truth: Truth, target: Path) -> None:
-    """Writes the master, in the codec of the target's suffix, and completes the truth."""
+    """Writes the master, in the codec of the target's suffix, and fills in `both_basses`."""
     master = np.zeros((round(truth.plays[-1].end_s * RATE), 2), np.float32)
-    changes, outgoing = [None, *truth.changes, None], []
+    changes, outgoing = [None, *truth.changes, None], master[:0]
     for play, into, out_of in zip(truth.plays, changes, changes[1:], strict=False):
         first = round(play.start_s * RATE)
         t = np.arange(first, round(play.end_s * RATE)) / RATE
@@ -199,14 +196,11 @@ def render(truth: Truth, target: Path) -> None:
                 moved = (past_middle_s / fade_s + 0.5) / change.fader_share
                 fader *= CURVES[change.curve](np.clip(moved, 0, 1))
                 bass *= np.clip(past_middle_s / 0.05 + 0.5, 0, 1) if change.bass_swap else 1
-        audio, nominal = _deck(play, t)
-        if into and (frames := len(outgoing[0])) > RATE:
-            incoming = [audio[:frames], nominal[:frames]]
-            late = _delay(*incoming, MOST_WANDER_S) - _delay(*outgoing, MOST_WANDER_S)
-            into.wander_ms = 1000 * late / RATE
-            into.both_basses = both_basses([outgoing[0], incoming[0]], 0, frames / RATE)
+        audio = _deck(play, t)
+        if into and len(outgoing) > RATE:
+            into.both_basses = both_basses([outgoing, audio], 0, len(outgoing) / RATE)
         if out_of:
-            outgoing = [each[round(out_of.start_s * RATE) - first :] for each in (audio, nominal)]
+            outgoing = audio[round(out_of.start_s * RATE) - first :]
         if play.treble_db:
             treble = signal.sosfilt(signal.butter(1, 3000, "high", fs=RATE, output="sos"), audio.T)
             audio = audio + (10 ** (play.treble_db / 20) - 1) * treble.T
@@ -222,8 +216,8 @@ def render(truth: Truth, target: Path) -> None:
     _ffmpeg(master.tobytes(), *RAW, "-i", "-", "-af", limiter, "-c:a", codec, "-b:a", bits, target)
 
 
-def _deck(play: Play, t: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The play before its EQ and fader; and without key lock, so exactly on time."""
+def _deck(play: Play, t: np.ndarray) -> np.ndarray:
+    """The play before its EQ and fader."""
     source = _ffmpeg(b"", "-i", play.song.path, *RAW, "-")
     source = source * (DECK_RMS / source.std())
     lead = RATE  # a stretcher needs a moment to settle
@@ -235,20 +229,14 @@ def _deck(play: Play, t: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     spliced = source.take(index, axis=0, mode="clip")
     fine = soxr.resample(spliced, 1, 3)
     played = np.stack([np.interp(3 * travelled, np.arange(len(fine)), x) for x in fine.T], axis=1)
-    nominal = played
     if play.stretcher:
         stretched = _stretched(play, spliced, travelled)
-        delay = _delay(stretched, nominal, MOST_DELAY_S)
-        played = stretched.take(delay + np.arange(len(nominal)), axis=0, mode="clip")
-    return played[lead : 1 - lead].astype(np.float32), nominal[lead : 1 - lead].astype(np.float32)
-
-
-def _delay(audio: np.ndarray, nominal: np.ndarray, most_s: float) -> int:
-    """In frames, by their attacks."""
-    late, true = _attacks(audio, DELAY_HOP), _attacks(nominal, DELAY_HOP)
-    most = round(most_s * RATE / DELAY_HOP)
-    match = signal.correlate(late, true)[len(true) - 1 - most : len(true) + most]
-    return (int(match.argmax()) - most) * DELAY_HOP
+        hop, most = 12, 400
+        late, true = _attacks(stretched, hop), _attacks(played, hop)
+        match = signal.correlate(late, true)[len(true) - 1 - most : len(true) + most]
+        delay = (int(match.argmax()) - most) * hop
+        played = stretched.take(delay + np.arange(len(played)), axis=0, mode="clip")
+    return played[lead : 1 - lead].astype(np.float32)
 
 
 def _stretched(play: Play, audio: np.ndarray, travelled: np.ndarray) -> np.ndarray:

@@ -195,13 +195,8 @@ def score_beats(truth: Truth, result: dict, scores: Scores, where: str, given: b
         if not (found and is_beatmatched(change, outgoing, incoming)):
             continue
         at, error_ms = (where, change.start_s), found["beat_error_ms"]
-        miss_ms, heard_miss_ms = (
-            np.nan if error_ms is None else abs(error_ms - abs(change.offset_ms + wander_ms))
-            for wander_ms in (0, change.wander_ms)
-        )
+        miss_ms = np.nan if error_ms is None else abs(error_ms - abs(change.offset_ms))
         note(scores, f"beat {grids}", miss_ms <= (5 if given else 10), *at, miss_ms)
-        if given:
-            note(scores, "beat as heard", heard_miss_ms <= 5, *at, heard_miss_ms)
         scores[f"beat {grids} wrong"].append(miss_ms > 25)
         if given or (outgoing.song.has_bars and incoming.song.has_bars):
             bars = found["bar_error_beats"]
@@ -263,7 +258,6 @@ def table(scores: Scores, pool: int) -> str:
         ("Playhead within 5 ms of the place in the bar", "95%", share("in bar")),
         ("Playhead within 5 ms, in the very same bar", "", share("playhead")),
         ("Beat error within 5 ms, given grids", "96%", share("beat given")),
-        ("  with the stretchers' wander in the truth", "96%", share("beat as heard")),
         ("Beat error within 10 ms, own grids", "92%", share("beat own")),
         ("Beat error over 25 ms wrong, own grids", "2%", share("beat own wrong")),
         ("Bar error right, given bars", "96%", share("bar given")),
@@ -297,7 +291,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--music", type=Path, required=True)
     parser.add_argument("--others", type=Path, action="append", default=[])
-    parser.add_argument("--pool", type=int, default=1000, help="how many tracks it has at most")
+    parser.add_argument("--pool", type=int, default=1000, help="the most files in it")
     parser.add_argument("--sets", type=int, default=8)
     parser.add_argument("--plays", type=int, default=9, help="in each set")
     parser.add_argument("--seed", type=int, default=7)
