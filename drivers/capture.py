@@ -261,7 +261,9 @@ class Capture:
         checked_at = time.monotonic()
         inputs: list[str] = []
         while True:
-            self._parent.tick(BATCH_S if recorder.shared_bytes else TICK_S)
+            # Only a look soon after a period's end dates it well, so a long one needs more looks.
+            long_period = graph and graph.period > 2 * TICK_S * recorder.rate
+            self._parent.tick(BATCH_S if recorder.shared_bytes and not long_period else TICK_S)
             now = time.monotonic()
             if sender.copy():
                 pass
