@@ -19,11 +19,12 @@ LOWEST_NOTE_HZ = 27
 ALIKE, UNLIKE = 0.05, 0.5  # of the power: how much a wave differs from itself at a lag
 BUFFER_FRAMES = np.outer([1, 3], 256 << np.arange(8))  # the usual sizes
 DRIFT = 1e-4  # between two converters' clocks
+
 LONGEST_S = 0.75  # a longer hole is no rhythm
-ALIKE_S = 0.003
+ALIKE_S = 0.003  # holes whose lengths differ by less were not made by hand
 GATE_S, GATE_PERIOD_S = 0.02, 0.3
 ON_GRID = 0.6  # the length of the mean phase: a hand that is 18 ms out has this on sixteenths
-ONE_GRID = 0.9
+ONE_GRID = 0.9  # of that of the starts and of the ends, which both together must have
 
 
 def is_played_period(wave: Values, rate: int, tempos: Tempos) -> bool:
@@ -47,7 +48,7 @@ def _first_dip(errors: NDArray[np.float64], under: float) -> int:
 
 def _is_note(errors: NDArray[np.float64], lag: int, rate: int) -> bool:
     waves = 1
-    while lag < rate / 8:  # many waves give the pitch more finely than one
+    for _ in range((rate // 8 // lag).bit_length()):  # many waves give a finer pitch than one
         lag, waves = 2 * lag - 1 + int(errors[2 * lag - 1 : 2 * lag + 2].argmin()), 2 * waves
     hertz = rate * waves / lag
     semitones = 12 * math.log2(hertz / 440)
