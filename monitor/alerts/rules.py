@@ -190,6 +190,8 @@ class Dropouts(Rule):
     HOLD_S = 19  # longer than eight bars of cuts that keep no time
     CUTS, BRIEF_CUTS, LOST_S = 5, 10, 1.0  # it takes more if they lose less than this in all
     NO_CHANCE = 24  # so many cuts are not in time by chance
+    PLAYED_S = 95  # nobody plays cuts for so long, but a fault may keep time with the music
+    _played_since_s = math.inf
 
     @cached_property
     def _latest(self) -> deque[Cut]:
@@ -216,12 +218,22 @@ class Dropouts(Rule):
             before = tempos.tempos_before(self.features.flux, lasted_s)
             if not are_played_cuts(self._latest, before):
                 self.raise_alert(now_s, f"{self.score:.0f} cuts in {duration(lasted_s)}")
-            elif len(self._latest) >= self.NO_CHANCE:
-                self.end(now_s)
+            else:
+                self._allow_played(now_s)
+
+    def _allow_played(self, now_s: int) -> None:
+        since_s = min(self._played_since_s, self.first_s)
+        if now_s - since_s >= self.PLAYED_S:
+            self.first_s = since_s
+            self.raise_alert(now_s, f"cuts in time with the beat for {duration(now_s - since_s)}")
+        elif len(self._latest) >= self.NO_CHANCE:
+            self.end(now_s)
+            self._played_since_s = since_s
 
     def end(self, now_s: float) -> None:
         super().end(now_s)
         self._latest.clear()
+        self._played_since_s = math.inf
 
 
 class OutOfPhase(Rule):

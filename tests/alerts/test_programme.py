@@ -124,6 +124,19 @@ def test_a_fault_with_the_musics_own_period_is_no_fader_cut():
         assert booth().play(music * ((times < 30) | (times % 0.5 >= hole_s))).kinds == kinds
 
 
+def test_cuts_in_time_are_dropouts_once_they_have_gone_on_for_minutes():
+    music = tracks()[1][: 165 * RATE]
+    times = np.arange(len(music))[:, None] / RATE
+    kept = (times < 30) | (times >= 150) | (times % 0.5 >= 0.25)
+    (alert,) = booth().play(music * kept).alerts
+    assert (alert.kind, alert.severe) == ("dropouts", True)
+    assert (alert.start_s, alert.end_s) == pytest.approx((30, 150), abs=1)
+    assert 90 < alert.raised_s - 30 < 120
+
+    two_passages = kept | (abs(times - 90) < 8)
+    assert booth().play(music * two_passages).kinds == []
+
+
 def test_a_loop_in_time_is_stuck_only_after_minutes():
     music = tracks()[0][: 30 * RATE]
     loop = np.resize(music[-RATE * 60 // 128 :], (140 * RATE, 2))
