@@ -43,6 +43,7 @@ DEAD_FORGET_S = 2.0
 SUDDEN, SUDDEN_S = 100.0, 0.06  # no note dies away by so much so soon
 ALIKE = 10.0  # a side that comes this close to the other sounds, however quiet the music
 PANNED_S = 32.0  # an instrument may play alone on one side for sixteen bars
+CONTACT_HOPS = 25  # a cable that has failed may touch again for a moment, which is no recovery
 
 LOST_S = 0.5
 HEARD_CREDIT = 0.5  # so gaps add up only while they take more than a third of the time
@@ -89,7 +90,7 @@ def judge_balance(watch: Any, hop: Any, sides: Any, dead: Any, revival: Any) -> 
         as_before = is_steady(watch, own) and suspect < ALIKE * own.level
         if sounds and not as_before and not is_click(watch, hop):
             note(watch, revival, 1.0)
-        if revival.score >= MIN_SOUND_HOPS:
+        if revival.score >= (MIN_SOUND_HOPS if dead.minor else CONTACT_HOPS):
             end(watch, dead, revival.first_s)
             end(watch, revival, watch.now_s)
         elif shows_fault and watch.now_s - dead.first_s >= PANNED_S:

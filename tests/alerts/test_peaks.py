@@ -154,6 +154,13 @@ def test_crackle_does_not_hide_a_dead_channel():
     assert (alert.start_s, alert.raised_s, alert.end_s) == pytest.approx((0, 8, 10), abs=0.03)
 
 
+def test_a_cable_that_touches_now_and_then_is_one_dead_channel():
+    touches = [noise(-20, 4.9) * LEFT_ONLY, noise(-20, 0.1)] * 4
+    [alert] = AlertHarness().play(noise(-20, 1), *touches, noise(-20, 1)).alerts
+    assert (alert.kind, alert.severe) == ("dead_channel", True)
+    assert (alert.start_s, alert.raised_s, alert.end_s) == pytest.approx((1, 9, 20.9), abs=0.05)
+
+
 def test_a_dead_channel_recovers_only_when_it_sounds_again():
     click = zeros(1)
     click[0] = 0.5
