@@ -157,6 +157,7 @@ class AudioAlerts:
                     last_s=float(episode["last_s"]) - t,
                     score=float(episode["score"]),
                     variant=int(episode["variant"]),
+                    minor=bool(episode["minor"]),
                 )
                 for (kind, tap), episode in going_on.items()
             ),
@@ -173,12 +174,14 @@ class AudioAlerts:
             if each := suspicions.get(subject):
                 episode["first_s"], episode["last_s"] = each.first_s, each.last_s
                 episode["score"], episode["variant"] = each.score, each.variant
+                episode["minor"] = each.minor
                 if subject in alerts:
-                    episode["raised"], episode["minor"] = True, not alerts[subject].severe
+                    episode["raised"] = True
                     self._active[subject] = alerts[subject]
         if carry.pause_start_s is not None:
             self._quiet["paused"], self._quiet["start_s"] = True, carry.pause_start_s
             self._quiet["heard_s"] = -carry.pause_start_s
+            self._quiet["faded"] = self._watch["episodes"][0, episodes.SILENCE]["minor"]
         self._watch["heard_signal"] = carry.heard_signal
         self._plans = Plans(carry.planned)
         self._load_plans()

@@ -140,6 +140,7 @@ class Suspicion(Record, frozen=True, kw_only=True):
     score: float
     variant: int
     memo: tuple[float, ...] = ()
+    minor: bool = False
 
 
 class AudioCarry(Record, frozen=True, kw_only=True):

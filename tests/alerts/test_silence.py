@@ -114,6 +114,17 @@ def test_a_silence_is_minor_only_while_it_may_be_a_rest_in_the_music(sounds, sev
         assert severe_s - alert.start_s == pytest.approx(severe_after_s, abs=0.3)
 
 
+@pytest.mark.parametrize("at_s", [4, 8])
+@pytest.mark.parametrize("stops", [False, True])
+def test_a_new_run_in_a_rest_calls_only_if_the_music_stops(at_s, stops):
+    audio = np.r_[SOUND, dying_away(2), faint_notes(8), zeros(3 * stops), SOUND]
+    carry = AlertHarness().play(audio[: at_s * RATE]).watch.carry(at_s)
+    booth = AlertHarness()
+    booth.facts += booth.watch.resume(carry)
+    [alert] = booth.play(audio[at_s * RATE :]).alerts
+    assert alert.severe == stops
+
+
 def test_repeated_thumps_do_not_hide_a_silence():
     steps_of_dc = hits(zeros(1) + 0.3, 0.04, 0.5, 6)
     [alert] = AlertHarness().play(SOUND, zeros(0.5), steps_of_dc, SOUND).alerts
