@@ -19,7 +19,7 @@ import numpy as np
 import soundfile
 import soxr
 
-from benchmarks.corpus import digest, unpack
+from benchmarks.corpus import READERS, TUNING_PACKAGES, digest, run, unpack
 from benchmarks.faults import AFTER_S, FORMS, START_S, Form, Scene, gain
 from monitor.alerts.audio import AudioAlerts
 from monitor.meter.meter import Meter
@@ -38,12 +38,12 @@ PACKAGES = {
     "warzone2100-music wesnoth-1.16-music xmoto-data",
     "held": "0ad-data freecol freeorion-data hex-a-hop-data megaglest-data miceamaze pathological "
     "powermanga-data pushover-data redeclipse-data supertuxkart-data torcs-data unknown-horizons "
-    "widelands-data wizznic-data",
+    "widelands-data wizznic-data " + TUNING_PACKAGES["module"],
 }
 """By package, as a game's tracks share their composers. Whatever informs a rule goes in tune."""
 SOUND_EFFECTS = {"ambient", "library", "sfx", "soundfx", "sounds", "video"}
 """Folders of rain, wind, engines and film, unless they have one named music."""
-AUDIO = ".ogg", ".opus", ".mp3"
+AUDIO = ".ogg", ".opus", ".mp3", ".flac"
 SHORTEST_S = 45
 SET_RATE = 44_100
 LOUD = gain(-30)  # of a track's peak: its first and last loud notes
@@ -148,6 +148,8 @@ def tracks_of(package: str, folder: Path) -> Iterator[Path]:
             with zipfile.ZipFile(archive) as packed:
                 names = [name for name in packed.namelist() if name.endswith(AUDIO)]
                 packed.extractall(archive.with_suffix(""), names)
+    for module in (path for path in root.rglob("*") if path.suffix.lower() in READERS["module"][1]):
+        run("ffmpeg", "-n", "-i", module, "-t", 600, "-sample_fmt", "s16", f"{module}.flac")
     for path in sorted(root.rglob("*")):
         is_audio = path.suffix in AUDIO and not path.is_symlink()
         folders = {part.lower() for part in path.relative_to(root).parent.parts}
