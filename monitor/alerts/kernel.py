@@ -42,6 +42,7 @@ DEAD_SHARE = 0.15  # of the hold: sparse music shows the fault only while a note
 DEAD_FORGET_S = 2.0
 SUDDEN, SUDDEN_S = 100.0, 0.06  # no note dies away by so much so soon
 ALIKE = 10.0  # a side that comes this close to the other sounds, however quiet the music
+OVER_HUM = 10 ** (8 / 10)
 PANNED_S = 32.0  # an instrument may play alone on one side for sixteen bars
 CONTACT_HOPS = 25  # a cable that has failed may touch again for a moment, which is no recovery
 
@@ -104,7 +105,9 @@ def judge_balance(watch: Any, hop: Any, sides: Any, dead: Any, revival: Any) -> 
         note(watch, dead, hop.frames / watch.rate)
         if hums:
             since_s = max(sides[side - LEFT].since_s, watch.now_s - DEAD_FORGET_S)
-            dead.first_s, dead.minor = min(dead.first_s, since_s), False
+            dead.first_s = min(dead.first_s, since_s)
+            # A fast roll can hold one side as steady as hum, but about as loud as the other.
+            dead.minor &= sides[RIGHT - side].level < OVER_HUM * sides[side - LEFT].level
         elif watch.now_s - dead.first_s < SUDDEN_S:
             # A cable fails in mid-sound, while music that is panned hard dies away.
             dead.minor &= sides[side - LEFT].recent < SUDDEN * max(weak, watch.threshold / 1000)
