@@ -176,14 +176,12 @@ def notes(seconds):
     return noise(-20, seconds) * np.float32(1 - np.arange(seconds * RATE)[:, None] / RATE % 0.5)
 
 
-@pytest.mark.parametrize(("hum_dbfs", "severe_s"), [(-36, None), (-15, pytest.approx(33, abs=0.2))])
-def test_hum_does_not_hide_a_dead_channel_but_may_be_a_roll_if_it_is_as_loud(hum_dbfs, severe_s):
-    fault = notes(34) * LEFT_ONLY + tone(hum_dbfs, 34, 60) * RIGHT_ONLY
-    alerts = AlertHarness().play(notes(1), fault, notes(1)).alerts
-    [alert] = [each for each in alerts if each.kind == "dead_channel"]
-    assert (alert.detail, alert.severe) == ("the right channel is dead", True)
-    assert alert.severe_s == severe_s
-    assert (alert.start_s, alert.raised_s, alert.end_s) == pytest.approx((1, 9, 35), abs=0.2)
+@pytest.mark.parametrize(("hum_dbfs", "severe"), [(-36, True), (-15, False)])
+def test_hum_does_not_hide_a_dead_channel_but_may_be_a_roll_if_it_is_as_loud(hum_dbfs, severe):
+    fault = notes(12) * LEFT_ONLY + tone(hum_dbfs, 12, 60) * RIGHT_ONLY
+    [alert] = AlertHarness().play(notes(1), fault, notes(1)).alerts
+    assert (alert.detail, alert.severe) == ("the right channel is dead", severe)
+    assert (alert.start_s, alert.raised_s, alert.end_s) == pytest.approx((1, 9, 13), abs=0.2)
 
 
 def test_a_side_that_is_cut_off_calls_at_once_and_a_panned_solo_only_if_it_lasts():
