@@ -198,7 +198,7 @@ def test_the_page_shows_every_run_and_keeps_labels_as_text(experiment, page):
 
 def test_the_headline_leads_with_what_was_measured_and_names_a_severe_alert(experiment):
     for seed in range(1, 7):
-        audio, _, config = experiment.write("plain", seed, seconds=14)
+        audio, _, config = experiment.write("plain", seed, seconds=34)
         master = {"taps": Taps(MasterTap((1, 2)))}
         experiment.replay((audio, None, config), "plain", seed, **master)
         sound, rate = soundfile.read(audio)
