@@ -1,7 +1,7 @@
 """Every speed figure, with the peers measured in the same run: `python -m benchmarks.speed MUSIC`.
 
 Needs ffmpeg, aubio-tools, libebur128-1, jackd2 and libportaudio2, 20 GB of temporary space, and
-about half an hour on an otherwise idle machine.
+about 45 minutes on an otherwise idle machine.
 """
 
 import argparse
