@@ -310,6 +310,7 @@ def _find_cuts(
         clear = power < EMPTY * cuts.around or cuts.hole_cells >= SHARP_HOLE_CELLS
         if cuts.hole_cells == 2:
             clear |= cells[cell - 3] > SHEER * max(power, cells[cell - 1])
+        clear &= cuts.hole_cells > 1  # an 8-bit instrument's wave can rest at zero for one cell
         if not cuts.counted and (lasts or (cuts.sharp and clear)):
             cuts.counted = True
             first_s = first_s if count else now_s - cuts.hole_cells / CELLS_PER_S

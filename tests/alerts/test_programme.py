@@ -117,6 +117,13 @@ def test_lost_buffers_are_dropouts_over_an_inputs_hiss(hole_s):
     assert booth().play(music * kept + hiss).finish().kinds == ["dropouts"]
 
 
+@pytest.mark.parametrize(("hole_s", "kinds"), [(0.0015, []), (128 / 48_000, ["dropouts"])])
+def test_a_wave_may_rest_at_zero_for_less_than_a_buffer(hole_s, kinds):
+    music = tracks()[0][: 30 * RATE]
+    kept = np.arange(len(music))[:, None] / RATE % 0.7003 >= hole_s
+    assert booth().play(music * kept).finish().kinds == kinds
+
+
 def test_a_fault_with_the_musics_own_period_is_no_fader_cut():
     music = tracks()[1][: 55 * RATE]  # a beat is 0.5 s
     times = np.arange(len(music))[:, None] / RATE
