@@ -42,6 +42,10 @@ class MeterSpeed:
         return self.meter / self.libebur128
 
 
+def music_files(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.iterdir() if path.suffix.lower() in SUFFIXES)
+
+
 def measure(
     folder: Path, block_frames: int = 256, seconds: int = 60, rounds: int = 5
 ) -> MeterSpeed:
@@ -62,7 +66,7 @@ def measure(
 
 def two_decks(folder: Path, seconds: int) -> Block:
     """Master, deck 1 and deck 2. Each deck plays the middle of every other file in the folder."""
-    paths = sorted(path for path in folder.iterdir() if path.suffix.lower() in SUFFIXES)
+    paths = music_files(folder)
     if len(paths) < 2:
         raise SystemExit(f"{folder} needs two or more audio files")
     decks = []

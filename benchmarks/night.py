@@ -10,7 +10,7 @@ import soundfile
 import soxr
 import tomli_w
 
-from benchmarks.meter import DECK_PEAK, SUFFIXES
+from benchmarks.meter import DECK_PEAK, music_files
 from monitor.decks.estimated.estimator import Estimator
 from monitor.model.config import Config
 from monitor.model.taps import Layout, Tap
@@ -24,7 +24,7 @@ PORTS = [{"port": "robot", "role": "ai"}, {"port": "hands", "role": "human"}]
 class Night:
     def __init__(self, music: Path, rate: int = 48_000, decks: int = 2) -> None:
         self.rate, self.decks = rate, decks
-        paths = sorted(path for path in music.iterdir() if path.suffix.lower() in SUFFIXES)
+        paths = music_files(music)
         self._tracks = [track for path in paths if (track := self._matched(path)) is not None]
         if len(self._tracks) < 2:
             raise SystemExit(f"{music} needs two or more tracks with a steady beat")

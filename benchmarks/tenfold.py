@@ -17,7 +17,7 @@ from unittest.mock import patch
 from benchmarks import soak
 from benchmarks.cost import Cost, Row, cost, setwatch
 from benchmarks.live import measure
-from benchmarks.meter import SUFFIXES
+from benchmarks.meter import music_files
 from monitor.store.folders import ID_TIME, list_runs
 from monitor.store.format import JOURNAL, LOCK
 from tests.daemon import Daemon, free_port
@@ -47,7 +47,7 @@ print(time.process_time() - started)
 
 def tracks(music: Path, folder: Path) -> Iterator[Row]:
     """Decoding, analysis, recognition and `score`."""
-    played = sorted(path for path in music.iterdir() if path.suffix.lower() in SUFFIXES)[:PLAYS]
+    played = music_files(music)[:PLAYS]
     short, long = _mixes(played, folder)
     (folder / "booth.toml").write_text('storage = {dir = "runs", record = false}')
     pool = [word for path in played for word in ("--tracks", path)]
@@ -77,7 +77,7 @@ def tracks(music: Path, folder: Path) -> Iterator[Row]:
 
 def stream(music: Path, folder: Path) -> Iterator[Row]:
     folder.mkdir()
-    track = next(path for path in sorted(music.iterdir()) if path.suffix.lower() in SUFFIXES)
+    track = music_files(music)[0]
     _ffmpeg("-stream_loop", -1, "-i", track, "-t", 15 * STREAM_S, folder / "radio.mp3")
     url = f"http://127.0.0.1:{free_port()}/radio"
     serve = ["-re", "-i", folder / "radio.mp3", "-c", "copy", "-f", "mp3", "-listen", "1", url]

@@ -19,6 +19,9 @@ from monitor.model.alerts import Alert, AlertKind
 from monitor.model.taps import Tap
 from monitor.model.words import duration
 
+# Nobody plays a note, a roll or cuts for so long, but a fault may be in tune or in time.
+PLAYED_S = 95  # it comes before `LongLoop` does
+
 
 class RecentLoudness:
     """The set's own recent loudness, in dB of K-weighted power."""
@@ -114,7 +117,6 @@ class Unchanging(Rule):
     kind, release_s = AlertKind.NOISE, 4
     explains = (AlertKind.STUCK, AlertKind.DROPOUTS, AlertKind.LEVEL, AlertKind.REPEAT)
     HOLD_S = 18  # longer than a riser or a roll of eight bars
-    PLAYED_S = 95  # no note or roll lasts so long. It comes before `LongLoop` does.
     RISER_S = 70
     BASS_DB, TREBLE_DB = 3.5, 1.2  # noise has few waves of bass in 100 ms
     STEADY_DB, PERIODIC_DB, SWELL_DB = 1.8, 3.0, 6.0
@@ -167,7 +169,7 @@ class Unchanging(Rule):
 
         def played() -> bool:
             before = tempos.tempos_before(self.features.flux, lasted_s)
-            return lasted_s < self.PLAYED_S and is_played_period(wave, rate, before)
+            return lasted_s < PLAYED_S and is_played_period(wave, rate, before)
 
         levels = self.memo[3:]
         latest = sorted(levels[-self.HOLD_S :])[1:-1]
@@ -190,7 +192,6 @@ class Dropouts(Rule):
     HOLD_S = 19  # longer than eight bars of cuts that keep no time
     CUTS, BRIEF_CUTS, LOST_S = 5, 10, 1.0  # it takes more if they lose less than this in all
     NO_CHANCE = 24  # so many cuts are not in time by chance
-    PLAYED_S = 95  # nobody plays cuts for so long, but a fault may keep time with the music
     _played_since_s = math.inf
 
     @cached_property
@@ -223,7 +224,7 @@ class Dropouts(Rule):
 
     def _allow_played(self, now_s: int) -> None:
         since_s = min(self._played_since_s, self.first_s)
-        if now_s - since_s >= self.PLAYED_S:
+        if now_s - since_s >= PLAYED_S:
             self.first_s = since_s
             self.raise_alert(now_s, f"cuts in time with the beat for {duration(now_s - since_s)}")
         elif len(self._latest) >= self.NO_CHANCE:
