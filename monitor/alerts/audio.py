@@ -72,7 +72,7 @@ class AudioAlerts:
         self._state = np.zeros(1, episodes.WATCH)
         self._watch = watch = self._state[0]
         self._quiet = watch["quiet"]
-        watch["rate"] = layout.rate
+        watch["rate"], watch["stereo_s"] = layout.rate, -math.inf
         watch["stereo"][: len(self._taps)] = [len(pair) == 2 for pair in layout.columns.values()]
         watch["episodes"]["tap"], watch["episodes"]["topic"] = np.indices(watch["episodes"].shape)
         self.configure(config)
@@ -183,6 +183,7 @@ class AudioAlerts:
             self._quiet["heard_s"] = -carry.pause_start_s
             self._quiet["faded"] = self._watch["episodes"][0, episodes.SILENCE]["minor"]
         self._watch["heard_signal"] = carry.heard_signal
+        self._watch["stereo_s"] = 0 if carry.heard_signal else -math.inf
         self._plans = Plans(carry.planned)
         self._load_plans()
         active = [*self._active.values(), *self._programme.resume(carry)]

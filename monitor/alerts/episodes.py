@@ -100,6 +100,7 @@ WATCH = np.dtype(
         ("hop_start_s", "f8"),
         ("now_s", "f8"),
         ("heard_signal", "?"),
+        ("stereo_s", "f8", (len(Tap),)),  # when each tap last played on both sides
         ("not_music", "?"),  # an alert says so, and the master's peaks and balance are no news
         # The second under way.
         ("second_frames", "i8"),

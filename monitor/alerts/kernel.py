@@ -81,6 +81,8 @@ def judge_balance(watch: Any, hop: Any, sides: Any, dead: Any, revival: Any) -> 
         if suspected and _hums(watch, sides[one]) and _plays(watch, sides[1 - one]):
             side, lopsided, hums = LEFT + one, True, True
     shows_fault = lopsided and (dead.score == 0 or side == dead.variant)
+    if strong >= watch.threshold and not (lopsided or is_click(watch, hop)):
+        watch.stereo_s[dead.tap] = watch.now_s
 
     # A bad cable crackles, but between the crackles the other side plays alone.
     end_after(watch, revival, 0.0 if shows_fault else RHYTHM_S)
@@ -101,7 +103,8 @@ def judge_balance(watch: Any, hop: Any, sides: Any, dead: Any, revival: Any) -> 
 
     end_after(watch, dead, DEAD_FORGET_S)
     if shows_fault:
-        dead.minor, dead.variant = dead.minor or dead.score == 0, side
+        if dead.score == 0:  # music is panned hard within a track, but does not open that way
+            dead.minor, dead.variant = watch.now_s - watch.stereo_s[dead.tap] < PANNED_S, side
         note(watch, dead, hop.frames / watch.rate)
         if hums:
             since_s = max(sides[side - LEFT].since_s, watch.now_s - DEAD_FORGET_S)

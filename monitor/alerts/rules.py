@@ -13,7 +13,7 @@ from monitor.alerts import tempos
 from monitor.alerts.played import are_played_cuts, is_played_period
 from monitor.alerts.recurrence import Match, find_match, mismatch, same_notes
 from monitor.alerts.seconds import Cut, Features, Period, SecondFeatures, Values
-from monitor.alerts.texture import STATIC, is_still, name_texture
+from monitor.alerts.texture import STATIC, STUCK, is_still, name_texture
 from monitor.meter.hops import HOPS_PER_S
 from monitor.model.alerts import Alert, AlertKind
 from monitor.model.taps import Tap
@@ -121,10 +121,16 @@ class Unchanging(Rule):
     BASS_DB, TREBLE_DB = 3.5, 1.2  # noise has few waves of bass in 100 ms
     STEADY_DB, PERIODIC_DB, SWELL_DB = 1.8, 3.0, 6.0
     MUSIC_DB = 12.0
+    FOUND_S = 4  # a wave that repeats is found within so long
+    _repeats_from_s, _repeated_s = -math.inf, 0
 
     def judge(self, second: SecondFeatures, now_s: int) -> None:
         """The memo has the sound's bass, treble and top level, and then each second's level."""
         (bass, levels, treble), periodic = second.tenths_db, bool(second.period)
+        if periodic:
+            if now_s - self._repeated_s > self.FOUND_S:
+                self._repeats_from_s = now_s - 2
+            self._repeated_s = now_s
         steady = periodic or (
             treble[7] - treble[2] < 1.5 * self.TREBLE_DB
             and bass[7] - bass[2] < 1.5 * self.BASS_DB
@@ -153,7 +159,12 @@ class Unchanging(Rule):
         due = lasted_s >= self.HOLD_S and self.score >= 0.8 * lasted_s
         # A drone can go on for minutes, and its spectrum is costly.
         due = due and (lasted_s - self.HOLD_S in (0, 2, 5) or now_s % 10 == 0)
-        if due and (name := self._name(second, now_s)):
+        if not (due and (name := self._name(second, now_s))):
+            return
+        if name == STUCK and self._repeats_from_s - self.first_s > self.FOUND_S - 2:
+            # Dense music was as steady before it began to repeat, but that time does not count.
+            self.first_s, self.score = self._repeats_from_s, now_s - self._repeats_from_s
+        else:
             self.raise_alert(now_s, name[1], name[0])
 
     def _as_before(self, bass: float, treble: float, top: float, periodic: bool) -> bool:
@@ -244,7 +255,11 @@ class OutOfPhase(Rule):
     CANCELS = -0.8  # mono is then 10 dB down. Some released tracks have -0.7.
 
     def judge(self, second: SecondFeatures, now_s: int) -> None:
-        if second.correlation < (0 if self.alert else self.OPPOSED):
+        if self.alert:
+            opposed = second.correlation < 0
+        else:
+            opposed = second.correlation < self.OPPOSED and not self.features.sides_are_delayed()
+        if opposed:
             self.note(now_s - 1, now_s)
             self.memo = (*self.memo, second.correlation)[-self.HOLD_S :]
             full = len(self.memo) == self.HOLD_S

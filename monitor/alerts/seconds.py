@@ -25,6 +25,7 @@ WAVE_S = 3
 SKETCH_S, SKETCH_HZ = 115, 2000
 FEW_BLOCKS = 16  # it is quicker to join more than these first
 SIDES_HZ, MEAN_FRAMES = 4000, 6
+CLEARLY = 1.1  # a pure tone matches as well at half a wave as it opposes at none
 CELLS_PER_HOP = 10
 CELLS_PER_S = CELLS_PER_HOP * HOPS_PER_S
 
@@ -180,6 +181,18 @@ class Features:
         """A second with a gap in it has no flux, and is no cut."""
         self._flux.extend(HOPS_PER_S)[:] = 0
         self._cuts[0] = 0
+
+    def sides_are_delayed(self) -> bool:
+        """Whether the last second's sides match at some lag better than they oppose at any.
+
+        A delay opposes the notes whose half wave it fits, and a reversed cable opposes them all.
+        So the spectrum is partly flattened, lest one bass note decide.
+        """
+        sides = np.nan_to_num(self._sides).clip(-1e3, 1e3) * np.hanning(SIDES_HZ)
+        left, right = np.fft.rfft(sides, 2 * SIDES_HZ)
+        shared = (left * right.conj())[: SIDES_HZ // 2]
+        matches = np.fft.irfft(shared / (abs(shared) + FAINT) ** 0.75, 2 * SIDES_HZ)
+        return bool(matches.max() > -CLEARLY * matches.min())
 
     def _period(self, wave: Values) -> Period:
         """Until one is found, every other second is enough."""

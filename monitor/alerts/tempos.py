@@ -22,6 +22,7 @@ CHANCE, BEAT, CLEAR_BEAT = 0.66, 1.0, 1.15
 STANDS_OUT = 0.4  # over any third family, and more if that is high itself
 SLACK = 0.3  # by which a known tempo may fall short of the best, in one window
 NEARLY_BEST = 0.8
+GROWTH = 0.2  # a height goes about as this power of the time heard
 LINE_HZ = 0.04
 # One rhythm has lines at these ratios of its tempo, and their octaves: triplets and dotted notes.
 RELATED = np.log2([1, 3 / 2, 4 / 3, 2])
@@ -99,8 +100,11 @@ def stopped_s(flux: Values, pair: Pair) -> int:
 def tempos_before(flux: Values, ago_s: float) -> NDArray[np.float64]:
     """All that the beat may have been then, or since, if the run is not much older."""
     before = flux[:, : max(flux.shape[1] - round(ago_s * HOPS_PER_S), 0)]
-    heights = _heights(_powers(before if before.shape[1] >= LEAST_S * HOPS_PER_S else flux), _ALL)
-    return np.asarray(BEATS_HZ[heights >= max(BEAT, NEARLY_BEST * heights.max())])
+    heard = before if before.shape[1] >= LEAST_S * HOPS_PER_S else flux
+    heights = _heights(_powers(heard), _ALL)
+    # Early in a run the lines have had less time to grow, so a lower one may be the beat.
+    grown = min(heard.shape[1] / len(_WINDOW), 1) ** GROWTH
+    return np.asarray(BEATS_HZ[heights >= max(grown * BEAT, NEARLY_BEST * heights.max())])
 
 
 def has_beat(flux: Values, span_s: int) -> bool:

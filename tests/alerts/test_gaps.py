@@ -98,7 +98,7 @@ def test_an_active_silence_is_restated_in_the_next_run_and_ends_there():
 
 def test_a_minor_alert_can_turn_severe_in_the_next_run():
     left = np.concatenate([SOUND, SOUND / 4] * 8) * np.float32([1, 0])
-    booth = next_run(AlertHarness().play(left))
+    booth = next_run(AlertHarness().play(SOUND, SOUND * 0, left))
     assert [alert.severe for alert in booth.alerts] == [False]
     assert [alert.severe_s for alert in booth.play(left).alerts] == [16]
 

@@ -188,6 +188,13 @@ def test_a_side_that_is_cut_off_calls_at_once_and_a_panned_solo_only_if_it_lasts
     [cut] = AlertHarness().play(notes(1), notes(9) * LEFT_ONLY).alerts
     assert (cut.severe, cut.severe_s) == (True, None)
 
-    booth = AlertHarness().play(zeros(1), notes(30) * LEFT_ONLY)
+    booth = AlertHarness().play(notes(1), zeros(1), notes(30) * LEFT_ONLY)
     assert [alert.severe for alert in booth.alerts] == [False]
-    assert [alert.severe_s for alert in booth.play(notes(3) * LEFT_ONLY).alerts] == [33]
+    assert [alert.severe_s for alert in booth.play(notes(3) * LEFT_ONLY).alerts] == [34]
+
+
+@pytest.mark.parametrize(("played_s", "idle_s"), [(0, 0), (0, 1), (1, 35)])
+def test_a_side_that_is_dead_when_the_music_starts_calls_at_once(played_s, idle_s):
+    audio = np.concatenate([notes(1)[: played_s * RATE], zeros(idle_s), notes(9) * LEFT_ONLY])
+    dead = AlertHarness().play(audio).alerts[-1]
+    assert (dead.kind, dead.severe, dead.severe_s) == ("dead_channel", True, None)

@@ -152,6 +152,29 @@ def test_a_loop_in_time_is_stuck_only_after_minutes():
     assert 90 < alert.raised_s - 30 < 125
 
 
+def test_a_roll_is_timed_from_its_own_start_however_steady_the_sound_before_it():
+    wall = np.random.default_rng(0).standard_normal((10 * RATE, 1)).repeat(2, axis=1) / 10
+    repeated = np.resize(wall[-1024:], (25 * RATE, 2))
+    assert booth().play(wall, repeated[: 14 * RATE]).finish().kinds == []
+    (alert,) = booth().play(wall, repeated).alerts
+    assert (alert.kind, alert.start_s) == ("stuck", pytest.approx(10, abs=1))
+
+
+def test_a_roll_early_in_a_run_is_in_time_with_the_little_that_was_heard():
+    audio, rate = read(needs.shared("dance/DJ-Sjors_Frogmusic.ogg"), seconds=25)
+    music = audio[15 * rate : 22 * rate] / 2
+    roll = np.resize(music[-round(rate * 15 / 135) :], (24 * rate, 2))
+    assert Listener(rate).play(music).play(roll).finish() == []
+
+
+def test_a_delay_that_opposes_the_bass_is_not_out_of_phase():
+    music = tracks()[0][: 25 * RATE]
+    heavy = music / 2 + np.sin(2 * np.pi * 42 * np.arange(len(music))[:, None] / RATE) / 3
+    delayed = np.c_[heavy[:, 0], np.roll(heavy[:, 1], RATE * 12 // 1000)]
+    assert booth().play(delayed).kinds == []
+    assert booth().play(heavy * [1, -1]).kinds == ["out_of_phase"]
+
+
 def test_a_beat_matched_set_of_loops_is_not_stuck():
     master = SimulatedSet(Scenario(rate=8000, seed=3, incidents=False)).render(
         1040 * 8000, 180 * 8000
