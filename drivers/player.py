@@ -8,7 +8,7 @@ import numpy as np
 
 from drivers.child import BATCH_S, HEARTBEAT_S, Parent, serve
 from drivers.decoded import Block, Piece
-from drivers.playout import FULL_S, Playout
+from drivers.playout import FULL_S, Playout, WithheldSilence
 from drivers.soundcard import Device, Missing, Opened
 from drivers.station import Station
 from drivers.stream import StreamAudio, StreamRequest, Title
@@ -72,12 +72,15 @@ class Player:
         device = Device(station.host, "HTTP", decoder.channels, decoder.rate)
         self._parent.send(Opened(device, decoder.rate, 0, counts_losses=True))
         playout = Playout(decoder.rate, time.monotonic(), live=station.live)
+        withheld = WithheldSilence(decoder.rate, decoder.channels, station.stall_s)
         while True:
             self._parent.tick(BATCH_S)  # The stream itself is seconds behind.
             now, ended = time.monotonic(), not self._thread.is_alive()
             while self._inbox and playout.seconds < FULL_S:
-                playout.add(self._inbox.popleft(), now)
-            stalled = playout.starved_s(now) > station.stall_s
+                playout.add(withheld.rest_of(self._inbox.popleft()), now)
+            if station.withholds_silence and not ended:
+                withheld.fill(playout, now)
+            stalled = withheld.mistaken or playout.starved_s(now) > station.stall_s
             if stalled or playout.behind_s > 2 * station.stall_s:
                 self._send(playout.take_all(), now)
                 return "has stalled" if stalled else "arrives more slowly than it plays"

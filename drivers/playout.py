@@ -6,6 +6,8 @@ slower as it runs dry. No audio is dropped or changed. It reads no clock itself.
 
 from collections import deque
 
+import numpy as np
+
 from drivers.decoded import Piece
 
 LOW_S = 1.0
@@ -16,6 +18,7 @@ WINDOW_S = 15.0  # longer than an HLS segment
 CATCH_UP_S = 20.0
 DRIFT = 0.005  # more than any two clocks differ by
 MAX_SLIP_S = 0.1  # more in one turn would look like lost audio
+PAGE_FRAMES = 255 * 4608  # the most that an Ogg page of FLAC holds, at the usual block sizes
 
 
 class Playout:
@@ -84,3 +87,40 @@ class Playout:
                 self._frames -= len(item)
             items.append(item)
         return items
+
+
+class WithheldSilence:
+    """Plays the digital silence that an Ogg FLAC encoder holds back until it has filled a page.
+
+    Until the page comes, that cannot be told from a stalled source. Listeners hear nothing either
+    way, so it is taken for silence, and for a stall once the page is overdue or has sound in it.
+    """
+
+    def __init__(self, rate: int, channels: int, stall_s: float) -> None:
+        self._rate, self._stall_s = rate, stall_s
+        self._zeros = np.zeros((rate // 4, channels), np.float32)
+        self._assumed = self._sounding = 0  # frames: played ahead, and those that were not silent
+        self._silent = False
+
+    @property
+    def mistaken(self) -> bool:
+        """A page may start with a moment of the music before the silence."""
+        return self._sounding > self._rate
+
+    def fill(self, playout: Playout, now: float) -> None:
+        self._silent |= playout.starved_s(now) > self._stall_s
+        while self._silent and playout.seconds < LOW_S and self._assumed < PAGE_FRAMES:
+            playout.add(self._zeros, now)
+            self._assumed += len(self._zeros)
+
+    def rest_of(self, item: Piece | str) -> Piece | str:
+        """What has not been played ahead."""
+        if isinstance(item, str) or not self._silent:
+            return item
+        played, rest = item[: self._assumed], item[self._assumed :]
+        self._assumed -= len(played)
+        if not isinstance(played, np.ndarray) or played.any():
+            self._sounding += len(played)
+        if len(rest) and not self.mistaken:
+            self._silent, self._sounding = isinstance(rest, np.ndarray) and not rest.any(), 0
+        return rest

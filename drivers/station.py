@@ -5,6 +5,7 @@ FFmpeg never touches the network. It is handed bytes, and asks here for each par
 
 import io
 import re
+import socket
 import time
 from codecs import BOM_UTF8
 from collections.abc import Callable, Iterator
@@ -28,7 +29,9 @@ MAX_KNOWN_PLAYLISTS = 20
 STALL_S = 4.0
 OGG_STALL_S = 7.0  # digital silence takes six seconds to fill a page
 MAX_DAMAGE_S = 2  # a live stream's timestamps can jump by more than the time that passed
-SNIFF_BYTES = 16
+SNIFF_BYTES = 33  # an Ogg's codec is named at the end of these
+# Probes of an idle connection, a second apart. macOS has its own name for the first.
+KEEPALIVE = {"TCP_KEEPIDLE": 1, "TCP_KEEPALIVE": 1, "TCP_KEEPINTVL": 1, "TCP_KEEPCNT": 4}
 PLAYLIST = re.compile(rb"(\xef\xbb\xbf)?\s*(#EXTM3U|\[playlist\]|https?://)", re.IGNORECASE)
 ENTRY = re.compile(r"^[ \t]*(?:File\d+=)?(?![#\[]|\w+=)(\S+)", re.IGNORECASE | re.MULTILINE)
 ICY_TITLE = re.compile(rb"StreamTitle='(.*?)';(?=\w+=|\0|$)", re.DOTALL)
@@ -47,6 +50,8 @@ class Station:
         self.host = parts.netloc.rpartition("@")[2]
         self.live = True
         self.stall_s = STALL_S
+        self.withholds_silence = False
+        """Ogg FLAC packs digital silence so tightly that nothing is sent for many seconds."""
         self.failure: str | None = None
         """Once this is set, from any thread, nothing more is read."""
         self.decoder = Decoder()
@@ -97,6 +102,9 @@ class Station:
                 body = Body(self._chunks(response))
                 if not PLAYLIST.match(body.head):
                     self.live = "Content-Length" not in response.headers
+                    if self.live and body.head.startswith(b"\x7fFLAC", 28):
+                        self.withholds_silence = True
+                        _keep_alive(response)
                     yield from self._audio(body)
                     return
                 playlist = self._playlist(response.url, body)
@@ -111,7 +119,7 @@ class Station:
 
     def _audio(self, body: "Body") -> Iterator[Piece]:
         if body.head.startswith(b"OggS"):
-            self.stall_s = OGG_STALL_S
+            self.stall_s = STALL_S if self.withholds_silence else OGG_STALL_S
             yield from self.decoder.chain(links(body.read, "ogg"), "ogg")
             return
         endless = {"ignore_length": "1"} if self.live else {}
@@ -221,6 +229,15 @@ class Body:
 
     def tell(self) -> int:
         return self._position
+
+
+def _keep_alive(response: requests.Response) -> None:
+    """So that a dead network breaks the connection before it can pass for silence."""
+    with suppress(OSError), socket.socket(fileno=socket.dup(response.raw.fileno())) as link:
+        link.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+        for name, value in KEEPALIVE.items():
+            if hasattr(socket, name):
+                link.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
 
 
 def _server(url: str) -> tuple[str, str, int]:

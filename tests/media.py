@@ -5,7 +5,7 @@ import numpy as np
 import soundfile
 
 RATE = 44_100
-CODECS = {"wav": "pcm_s16le", "flac": "flac", "mp3": "libmp3lame", "opus": "libopus"}
+CODECS = {"wav": "pcm_s16le", "flac": "flac", "oga": "flac", "mp3": "libmp3lame", "opus": "libopus"}
 
 
 def music(seconds, seed=0):

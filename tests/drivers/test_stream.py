@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from drivers import station as station_module
 from drivers.audiofile import read_whole
-from drivers.playout import Playout
+from drivers.playout import Playout, WithheldSilence
 from drivers.station import STALL_S, Station
 from monitor.model.inputs import Gap
 from monitor.sources.clock import Arrival, FrameClock
@@ -187,3 +187,41 @@ def test_it_catches_up_with_a_long_burst_but_keeps_what_segments_need():
 def test_a_stream_that_is_slow_for_good_shows_but_a_slow_clock_does_not():
     assert played(4, [1] * 200, speed=0.9)[2].behind_s > 2 * STALL_S
     assert played(2, [1] * 600, speed=0.998)[2].behind_s < 0.5
+
+
+@pytest.mark.parametrize("name", ["a.oga", "a.ogg"])
+def test_only_ogg_flac_withholds_silence(stack, tmp_path, name):
+    data = encode(tmp_path / name, music(1)).read_bytes()
+    station = Station(serve(stack, answering(body=data)), None, {})
+    assert list(station) and station.withholds_silence == (name == "a.oga")
+
+
+def played_as_flac(pages, rate=44_100):
+    """Each page is so many seconds of one value, and arrives at its end. Also when it stalled."""
+    playout, withheld = Playout(rate, 0, live=True), WithheldSilence(rate, 1, STALL_S)
+    now, heard, clock = 0.0, [], FrameClock(rate, 0)
+    playout.add(np.ones((rate, 1), np.float32), now)
+    for seconds, value in pages:
+        for _ in range(round(seconds / TICK_S)):
+            now += TICK_S
+            withheld.fill(playout, now)
+            if withheld.mistaken or playout.starved_s(now) > STALL_S:
+                return np.concatenate(heard), now
+            assert playout.behind_s < 2 * STALL_S
+            if blocks := playout.take(now):
+                heard += clock.add(Arrival(np.concatenate(blocks), now))
+        playout.add(withheld.rest_of(np.full((round(seconds * rate), 1), value, np.float32)), now)
+    return np.concatenate(heard), None
+
+
+@pytest.mark.parametrize("silent_s", [[2], [8], [23.5, 23.5, 23.5, 5]])
+def test_withheld_silence_is_played_at_its_true_length(silent_s):
+    sound = [(0.1, 1)] * 60
+    heard, stalled_s = played_as_flac([*sound, *((each, 0) for each in silent_s), *sound])
+    assert stalled_s is None and heard[-1] == 1
+    assert np.count_nonzero(heard == 0) == sum(silent_s) * 44_100
+
+
+def test_a_stall_shows_once_the_page_is_overdue_or_has_sound_in_it():
+    assert played_as_flac([(60, 0)])[1] == pytest.approx(34, abs=2)
+    assert played_as_flac([(8, 1), (1, 1)])[1] == pytest.approx(8, abs=0.1)

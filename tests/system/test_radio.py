@@ -40,9 +40,7 @@ def test_a_station_is_heard_and_its_faults_are_told_apart(tmp_path_factory, form
 
         time.sleep(1.5 * ROUND_S)
         for name, daemon in daemons.items():
-            # Ogg FLAC sends nothing during digital silence, so that may show as a stall.
-            lost = [] if name == "flac" else daemon.published("alert", kind="audio_lost")
-            assert not lost, name
+            assert not daemon.published("alert", kind="audio_lost"), name
             silence = daemon.wait_for(
                 "alert", lambda a: a["end_s"] and a["start_s"], kind="silence"
             )
