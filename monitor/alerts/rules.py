@@ -284,7 +284,8 @@ class LongLoop(Rule):
                 self.wait()
             elif goes_on:
                 self.note(now_s, now_s)
-        elif now_s % self.EVERY_S == 0:
+        # The span must be clear of the last loop, or what is left of that would be raised again.
+        elif now_s % self.EVERY_S == 0 and now_s - self.last_s >= self.HOLD_S:
             match = find_match(flux, self.HOLD_S, 0.2, self.LONGEST_S, self.ALIKE)
             if match and match.goes_on(flux) and self._unchanged(flux, match.lag):
                 self.memo = tuple(match)
