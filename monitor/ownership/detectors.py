@@ -241,7 +241,8 @@ UNEVEN = 0.2
 EXACT_S = 0.01
 """Most of a machine's laps repeat the last one so closely, and under half of a drummer's."""
 PROOF, SUSPECT_PROOF = 30, 10
-"""By how many the exact laps must lead. Fewer if it has run since the port opened, or was cued."""
+"""By how many the exact laps must outnumber the others. Fewer will do for what has run since the
+port opened, or began when the AI pressed something."""
 TIRELESS_LAPS, TIRELESS_TRAVEL = 60, 600
 """No hand keeps even a rough pace for so long and so far."""
 

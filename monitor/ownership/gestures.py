@@ -103,10 +103,7 @@ class ControlTracker:
     def judge(
         self, t: float, value: int, paired: bool, in_dump: bool, after_ai_press: bool
     ) -> float | None:
-        """When the gesture began, if this is one.
-
-        `reported`: it came as part of a dump. `cued`: the AI has just pressed something.
-        """
+        """When the gesture began, if this is one."""
         before, self._value, self.pause_s, self.machine_s = self._value, value, 0.0, None
         rotation = self._rotation
         if self.message_kind == CC and not (self.low or self._ticks.spun):
@@ -304,7 +301,8 @@ WAIT_S = 0.02
 LOOK_BACK_S = 0.03
 """The last messages of a dump have neighbours only behind them."""
 RESTED_S = 0.25
-"""A dump speaks of controls that were quiet; a hand sends one control again and again."""
+"""A dump, in which a controller reports all its positions, has controls that were quiet. A hand
+sends one control again and again."""
 POLLED_S = 0.06
 """Some controllers dump their state many times a second, so less will do for an unchanged value."""
 DUMP_CONTROLS = 3

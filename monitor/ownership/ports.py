@@ -1,4 +1,4 @@
-"""A control port: whether it is there, and whom each of its messages speaks for."""
+"""A MIDI or OSC port: whether it is there, and whose each of its messages is."""
 
 from fnmatch import fnmatchcase
 from math import inf, isfinite
@@ -58,7 +58,7 @@ def match_port(config: Config, name: str) -> MidiPort | OscPort | None:
     return max(parts, key=lambda port: len(port.port), default=None)
 
 
-class ControlPort:
+class WatchedPort:
     def __init__(self, config: MidiPort | OscPort) -> None:
         self.name = config.port
         self.config = config

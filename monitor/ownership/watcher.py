@@ -16,7 +16,7 @@ from monitor.ownership.commands import LEAD_S
 from monitor.ownership.gestures import WAIT_S, ControlSurface, ControlTracker, Received
 from monitor.ownership.liveness import REPORTS_LAPSE_S, Liveness
 from monitor.ownership.mixxx_changes import MixxxChanges
-from monitor.ownership.ports import ControlPort, is_valid_osc, match_port, read_osc_control
+from monitor.ownership.ports import WatchedPort, is_valid_osc, match_port, read_osc_control
 from monitor.ownership.rules import OwnershipRules, Scheduler, Timer, Totals
 
 ECHO_S = 0.1
@@ -107,7 +107,7 @@ class PendingGestures:
 
 
 PortEvent = Midi | Osc | Port
-ControlEvent = OwnerDeclared | Autopilot | Heartbeat | PortEvent
+OwnershipEvent = OwnerDeclared | Autopilot | Heartbeat | PortEvent
 
 MAX_PORT_NAMES = 256
 REOPEN_S = 2.0
@@ -118,8 +118,8 @@ class OwnershipWatcher:
     def __init__(self, config: Config) -> None:
         self._config = config
         self._out: Statements = []
-        self._ports = {port.port: ControlPort(port) for port in config.ports}
-        self._named: dict[str, ControlPort | None] = {}
+        self._ports = {port.port: WatchedPort(port) for port in config.ports}
+        self._named: dict[str, WatchedPort | None] = {}
         self._mixxx = {
             port: MixxxChanges(name)
             for name, port in self._ports.items()
@@ -169,7 +169,7 @@ class OwnershipWatcher:
         self._rules.settings = config.ownership
         self._update_watch_now()
 
-    def apply(self, event: ControlEvent) -> Statements:
+    def apply(self, event: OwnershipEvent) -> Statements:
         t = max(event.t, 0.0)
         self._scheduler.advance(t)
         if isinstance(event, PortEvent):
@@ -240,7 +240,7 @@ class OwnershipWatcher:
         self._out.clear()
         return statements
 
-    def _port(self, name: str) -> ControlPort | None:
+    def _port(self, name: str) -> WatchedPort | None:
         if name not in self._named:
             if len(self._named) >= MAX_PORT_NAMES:
                 self._named.clear()
@@ -248,7 +248,7 @@ class OwnershipWatcher:
             self._named[name] = self._ports[found.port] if found else None
         return self._named[name]
 
-    def _ports_of(self, role: ControlRole) -> list[ControlPort]:
+    def _ports_of(self, role: ControlRole) -> list[WatchedPort]:
         return [port for port in self._ports.values() if role in port.roles]
 
     def _from_port(self, t: float, event: PortEvent) -> None:
@@ -281,7 +281,7 @@ class OwnershipWatcher:
     def _route(
         self,
         t: float,
-        port: ControlPort,
+        port: WatchedPort,
         role: ControlRole,
         message: Hashable,
         control: tuple[Address | str, int],
@@ -337,7 +337,7 @@ class OwnershipWatcher:
             received.tracker.take_over(start)
             self._rules.gesture(touch, received.t, received.tracker)
 
-    def _from_mixxx(self, t: float, port: ControlPort, data: tuple[int, ...]) -> None:
+    def _from_mixxx(self, t: float, port: WatchedPort, data: tuple[int, ...]) -> None:
         mixxx = self._mixxx[port]
         try:
             status, report = read_status(data), read_changes(data)
@@ -356,7 +356,7 @@ class OwnershipWatcher:
                 arguments = t, t + wait_s, mixxx, changes, report, away
                 self._scheduler.defer(t, wait_s, self._judge_changes, *arguments)
 
-    def _follow_mixxx(self, t: float, port: ControlPort, status: MixxxStatus) -> None:
+    def _follow_mixxx(self, t: float, port: WatchedPort, status: MixxxStatus) -> None:
         self._liveness.mixxx_reports(t, status.auto_dj)
         self._auto_dj_alone |= status.auto_dj and not self._liveness.sends_heartbeats
         port.changes_until_s = t + REPORTS_LAPSE_S if status.reports_changes else inf
@@ -373,7 +373,7 @@ class OwnershipWatcher:
         mixxx: MixxxChanges,
         changes: list[Change],
         report: ChangeReport,
-        away: list[ControlPort],
+        away: list[WatchedPort],
     ) -> None:
         touches = list(mixxx.judge(t, changes, report))
         if touches and self._totals.watch.by_mixxx and not any(port.present for port in away):
@@ -394,7 +394,7 @@ class OwnershipWatcher:
             self._update_watch(t)
 
     def _set_connected(
-        self, t: float, port: ControlPort, connected: bool, reason: str | None
+        self, t: float, port: WatchedPort, connected: bool, reason: str | None
     ) -> None:
         if connected:
             self._out += port.connect(t)

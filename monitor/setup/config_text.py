@@ -15,7 +15,9 @@ HEADER = """\
 # What is commented out shows a default or an example; docs/configuration.md lists every key."""
 
 NO_DECKS = """\
-# With two decks tapped, transitions are found and measured too.
+# To measure transitions too, name the music that may be played, or tap two decks.
+# [library]
+# tracks = ["~/Music"]
 # [taps.deck1]
 # channels = [3, 4]
 # fader = "post\""""

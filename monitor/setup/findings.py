@@ -9,7 +9,7 @@ from monitor.model.mix import MixMetric
 from monitor.model.ownership import ControlMap
 from monitor.model.schema import Choice, Record
 from monitor.model.taps import Tap
-from monitor.ownership.ports import ControlPort
+from monitor.ownership.ports import WatchedPort
 from monitor.transitions.summary import DEFINITIONS
 
 
@@ -71,12 +71,17 @@ class Checkup(Record, frozen=True, kw_only=True):
 
 
 DECLARE = "Declared by `track` and `transport` events, or by Mixxx's telemetry mapping."
+WITH_TRACKS = {
+    MixMetric.ENERGY_CONTINUITY: Evidence.MEASURED,
+    MixMetric.HARMONIC_COMPATIBILITY: Evidence.ESTIMATED,
+    MixMetric.PHRASE_ERROR: Evidence.ESTIMATED,
+}
 
 
 def can_speak_for(role: ControlRole, port: MidiPort | OscPort, controls: ControlMap) -> bool:
-    control_port = ControlPort(port)
-    control_port.use(controls)
-    return role in control_port.roles
+    watched = WatchedPort(port)
+    watched.use(controls)
+    return role in watched.roles
 
 
 def supported_metrics(config: Config, mappings: Mapping[str, ControlMap]) -> dict[str, Support]:
@@ -93,18 +98,20 @@ def supported_metrics(config: Config, mappings: Mapping[str, ControlMap]) -> dic
 def _mix(name: MixMetric, config: Config) -> Support:
     decks = len(config.taps.decks)
     telemetry = any(port.role is Role.TELEMETRY for port in config.midi)
-    from_tracks = Support(Evidence.DECLARED) if telemetry else Support(Evidence.ESTIMATED, DECLARE)
+    from_decks = Support(Evidence.DECLARED) if telemetry else Support(Evidence.ESTIMATED, DECLARE)
     match name:
         case MixMetric.TEMPO_CHANGE if decks or telemetry:
-            return from_tracks
+            return from_decks
         case MixMetric.BEAT_ERROR | MixMetric.HARMONIC_COMPATIBILITY if decks >= 2:
-            return from_tracks
+            return from_decks
         case MixMetric.ENERGY_CONTINUITY if decks >= 2:
             return Support(Evidence.MEASURED)
         case MixMetric.BASS_OVERLAP | MixMetric.TRANSITION_DURATION if decks >= 2:
             if config.taps.pre_fader:
                 return Support(Evidence.ESTIMATED, "Measured with the decks tapped post-fader.")
             return Support(Evidence.MEASURED)
+    if config.library.tracks:
+        return Support(WITH_TRACKS.get(name, Evidence.RECOGNISED))
     return Support(Evidence.UNAVAILABLE, DEFINITIONS[name].needs)
 
 

@@ -1,4 +1,4 @@
-"""Whether the control ports are there, and whether a takeover on them could be trusted."""
+"""Whether the MIDI and OSC ports are there, and whether a takeover on them could be trusted."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence

@@ -14,6 +14,7 @@ from monitor.model.config import Config
 from monitor.model.config_file import load_config
 from monitor.model.documents import convert
 from monitor.setup.config_text import config_text, parse_channels
+from monitor.setup.findings import supported_metrics
 from tests import needs
 from tests.daemon import free_port, setwatch
 
@@ -122,3 +123,12 @@ def test_notify_reports_each_receiver_with_no_sound_card(tmp_path):
     assert [each["status"] for each in findings if each["topic"] == "notify"] == ["ok", "fault"]
     assert b"test" in received[0]
     assert "s3cret" not in done.stdout + done.stderr
+
+
+def test_a_master_and_its_tracks_support_every_mix_metric():
+    def unavailable(**document):
+        supported = supported_metrics(convert(document, Config), {})
+        return {name for name, each in supported.items() if each.evidence == "unavailable"}
+
+    assert len(unavailable()) == 8
+    assert unavailable(library={"tracks": ["music"]}) == {"human_takeover"}
