@@ -3,24 +3,16 @@
 python -m benchmarks.training.bars monitor/tracks/bars.npz CORPUS/tune
 """
 
-import argparse
-from pathlib import Path
-
 import autograd
 import autograd.numpy as xp
 import numpy as np
-from joblib import Parallel, delayed
 
-from benchmarks.analysis import Truth, read_truth
-from drivers.audiofile import read_whole
-from monitor.tracks.analysis import history_of
+from benchmarks.training.labelled import examples_and_file
 from monitor.tracks.bars import bar_cues, downbeat_votes
-from monitor.tracks.beatgrid import find_beatgrid
-from monitor.tracks.sounds import Sounds, beat_sounds
+from monitor.tracks.sounds import Sounds
 
 WIDTH = 24
 STEPS, BATCH, BEATS, RATE, DECAY = 2000, 24, 32, 4e-3, 0.1
-SKIPPED_BEATS = 5  # or it would learn that a track starts on a bar line
 DROPPED, JITTER = 0.3, 0.3
 MISLABELLED = 0.03  # so that no passage pulls without limit
 HINT = 0.3  # how much it counts that each bar should know the downbeat by itself
@@ -29,17 +21,8 @@ Example = tuple[np.ndarray, int]
 """A track's cues, and the number of a downbeat among them."""
 
 
-def example(truth: Truth) -> Example | None:
-    audio, rate = read_whole(truth.path)
-    history = history_of(audio, rate)
-    grid = find_beatgrid(history, len(audio) / rate)
-    if not grid or not grid.bpm or len(grid.cues) < SKIPPED_BEATS + BEATS:
-        return None
-    if np.quantile(np.abs(truth.late_ms(grid.beats_ms / 1000)), 0.95) > 30:
-        return None
-    sounds = Sounds(*(sound[SKIPPED_BEATS:] for sound in beat_sounds(history, grid)))
-    first = round(truth.beats(grid.beats_ms[SKIPPED_BEATS] / 1000))
-    return bar_cues(grid.cues[SKIPPED_BEATS:], sounds), truth.downbeat - first
+def example(cues: np.ndarray, sounds: Sounds, downbeat: int) -> Example:
+    return bar_cues(cues, sounds), downbeat
 
 
 def surprise(scores, truth):
@@ -88,16 +71,6 @@ def fit(examples: list[Example]) -> dict[str, np.ndarray]:
     return weights
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("weights", type=Path)
-    parser.add_argument("music", type=Path, nargs="+", help="folders of tracks with a tracks.csv")
-    options = parser.parse_args()
-    tracks = [t for folder in options.music for t in read_truth(folder) if t.downbeat is not None]
-    examples = Parallel(n_jobs=-1)(map(delayed(example), tracks))
-    weights = fit([each for each in examples if each])
-    np.savez(options.weights, **{name: np.float16(values) for name, values in weights.items()})
-
-
 if __name__ == "__main__":
-    main()
+    examples, file = examples_and_file(__doc__, example)
+    np.savez(file, **{name: np.float16(values) for name, values in fit(examples).items()})

@@ -1,4 +1,11 @@
-"""Where a track's phrases start: every eight bars, except where the music says otherwise."""
+"""Where a track's phrases start: every eight bars, except where the music says otherwise.
+
+Each bar is judged by the bar before it and all that follows it. Much music fits two counts about
+equally well, and if the intro could tip the choice, each edit of a track would have other phrases.
+"""
+
+from functools import cache
+from importlib.resources import files
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -6,42 +13,73 @@ from numpy.typing import NDArray
 
 from monitor.decks.estimated.history import Floats
 from monitor.tracks.merge import BAR_BEATS
-from monitor.tracks.sounds import Sounds, standard
+from monitor.tracks.sounds import Sounds
 
 Values = NDArray[np.float64]
 
+PHRASE_BARS = 8
 _MIN_BARS = 10
-_LONGEST_BARS = 12
-_LOG_LENGTHS = np.array([-20.0, -14, -20, -7, -20, -14, -20, 0, -20, -14, -20, -9])  # from 1 bar up
-_LOG_UNFINISHED = np.logaddexp.accumulate(_LOG_LENGTHS[::-1])[::-1]  # after 0 bars, after 1, ...
-_SPANS_BARS = (2, 4)
+_LAST_BARS = 28  # little follows these, so they are judged together
 _LAGS_BARS = (1, 2, 4)
 _LEAST_CHANGE = 0.25  # of the variance from beat to beat
-# Log odds of a boundary, for each standard deviation of change and for its square. So a drop or a
-# break starts a phrase wherever it falls, and what lies beyond it has little say.
-_EVIDENCE, _STRONG_EVIDENCE = 3.5, 0.7
-_REPEATS = 3  # the signs of a boundary repeat each other, so its odds come out too high
+
+_ENDING = np.array([-4, -3, -4, -1.5, -4, -3, -4, 0])  # log odds, by a bar's place in its phrase
+# A marked change starts a phrase wherever it falls. Levels are logs of power.
+_STRONG_EVIDENCE, _STRONG_GAIN = 1.5, 0.5
+_DROP_BARS, _DROP_LEVEL = 2, 1.0
+_PART_BARS, _PART_LEVEL = 4, 1.5
+_LEVEL_GAIN = 2.0
 
 
 def find_phrases(sounds: Sounds, first_downbeat: int) -> list[tuple[int, float]]:
     """The beat on which each phrase starts, and the chance that one does."""
-    count = (len(sounds.levels) - first_downbeat) // BAR_BEATS
-    if count < _MIN_BARS:
+    heard = in_bars(sounds, first_downbeat)
+    if len(heard[0]) < _MIN_BARS or all(map(_is_one_loop, heard)):
         return []
-    beats = slice(first_downbeat, first_downbeat + count * BAR_BEATS)
-    heard = [
-        sound[beats].reshape(count, BAR_BEATS, -1)
+    evidence = phrase_cues(heard) @ _weights()
+    evidence[:, 0] += _STRONG_GAIN * (evidence[:, 0] - _STRONG_EVIDENCE).clip(min=0)
+    evidence[:, 0] += _LEVEL_GAIN * _drops_and_parts(heard[0].mean(axis=1))
+    scores = _place_scores(evidence)
+    # Against the next best count alone. Were a near-tie left out, it would leave a hole.
+    chances = 1 / (1 + np.exp(scores[:, 1:].max(axis=1) - scores.max(axis=1)))
+    starts = np.flatnonzero(scores.argmax(axis=1) == 0).tolist()
+    return [(first_downbeat + BAR_BEATS * bar, float(chances[bar])) for bar in starts]
+
+
+def in_bars(sounds: Sounds, first_downbeat: int) -> list[Floats]:
+    """The levels, rhythm and notes, each shaped (bars, beats, values)."""
+    count = max(0, len(sounds.levels) - first_downbeat) // BAR_BEATS
+    return [
+        sound[first_downbeat:][: count * BAR_BEATS].reshape(count, BAR_BEATS, sound.shape[1])
         for sound in (sounds.levels, sounds.rhythm, sounds.notes)
     ]
-    if all(map(_is_one_loop, heard)):
-        return []
-    levels, rhythm, notes = map(_change, heard)
-    change = standard(levels + rhythm + 2 * notes).astype(np.float64)
-    evidence = _EVIDENCE * change + _STRONG_EVIDENCE * change.clip(min=0) ** 2
-    chances = _boundary_chances(evidence)
-    odds, against = chances ** (1 / _REPEATS), (1 - chances) ** (1 / _REPEATS)
-    chances = odds / (odds + against)
-    return [(first_downbeat + BAR_BEATS * bar, float(chances[bar])) for bar in _best_cut(evidence)]
+
+
+def phrase_cues(heard: list[Floats]) -> Values:
+    """A row for each bar. A cue is 0 where it would run over an end."""
+    return np.transpose(
+        [_against_later(sign, len(bars)) for bars in heard for sign in _signs(bars)]
+    )
+
+
+def _signs(bars: Floats) -> list[Floats]:
+    """Of a change at each bar line, from the second."""
+    steps = np.diff(bars.mean(axis=1), axis=0)
+    fills = bars[:-2, -1] - bars[2:, -1]
+    crashes = bars[1:-2, 0] - np.maximum(bars[2:-1, 0], bars[3:, 0])
+    changes = steps.clip(min=0), steps.clip(max=0), fills, crashes.clip(min=0)
+    # A phrase's last bar is not repeated just after, and its first often is.
+    apart = [np.linalg.norm(bars[lag:] - bars[:-lag], axis=(1, 2)) for lag in _LAGS_BARS]
+    apart.append(np.min([each[: len(apart[-1])] for each in apart], axis=0))
+    return [*(np.linalg.norm(each, axis=1) for each in changes), *map(np.diff, apart)]
+
+
+def _against_later(sign: Floats, bars: int) -> Values:
+    """In standard deviations from the mean of the sign from there on."""
+    moments = np.cumsum(np.vander(sign[::-1].astype(np.float64), 3), axis=0)[::-1]
+    squares, sums, counts = moments[np.arange(len(sign)).clip(max=max(0, bars - 1 - _LAST_BARS))].T
+    spreads = np.sqrt((squares / counts - (sums / counts) ** 2).clip(min=0))
+    return np.pad((sign - sums / counts) / (spreads + 1e-6), (1, bars - 1 - len(sign)))
 
 
 def _is_one_loop(bars: Floats) -> bool:
@@ -51,68 +89,34 @@ def _is_one_loop(bars: Floats) -> bool:
     return bool(change < _LEAST_CHANGE * inner.var(axis=(0, 1)).mean())
 
 
-def _change(bars: Floats) -> Floats:
-    """The sum of the signs that each bar starts something. Near an end, some cannot be read."""
-    apart = _distances(bars.reshape(len(bars), -1))
-    entries = np.linalg.norm(np.diff(bars.mean(axis=1), axis=0).clip(min=0), axis=1)
-    # A phrase's first bar repeats none just before it, and the last is not repeated just after.
-    reach = max(_LAGS_BARS)
-    lagged = [apart.diagonal(lag) for lag in _LAGS_BARS]
-    from_earlier = np.min([each[reach - len(bars) :] for each in lagged], axis=0)
-    from_later = np.min([each[: len(bars) - reach] for each in lagged], axis=0)
-    endings = 2 * standard(-np.diff(from_later)) + standard(-np.diff(lagged[-1]))
-    return np.asarray(
-        np.pad(standard(entries), (1, 0))
-        + np.pad(standard(np.diff(from_earlier)), (reach + 1, 0))
-        + np.pad(endings, (1, reach))
-        + 2 * sum(_contrast(apart, span) for span in _SPANS_BARS)
-    )
+def _drops_and_parts(levels: Floats) -> Floats:
+    """How clearly at each bar the bass comes in, or any band comes or goes, and stays so."""
+    drops = _lasting_rises(levels[:, :1], _DROP_BARS) - _DROP_LEVEL
+    parts = _lasting_rises(np.hstack([levels, -levels]), _PART_BARS) - _PART_LEVEL
+    return np.asarray(drops.clip(min=0) + parts.clip(min=0))
 
 
-def _distances(rows: Floats) -> Floats:
-    """Between every two rows."""
-    rows = rows - rows.mean(axis=0)
-    squares = np.square(rows).sum(axis=1)
-    return np.asarray(np.sqrt((squares[:, None] + squares - 2 * rows @ rows.T).clip(min=0)))
+def _lasting_rises(levels: Floats, bars: int) -> Floats:
+    after = sliding_window_view(levels[1:], bars, axis=0).min(axis=2)
+    return np.pad((after - levels[: len(after)]).max(axis=1), (1, bars - 1))
 
 
-def _contrast(apart: Floats, span: int) -> Floats:
-    """Foote's novelty: how much more the bars on either side differ across a line than within."""
-    sides = np.repeat([-1, 1], span)
-    squares = sliding_window_view(apart, (2 * span, 2 * span))
-    return np.pad(standard(-np.einsum("bbij,i,j->b", squares, sides, sides)), (span, span - 1))
+def _place_scores(evidence: Values) -> Values:
+    """For each bar and place in a phrase, the log weight of the best count that puts it there."""
+    scores = evidence.copy()
+    for bar in reversed(range(len(scores) - 1)):
+        later = scores[bar + 1]
+        scores[bar] += np.maximum(np.append(later[1:], -np.inf), later[0] + _ENDING)
+    earlier = np.zeros(PHRASE_BARS)
+    for bar in range(max(0, len(scores) - _LAST_BARS), len(scores)):
+        scores[bar] += earlier
+        earlier += evidence[bar]
+        earlier = np.append((earlier + _ENDING).max(), earlier[:-1])
+    return scores
 
 
-def _best_cut(evidence: Values) -> list[int]:
-    """The likeliest bars to start the phrases. The track may start and end within one."""
-    weights = _forward(evidence, np.maximum)
-    starts = [len(weights) - 1 - int(_before(weights, len(weights), _LOG_UNFINISHED).argmax())]
-    while (ways := _ways_to(weights, starts[-1])).argmax() < len(ways) - 1:
-        starts.append(starts[-1] - 1 - int(ways.argmax()))
-    return starts[::-1]
-
-
-def _boundary_chances(evidence: Values) -> Values:
-    """Over every way to cut the bars into phrases."""
-    before, after = _forward(evidence, np.logaddexp), _forward(evidence[::-1], np.logaddexp)[::-1]
-    total = np.logaddexp.reduce(_before(before, len(before), _LOG_UNFINISHED))
-    return np.asarray(np.exp(before + after - evidence - total).clip(0, 1))
-
-
-def _forward(evidence: Values, combine: np.ufunc) -> Values:
-    """For each bar, the log weight of the cuts up to it that start a phrase there."""
-    weights = np.zeros(len(evidence))
-    for bar, own in enumerate(evidence):
-        weights[bar] = own + combine.reduce(_ways_to(weights, bar))
-    return weights
-
-
-def _ways_to(weights: Values, bar: int) -> Values:
-    """After a phrase of each length, and last as the track's first boundary."""
-    first = _LOG_UNFINISHED[bar] if bar < _LONGEST_BARS else -np.inf
-    return np.append(_before(weights, bar, _LOG_LENGTHS), first)
-
-
-def _before(weights: Values, bar: int, by_length: Values) -> Values:
-    earlier = weights[:bar][::-1][:_LONGEST_BARS]
-    return earlier + by_length[: len(earlier)]
+@cache
+def _weights() -> Values:
+    """The log odds that each cue gives for each place in a phrase."""
+    with files(__package__).joinpath("phrases.npy").open("rb") as file:
+        return np.asarray(np.load(file), np.float64)

@@ -6,6 +6,8 @@ from hypothesis import strategies as st
 from monitor.decks.recognised.reference import ReferenceMaker, reference_features
 from monitor.tracks.analysis import TrackHistory, analyse_audio, history_of
 from monitor.tracks.merge import BLANK
+from monitor.tracks.phrases import find_phrases
+from monitor.tracks.sounds import Sounds
 from tests.decks.music import beats_at, clock
 from tests.tracks.songs import RATE, song
 
@@ -42,6 +44,20 @@ def test_how_a_file_is_cut_into_blocks_changes_nothing(rate, edges):
         maker.add(block)
     assert np.array_equal(history.power(0, 2200), history_of(audio, rate).power(0, 2200))
     np.testing.assert_equal(maker.finish(), reference_features(audio, rate))
+
+
+def test_hashing_a_track_in_pieces_changes_nothing(whole, monkeypatch):
+    in_pieces = reference_features(whole, RATE)
+    monkeypatch.setattr("monitor.decks.recognised.reference._PIECE", 10**6)
+    np.testing.assert_equal(in_pieces, reference_features(whole, RATE))
+
+
+def test_an_intro_has_no_say_in_the_phrases_that_follow_it():
+    random = np.random.default_rng(0)
+    sounds = Sounds(*random.random((5, 400, 6), np.float32))  # any count fits as well as the next
+    beats, chances = np.transpose(find_phrases(sounds, 0))
+    later = np.transpose(find_phrases(Sounds(*(sound[50:] for sound in sounds)), 2))
+    assert later[:, later[0] > 2] == pytest.approx(np.array([beats - 50, chances])[:, beats > 52])
 
 
 def test_a_phrase_of_four_bars_moves_those_after_it():
