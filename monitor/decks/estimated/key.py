@@ -34,6 +34,7 @@ _MINOR_FAVOUR = np.repeat([0, 0.06], 12)  # a riff with no third is usually hear
 # Each of these makes a confidence of 0.5, and the weakest decides.
 _FIT = 0.5  # correlation with the best key
 _LEAD = 0.18  # over every other key, in standard errors
+_SECTIONS, _SECTIONS_LEAD = 8, 0.3  # of a whole track, where an edit takes out many slices in a row
 _LEAST_ERROR = 0.04  # of a lead: slices of a loop all agree, but an EQ or key lock still moves it
 _THIRD_NOTE = 0.12  # against the first: one held note has no key
 _MOVEMENT = 0.05  # between slices: nor has hum, though its overtones spell a chord
@@ -96,7 +97,11 @@ def estimate_key(
     chromas: Values = sums.astype(np.float64).reshape(-1, 12)
     # On a deck every slice has one vote, so that a few loud notes do not choose the key.
     shares = chromas / (chromas.sum(axis=1, keepdims=True) + 1e-12)
-    chromas = shares if slice_weights is None else chromas * slice_weights[:, None]
+    if slice_weights is None:
+        chromas, enough_lead = shares, _LEAD
+    else:
+        sections = np.array_split(chromas * slice_weights[:, None], _SECTIONS)
+        chromas, enough_lead = np.array([each.sum(axis=0) for each in sections]), _SECTIONS_LEAD
     chroma = chromas.sum(axis=0)
     fits = _fits(chroma)
     best = int(fits.argmax())
@@ -104,7 +109,7 @@ def estimate_key(
     movement = np.abs(shares - shares.mean(axis=0)).sum(axis=1).mean()
     evidence = min(
         (max(0.0, fits[best]) / _FIT) ** 4,
-        _lead(fits, _fits(chroma - chromas)) / _LEAD,
+        _lead(fits, _fits(chroma - chromas)) / enough_lead,
         (heard[-3] / (heard[-1] + 1e-12) / _THIRD_NOTE) ** 2,
         max(movement / _MOVEMENT, _off_overtones(notes + detune, weights) / _OTHER_NOTES) ** 2,
         (abs(grid) / _IN_TUNE) ** 2,
