@@ -7,7 +7,7 @@ Each folder needs a tracks.csv. Where that has no `first_downbeat`, the first be
 
 import argparse
 import csv
-import os
+import shutil
 import tempfile
 import time
 import zlib
@@ -16,7 +16,6 @@ from functools import cache
 from itertools import permutations
 from pathlib import Path
 from typing import NamedTuple
-from unittest import mock
 
 import numpy as np
 import psutil
@@ -24,13 +23,14 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy import signal
 
 from benchmarks import corpus
+from benchmarks.live import MASTER
 from drivers.audiofile import read_whole
 from monitor.decks.recognised.reference import reference_features
-from monitor.model.config import LibraryConfig
 from monitor.model.events import Track
 from monitor.tracks.analysis import analyse_audio
-from monitor.tracks.background import PoolWatcher
 from monitor.tracks.merge import has_grid
+from tests.daemon import Daemon
+from tests.rig import Rig
 
 SURE = 0.5
 FIRST_SOUND_S = 0.1
@@ -39,6 +39,8 @@ BASS_HZ, ON_DROP_S = 150, 0.08
 WARPS = ("drift", "ramp", "step")
 UNWANTED = ("unknown", "variable")
 PARTS = ("steady", "drops", "cut", "warped", "memory")
+SIZES = ("shared pages once", "PSS", "RSS summed")
+WARM_S = 25  # until the audio that is kept for clips has filled its room
 
 
 class Truth(NamedTuple):
@@ -188,6 +190,10 @@ def measure(truth: Truth, parts: list[str]) -> dict:
         row["Head cut: bars stay"] = stays_put(found.bars_s, cut.bars_s, first / rate)
         row["Head cut: phrases stay"] = stays_put(found.phrases_s, cut.phrases_s, first / rate)
         row["Head cut: key stays"] = found.key is not None and found.key == cut.key
+        # So that nothing can pass by counting from the end.
+        last_s = (len(audio) - first) / rate
+        marks = found.phrases_s, analysed(audio[:-first], rate).phrases_s
+        row["Tail cut: phrases stay"] = stays_put(*(s[s < last_s - 2] for s in marks), 0)
     if truth.bpm and "warped" in parts:
         for kind in WARPS:
             changed, frames = warped(audio, rate, kind)
@@ -196,20 +202,29 @@ def measure(truth: Truth, parts: list[str]) -> dict:
     return row
 
 
-def background_mb(paths: list[Path]) -> list[float]:
-    """The memory of a live run's analysing process, less what it shares, as it meets new files."""
-    config, samples = LibraryConfig(tracks=tuple(map(str, paths))), []
-    with (
-        tempfile.TemporaryDirectory() as empty,
-        mock.patch.dict(os.environ, XDG_CACHE_HOME=empty),
-        PoolWatcher(config) as watcher,
-    ):
-        while len(watcher.pool.tracks) < len(paths):
-            with suppress(psutil.NoSuchProcess):
-                children = psutil.Process().children(recursive=True)
-                samples.append(sum(child.memory_full_info().uss for child in children) / 2**20)
-            time.sleep(0.05)
-    return samples
+def live_mb(played: Path, new: list[Path]) -> np.ndarray:
+    """Samples of SIZES while a live run analyses these files. With none, it has no pool."""
+    with tempfile.TemporaryDirectory() as folder, Rig(sync=False) as rig:
+        (music := Path(folder, "music")).mkdir()
+        config = MASTER | {"library": {"tracks": [str(music)] if new else []}}
+        rig.player("booth", read_whole(played)[0])
+        with Daemon(folder, config, env={"XDG_CACHE_HOME": folder}) as daemon:
+            time.sleep(WARM_S)
+            samples = [sizes(daemon)]
+            for path in new:
+                shutil.copy(path, music)
+            while new and not any(line.get("count") == len(new) for line in daemon.log()):
+                with suppress(psutil.NoSuchProcess):
+                    samples.append(sizes(daemon))
+                time.sleep(0.05)
+            daemon.stop()
+    return np.array(samples) / 2**20
+
+
+def sizes(daemon: Daemon) -> np.ndarray:
+    parent = psutil.Process(daemon.process.pid)
+    own, *others = (each.memory_full_info() for each in [parent, *parent.children(recursive=True)])
+    return np.sum([(own.rss, own.pss, own.rss), *((m.uss, m.pss, m.rss) for m in others)], axis=0)
 
 
 def print_pairs(rows: list[dict]) -> None:
@@ -254,9 +269,10 @@ def main() -> None:
     speed = sum(row["audio_s"] for row in rows) / sum(row["cpu_s"] for row in rows)
     print(f"{'Times real time, with decoding':40}{speed:.0f}")
     if "memory" in options.parts:
-        samples = background_mb([truth.path for truth in tracks])
-        print(f"{'MB in the background, median and most':40}{np.median(samples):.0f}", end=" ")
-        print(f"{max(samples):.0f}")
+        paths = [truth.path for truth in tracks]
+        extra = live_mb(paths[0], paths) - live_mb(paths[0], [])
+        for name, mb in zip(SIZES, extra.T, strict=True):
+            print(f"{'More MB live, ' + name:40}{np.median(mb):.0f}, and {mb.max():.0f} at most")
 
 
 if __name__ == "__main__":

@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from monitor.decks.estimated.beats import at_strongest_onset, twelfth_onsets
-from monitor.decks.estimated.history import POWER_RATE, Floats, History
+from monitor.decks.estimated.history import BANDS, POWER_RATE, Floats, History
 from monitor.decks.estimated.network import BAR, TWELFTHS, beat_cues, twelfth_chances
 from monitor.decks.estimated.onsets import (
+    Spectra,
     Times,
     beat_lengths,
     find_onsets,
@@ -41,7 +42,8 @@ _DRIFT_STEP = 0.01  # beats over the whole track
 _ROUND_BPM_MS = 1.5  # a whole-numbered tempo is taken if it moves no beat further
 _EARLIEST_MS = 20  # a track that starts on a beat may seem to start just after it
 
-_STRETCH_BEATS = 128
+_STRETCH_BEATS, _STRETCH_MS = 128, 30_000
+_ONSET_REACH_S = 1
 _CUE_REACH_BEATS = 7  # a cue depends on nothing further away
 _PASSAGE_BEATS = 32
 _LEAST_CHANCE = 0.02  # no passage can rule a twelfth out
@@ -111,8 +113,10 @@ class _Search:
         for second in range(history.seconds):
             self.repetition.add(second)
         self._history = history
-        self._rises, self._amplitudes = find_onsets(history.power(0, history.seconds * POWER_RATE))
-        self._onsets = self._rises[0::2] + self._rises[1::2]
+        self._rises = np.empty((BANDS, history.seconds * POWER_RATE), np.float32)
+        for first in range(0, self._rises.shape[1], _STRETCH_MS):
+            start, rises, _ = self._onsets_around(first, first + _STRETCH_MS)
+            self._rises[:, first:][:, :_STRETCH_MS] = rises[:, first - start :][:, :_STRETCH_MS]
 
     def near(self, bpm: float) -> _Trial:
         """The best grid at about this tempo."""
@@ -132,7 +136,7 @@ class _Search:
         guess = np.arange(0, self.length_ms, 60_000 / bpm)
         reach = max(0.1, _TEMPO_DOUBT * len(guess))
         drifts = np.arange(-reach, reach, _DRIFT_STEP)
-        ticks, sharpness = straighten(step_patterns(self._onsets, guess), guess, drifts)
+        ticks, sharpness = straighten(self._patterns(guess), guess, drifts)
         bpm = 60_000 / float(ticks[1] - ticks[0])
         is_round = abs(round(bpm) / bpm - 1) * self.length_ms / 2 < _ROUND_BPM_MS
         return float(round(bpm)) if is_round else bpm, sharpness
@@ -149,7 +153,7 @@ class _Search:
 
     def _followed(self, ticks: Times) -> tuple[Times, float]:
         """Only the sixteenth notes guide it, or a new rhythm would pull it to another of them."""
-        patterns = step_patterns(self._onsets, ticks)
+        patterns = self._patterns(ticks)
         patterns[..., np.arange(1, patterns.shape[-1] + 1) % 4 > 0] = 0
         ticks, tightness = follow(patterns, ticks)
         window = np.hanning(_SMOOTH_BEATS + 2)[1:-1]
@@ -187,8 +191,20 @@ class _Search:
         for first in range(0, len(ticks) - 1, _STRETCH_BEATS):
             lead = min(first, _CUE_REACH_BEATS)
             near = ticks[first - lead : first + _STRETCH_BEATS + _CUE_REACH_BEATS + 1]
-            cues = beat_cues(self._history, 0, self._rises, self._amplitudes, near)
+            start, rises, amplitudes = self._onsets_around(near[0], near[-1])
+            cues = beat_cues(self._history, start, rises, amplitudes, near - start)
             yield cues[lead * TWELFTHS :][: _STRETCH_BEATS * TWELFTHS]
+
+    def _onsets_around(self, first_ms: float, end_ms: float) -> tuple[int, Floats, Floats]:
+        """Where they start, and what `find_onsets` would give of the whole track there."""
+        start = max(0, int(first_ms) // POWER_RATE - _ONSET_REACH_S) * POWER_RATE
+        end = min(self._history.seconds, int(end_ms) // POWER_RATE + 1 + _ONSET_REACH_S)
+        return start, *find_onsets(self._history.power(start, end * POWER_RATE))
+
+    def _patterns(self, ticks: Times) -> Spectra:
+        """Of each pair of bands."""
+        pairs = self._rises.reshape(BANDS // 2, 2, -1)
+        return np.hstack([step_patterns(pair.sum(axis=0, keepdims=True), ticks) for pair in pairs])
 
 
 def _on_the_beat(trial: _Trial, length_ms: int) -> Beatgrid:

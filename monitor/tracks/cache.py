@@ -27,8 +27,8 @@ from monitor.model.schema import MAX_TEXT, Record, valid_text
 from monitor.tracks.files import stamp_of
 from monitor.tracks.merge import BLANK
 
-VERSION = 3
-"""It goes up whenever the same file could get another analysis."""
+VERSION = 4
+"""It goes up whenever the same file could get another analysis, or other arrays."""
 
 MAX_TRACK_S = 30 * 60  # longer files are mixes
 KEEP_OTHER_VERSIONS_S = 30 * DAY_S
@@ -48,11 +48,8 @@ class Analysis(Record, frozen=True):
 
 class TrackCache:
     def __init__(self) -> None:
-        from monitor.decks.recognised.reference import REFERENCE_VERSION  # scipy is slow to load
-
-        self.version = f"{VERSION}.{REFERENCE_VERSION}"
         self._root = platformdirs.user_cache_path("setwatch") / "tracks"
-        self.folder = self._root / self.version
+        self.folder = self._root / str(VERSION)
 
     def find(self, path: Path) -> Analysis | None:
         """Quick, as it does not read the file: it knows only those that it has met at this path."""
@@ -158,5 +155,4 @@ def _analysed(path: Path, content: str) -> tuple[Analysis, dict[str, NDArray[Any
         return Analysis(content, failure=failure[:MAX_TEXT]), {}
     title = valid_text(read_title(path) or "")[:MAX_TEXT] or None
     analysis = Analysis(content, history.length_s, replace(analyse_track(history), title=title))
-    del history  # so that the two peaks of memory do not add up
     return analysis, reference.finish()

@@ -9,7 +9,6 @@ from typing import Any
 
 import msgspec
 import numpy as np
-import structlog
 from blake3 import blake3
 from msgspec.structs import replace
 from numpy.typing import NDArray
@@ -20,13 +19,11 @@ from monitor.model.events import Track
 from monitor.model.progress import OnProgress
 from monitor.model.schema import MAX_TEXT, Record, valid_text
 from monitor.model.words import printable
-from monitor.tracks.cache import Analysis, TrackCache
+from monitor.tracks.cache import VERSION, Analysis, TrackCache
 from monitor.tracks.catalogue import Catalogue
 from monitor.tracks.files import Problem, TrackFiles
 from monitor.tracks.index import file_name
 from monitor.tracks.merge import BLANK, with_analysis
-
-log = structlog.get_logger()
 
 MAX_LOGGED = 10
 
@@ -94,7 +91,7 @@ class PoolBuilder:
             if track.id not in distinct or (track.given and not distinct[track.id].given):
                 distinct[track.id] = track
         contents = sorted((track.id, track.given) for track in distinct.values())
-        digest = blake3(msgspec.json.encode([self._cache.version, contents]))
+        digest = blake3(msgspec.json.encode([VERSION, contents]))
         return Pool(tuple(distinct.values()), digest.hexdigest())
 
     def analyse_here(self, path: Path) -> None:
@@ -148,6 +145,9 @@ def pool_builder(config: Config, recordings: Collection[Path] = ()) -> PoolBuild
 
 
 def log_problems(problems: Sequence[str]) -> None:
+    import structlog  # 8 MB, which a live run's analyser is spared
+
+    log = structlog.get_logger()
     for problem in problems[:MAX_LOGGED]:
         log.warning("a track has a problem", detail=printable(problem))
     if (more := len(problems) - MAX_LOGGED) > 0:
