@@ -95,7 +95,7 @@ class Sender:
         self._ring = Ring(request.memory, size)
         self._clock = graph if graph and graph.counts_frames else None
         self._missed = MissedCycles(self._clock) if self._clock else None
-        self._lost = self._overflows = 0
+        self._frames = self._lost = self._overflows = 0
         self.deadline = time.monotonic() + FIRST_AUDIO_S
         """With no audio by then, the device has stalled."""
         counted = self._missed is not None
@@ -110,6 +110,7 @@ class Sender:
             return False
         self.deadline = stamp + STALL_S
         frames = len(samples) // self._frame_bytes
+        self._frames += frames
         if self._missed:
             self._lost += self._missed.count(server_frame, frames)
         position = self._ring.write(samples)
@@ -118,7 +119,7 @@ class Sender:
             return True
         overflows = self._recorder.overflows
         flagged, self._overflows = overflows - self._overflows, overflows
-        self._parent.send(Written(stamp, position, len(samples), self._lost, flagged))
+        self._parent.send(Written(stamp, position, len(samples), self._lost, flagged, self._frames))
         self._lost = 0
         return True
 

@@ -22,14 +22,13 @@ from typing import Any, Generic, NoReturn, TypeVar
 import msgspec
 
 LENGTH = struct.Struct("<I")
-# Waking with cold caches is most of a driver's CPU time, and of the engine's. So audio comes in
-# batches where it can, and at the ticks between them there is only a look for what cannot wait.
-BATCH_S = 1 / 12
-TICKS_PER_BATCH = 3
+# Waking with cold caches is most of a driver's CPU time. So audio comes in batches where it can,
+# and at the ticks between them the parent only looks for what cannot wait.
+BATCH_S = HEARTBEAT_S = 0.25
+TICKS_PER_BATCH = 9
 TICK_S = BATCH_S / TICKS_PER_BATCH  # as long as a delay of 50 ms allows
 PATIENCE_S = 1.0
 GRACE_S = 20.0  # more, for a child that is still working
-HEARTBEAT_S = 0.25
 CLOSE_S = 0.4
 MAX_BACKLOG_BYTES = 4 << 20
 # A service manager signals every process at once. The parent must be seen to stop first.

@@ -6,7 +6,7 @@ from collections import deque
 
 import numpy as np
 
-from drivers.child import BATCH_S, HEARTBEAT_S, Parent, serve
+from drivers.child import HEARTBEAT_S, TICK_S, Parent, serve
 from drivers.decoded import Block, Piece
 from drivers.playout import FULL_S, Playout, WithheldSilence
 from drivers.soundcard import Device, Missing, Opened
@@ -74,7 +74,7 @@ class Player:
         playout = Playout(decoder.rate, time.monotonic(), live=station.live)
         withheld = WithheldSilence(decoder.rate, decoder.channels, station.stall_s)
         while True:
-            self._parent.tick(BATCH_S)  # The stream itself is seconds behind.
+            self._parent.tick(3 * TICK_S)  # The stream itself is seconds behind.
             now, ended = time.monotonic(), not self._thread.is_alive()
             while self._inbox and playout.seconds < FULL_S:
                 playout.add(withheld.rest_of(self._inbox.popleft()), now)

@@ -75,8 +75,12 @@ class CallbackRing:
 
     def __init__(self, memory: int, size: int) -> None:
         self.header, self.samples = _map(memory, size)
-        self.indices = self.header[8:24]
-        """In frames, how far it is written and how far it is taken, on a 64-bit Linux."""
+        self._words = self.header.cast("q")
+
+    @property
+    def written(self) -> int:
+        """In frames, modulo twice the ring's length. Only on a 64-bit Linux."""
+        return self._words[1]
 
 
 def copy_around(ring: memoryview, position: int, length: int) -> bytearray:

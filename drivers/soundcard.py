@@ -75,6 +75,7 @@ class Written(Message, frozen=True):
     length: int
     lost: int
     overflows: int
+    end: int
 
 
 @dataclass(slots=True)
@@ -87,6 +88,8 @@ class Audio:
     """Frames known to be missing just before these."""
     overflows: int
     """Overflows that the driver flagged since the previous audio."""
+    end: int = 0
+    """How many frames the callback's ring had taken in, by the last of these."""
 
 
 class Unavailable(Exception):
@@ -163,7 +166,7 @@ class SoundCard:
         if isinstance(report, Written):
             assert self._ring, "a stream is announced before its audio"
             samples = self._ring.read(report.position, report.length)
-            return Audio(report.stamp, samples, report.lost, report.overflows)
+            return Audio(report.stamp, samples, report.lost, report.overflows, report.end)
         if isinstance(report, Opened):
             self._ring = Ring(self._memory, report.ring_bytes)
             if size := report.callback_bytes:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 
 import numpy as np
 from msgspec.structs import replace
@@ -41,6 +42,7 @@ from monitor.model.inputs import (
     StreamTitle,
     Tick,
 )
+from monitor.model.levels import Levels
 from monitor.model.mix import MetricFailed, MixState
 from monitor.model.ownership import ControlState
 from monitor.model.recognition import Recognised
@@ -126,9 +128,10 @@ class Engine:
         self.frame = frame
         return self._run(CONTROL, self._advance_ownership, found) or []
 
-    def previewer(self) -> Preview:
-        """Tells whether the audio that is to be fed next may decide an alert."""
-        return self._alerts.previewer(self._meter.state)
+    @cached_property
+    def preview(self) -> Preview:
+        """For a caller that holds audio back, to feed it in larger blocks."""
+        return Preview(self.layout, self._config, self._meter, self._alerts.state)
 
     def carry_now(self) -> Carry:
         """What a run would start with if this one were cut off, less what the decks hold."""
@@ -157,10 +160,13 @@ class Engine:
         taken, self._readings = self._readings, []
         return taken
 
-    def snapshot(self) -> Snapshot:
-        """Peaks are the highest since the previous snapshot."""
-        run = self._run
-        levels = run(METER, self._meter.levels) or Meter(self.layout, self._config).levels()
+    def levels(self, meter: Meter | None = None) -> dict[Tap, Levels]:
+        """Of its own meter, or the preview's. Peaks are the highest since the last call."""
+        levels = self._run(METER, (meter or self._meter).levels)
+        return levels or dict.fromkeys(self.layout.taps, Levels())
+
+    def snapshot(self, meter: Meter | None = None) -> Snapshot:
+        run, levels = self._run, self.levels(meter)
         control = run(CONTROL, self._ownership.snapshot, self.now) or self._unwatched()
         mix = run(MIX, self._mix.snapshot) or MixState()
         if self._failures:

@@ -11,7 +11,6 @@ from monitor.alerts import episodes
 from monitor.alerts.kernel import judge
 from monitor.alerts.overload import Overloads
 from monitor.alerts.plans import Plans
-from monitor.alerts.preview import Preview, previewer
 from monitor.alerts.programme import Programme
 from monitor.alerts.seconds import Features
 from monitor.meter.hops import HOPS_PER_S, Metered
@@ -112,8 +111,10 @@ class AudioAlerts:
             self._blocks.append(audio)
         return facts
 
-    def previewer(self, meter: Any) -> Preview:
-        return previewer(meter, self._state, len(self._taps))
+    @property
+    def state(self) -> Any:
+        """The WATCH record, for a preview to copy."""
+        return self._state
 
     def plan_silence(self, event: PlannedSilence) -> list[AlertFact]:
         """An active silence alert ends with the next hop."""

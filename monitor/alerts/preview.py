@@ -1,93 +1,70 @@
-"""Whether audio that has not been delivered yet may decide an alert, and so cannot wait.
+"""Hears live audio before the engine does, and tells when that may not wait.
 
-Live audio comes in batches, because waking up costs more than the analysis does. This is the quick
-look between two batches. It changes no state, so it affects only how soon an alert goes out.
+Running Python with cold caches costs more than the analysis, so the engine is fed about once a
+second. In between, copies of its meter and of its alerts' kernel run ahead. They give the present
+levels, and change nothing in the engine, so they affect only how soon an alert goes out.
 """
 
-import math
-from collections.abc import Callable
-from functools import partial
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
-from numba import typeof
-from numpy.typing import NDArray
 
-from monitor.alerts.episodes import CLIPPING, FLAT_TOPS, SILENCE
-from monitor.meter.hops import HOPS_PER_S
-from monitor.meter.jit import kernel, step
-from monitor.meter.lanes import SINGLES, any_positive, load_singles, store
-from monitor.meter.peaks import LOOK_AHEAD, SHORT_RUN, corner_at
-from monitor.model.taps import Block
+from monitor.alerts.kernel import judge
+from monitor.meter.hops import HOP, HOPS_PER_S
+from monitor.meter.jit import direct, kernel
+from monitor.meter.kernel import AUDIO, advance
+from monitor.meter.meter import Meter
+from monitor.model.config import Config
+from monitor.model.taps import READING, Block, Layout, with_master
 
-Preview = Callable[[Block, NDArray[np.int64]], bool]
-"""Takes a ring of frames, and two indices: where its audio ends, and how far that has been fed."""
-JUST_UNDER = 0.9999
+_NO_AUDIO = np.frombuffer(b"", np.float32).reshape(0, 1)
 
 
-def previewer(meter: Any, watch: Any, taps: int) -> Preview:
-    """For the states of the meter's and the alerts' kernels. No Python runs in a call."""
-    like = meter, watch, taps, np.zeros((1, 1), np.float32), np.zeros(2, np.int64)
-    direct = cast(Any, _is_urgent).compile(tuple(map(typeof, like)))
-    return partial(direct, meter, watch, taps)
+class Preview:
+    def __init__(self, layout: Layout, config: Config, meter: Meter, watch: Any) -> None:
+        """`meter` and `watch`, the state of the alerts' kernel, are the engine's own."""
+        self.meter = Meter(layout, config)
+        self.frame = 0
+        """How far it has heard."""
+        self.urgent = False
+        """Whether the engine would have something to say of that audio."""
+        self._layout = layout
+        self._originals = meter, watch
+        self._watch = watch.copy()
+        taps = len(layout.taps)
+        room = np.zeros((2, taps), HOP), np.zeros((2, taps), READING)
+        self._states = *self.meter.state, self._watch, *room
+        self._hear = direct(_hear, *self._states, _NO_AUDIO, 0)
+
+    def follow(self, frame: int) -> None:
+        """Start again from where the engine now is."""
+        meter, watch = self._originals
+        self.meter.follow(meter)
+        self._watch.data.cast("B")[:] = watch.data.cast("B")
+        self.frame, self.urgent = frame, False
+
+    def hear(self, frame: int, block: Block) -> None:
+        """The block starts at `frame`. What has been heard of it already is passed over."""
+        if 0 <= (heard := self.frame - frame) < len(block):
+            self.urgent |= self._hear(*self._states, with_master(block, self._layout), heard)
+            self.frame = frame + len(block)
 
 
 @kernel
-def _is_urgent(meters: Any, watches: Any, taps: int, ring: Any, indices: Any) -> bool:
-    meter, watch = meters[0], watches[0]
-    size, width = ring.shape
-    fed = indices[1] % size + size
-    frames = (indices[0] - fed) % size
-    if frames == 0:
-        return False
-    if meter.frame % meter.rate + frames >= meter.rate:  # the slower alerts are judged each second
-        return True
-
-    clipped = flat = 0  # a bit for each column whose alert is active already
-    for tap in range(taps):
-        episodes, columns = watch.episodes[tap], meter.taps[tap].columns
-        if _is_suspected(episodes):
-            return True
-        bits = 1 << columns[0] | 1 << columns[1]
-        clipped |= bits * episodes[CLIPPING].raised
-        flat |= bits * (episodes[CLIPPING].raised or episodes[FLAT_TOPS].raised)
-    limit = meter.ceiling * JUST_UNDER
-    if width < meter.width:  # the master is the decks' sum
-        limit /= taps - 1
-    if watch.episodes[0, SILENCE].raised:
-        limit = min(limit, math.sqrt(watch.threshold))
-
-    # The meter has yet to judge the last hop that it was fed.
-    start, stop = (fed - meter.rate // HOPS_PER_S - LOOK_AHEAD) * width, (fed + frames) * width
-    index = start // SINGLES * SINGLES % ring.size
-    for place in range(start // SINGLES * SINGLES, stop, SINGLES):
-        if _shows(meter, abs(load_singles(ring, index)) - limit, index, width, clipped):
-            return True
-        inside = SHORT_RUN * width <= index <= ring.size - SINGLES - width
-        if inside and place + SINGLES + width <= stop:  # noqa: SIM102
-            if _shows(meter, corner_at(ring, index, width), index, width, flat):
-                return True
-        index = index + SINGLES if index + SINGLES < ring.size else 0
-    return False
-
-
-@step
-def _is_suspected(episodes: Any) -> bool:
-    """Whether time alone may raise an alert or turn it severe. Those about peaks need a peak."""
-    for topic in range(len(episodes)):
-        episode = episodes[topic]
-        waits = episode.score > 0 and (episode.minor or not episode.raised)
-        if waits and topic != CLIPPING and topic != FLAT_TOPS:
-            return True
-    return False
-
-
-@step
-def _shows(meter: Any, lanes: Any, index: int, width: int, ignored: int) -> bool:
-    """Whether a lane is positive, but for those of the `ignored` columns."""
-    if any_positive(lanes):
-        store(meter.found, 0, lanes)
-        for lane in range(SINGLES):
-            if meter.found[lane] > 0 and not ignored >> (index + lane) % width & 1:
-                return True
-    return False
+def _hear(
+    meters: Any, samples: Any, watches: Any, hops: Any, readings: Any, block: Any, first: int
+) -> bool:
+    """From row `first` on, a hop at a time. True at an alert's edge, or at a whole second."""
+    meter, urgent = meters[0], False
+    while first < len(block):
+        hop = meter.hop
+        to_end = (hop + 1) * meter.rate // HOPS_PER_S - meter.frame
+        frames = min(to_end, len(block) - first)
+        ended = hops[: int(frames == to_end)]
+        for tap in range(hops.shape[1]):
+            hops[0, tap] = hops[1, tap]  # which stays zero
+        advance(meters, samples, block[first:].reshape(-1), frames, AUDIO, ended, readings)
+        _, edges = judge(watches, ended, 0, hop, meter.frame)
+        urgent |= edges > 0 or (len(ended) > 0 and meter.hop % HOPS_PER_S == 0)
+        first += frames
+    return urgent

@@ -8,7 +8,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-from numba import njit
+from numba import njit, typeof
 from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.runtime import rtsys
 
@@ -69,6 +69,11 @@ def kernel(function: Function) -> Function:
 def summing(function: Function) -> Function:
     """A kernel that may add in any order, so that its sums become vector instructions."""
     return compiled(fastmath={"reassoc", "contract"}, **_NO_ALLOCATION)(function)
+
+
+def direct(function: Callable[..., Any], *like: Any) -> Callable[..., Any]:
+    """A kernel for arguments like these alone, without numba's check of their types at each call."""
+    return cast(Callable[..., Any], cast(Any, function).compile(tuple(map(typeof, like))))
 
 
 def step(function: Function) -> Function:

@@ -1,15 +1,16 @@
 """The meter: peaks, loudness and low-band level of every tap, in one pass over the audio."""
 
+import math
 from collections.abc import Callable
 from functools import cached_property
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
-from numba import typeof
 
 from monitor.meter import filters, kernel
 from monitor.meter.gating import integrated_lufs, loudness_range_lu
 from monitor.meter.hops import HOP, HOPS_PER_READING, HOPS_PER_S, Hops, Metered
+from monitor.meter.jit import direct
 from monitor.meter.kernel import METER
 from monitor.model.config import Config
 from monitor.model.levels import Levels, from_db, power_to_db, to_db, to_lufs
@@ -63,9 +64,19 @@ class Meter:
         return self._advance(flat, len(block), kernel.AUDIO, block)
 
     @property
-    def state(self) -> Any:
-        """The METER record, for a kernel that changes nothing."""
-        return self._state
+    def state(self) -> tuple[Any, Any]:
+        """The first two arguments of `kernel.advance`."""
+        return self._state, self._samples
+
+    def follow(self, other: "Meter") -> None:
+        """Go on from where another meter is. The peaks that are still to be shown stay."""
+        peaks = self._live[["peak", "true_peak", "shown"]].tolist()
+        self._state.data.cast("B")[:] = other._state.data.cast("B")
+        self._samples[:] = other._samples
+        self._frame, self._hop = other._frame, other._hop
+        for live, own in zip(self._live, peaks, strict=True):
+            if not math.isnan(live["peak"]):  # or the audio has been lost since
+                live["peak"], live["true_peak"], live["shown"] = own
 
     def skip(self, frames: int) -> Metered:
         """Let time pass with no audio."""
@@ -118,10 +129,8 @@ class Meter:
 
     @cached_property
     def _kernel(self) -> Callable[..., None]:
-        """Called directly: numba's check of the arguments' types takes a fifth of a small block."""
         like = self._state, self._samples, _NO_SAMPLES, 0, 0, self._no_hops, self._reading
-        direct: Callable[..., None] = cast(Any, kernel.advance).compile(tuple(map(typeof, like)))
-        return direct
+        return direct(kernel.advance, *like)
 
     def _hops(self, count: int) -> Hops:
         """Zeroed, in half the time that `np.zeros` takes over a structured array."""

@@ -6,25 +6,27 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Callable, Sized
+from collections.abc import Callable
 from contextlib import ExitStack
 from copy import copy
 from datetime import date, datetime, timedelta
 from pathlib import Path
 
+import numpy as np
 import structlog
 from msgspec.structs import replace
 
-from drivers.child import BATCH_S, TICK_S
+from drivers.child import TICK_S
 from drivers.memory import trim_heap
 from drivers.systemd import SystemdNotifier
+from monitor.alerts.preview import Preview
 from monitor.model.alerts import Alert, PlannedWindow
 from monitor.model.config import Config
 from monitor.model.config_file import runs_folder
 from monitor.model.errors import InputError, RunError
-from monitor.model.events import Autopilot, OwnerDeclared
+from monitor.model.events import Autopilot, OwnerDeclared, PlannedSilence
 from monitor.model.facts import Fact
-from monitor.model.inputs import Carry, Gap, Input, Reload, Tick
+from monitor.model.inputs import Carry, Gap, Input, Reload, Start, Tick
 from monitor.model.ownership import OwnerChange
 from monitor.model.taps import Block
 from monitor.model.words import printable
@@ -45,14 +47,14 @@ from monitor.tracks.background import PoolWatcher
 
 log = structlog.get_logger()
 
-STATE_EVERY_S = BATCH_S
-CHECK_EVERY_S = 0.5  # of the run's time
+STATE_EVERY_S = 3 * TICK_S
 IN_FLIGHT_S = 0.003  # a MIDI message stamped this recently may not have been delivered yet
 SWITCH_INTERVAL_S = 0.001  # how long another thread can keep the interpreter from the loop
 LAST_WRITE_S = 12
 ANCHOR_EVERY_S = 60
 CARRY_EVERY_S = 2.0
 CARRIED = Alert, PlannedWindow, OwnerChange
+PREVIEWED = Start, Gap, PlannedSilence, Reload  # they change what the meter and the alerts do
 CLOCK_JUMP_S = 0.25
 MAX_ROLLOVER_DELAY_S = 3600  # a "transition" this long is a wiring fault, not a blend
 NEEDS_RESTART = ("audio", "taps", "midi", "osc", "library", "zmq", "http", "storage", "labels")
@@ -83,14 +85,15 @@ class Daemon(Loop):
         self._checkpoints = CheckpointWriter(config, mode)
         held.callback(self._checkpoints.close)  # after the notifier's last words
         self.outputs = Outputs(config, held, self._checkpoints.save)
-        self.waiting: Sized = self.outputs.inbox.waiting
         self._checkpoints.notifier = self.outputs.notifier.carry
         self._read_config = self._systemd.reloading()(read_config)
         self._mode = mode
         self._held = held
         self._opening_hours = OpeningHours(config.hours)
         self._state_due = self._carry_due = 0.0
-        self._fed_at = 0.0
+        self._unfed: list[Block] = []
+        self._unfed_frames = 0
+        self._last_state: State | None = None
         self._gap_reason: str | None = None
         signal.signal(signal.SIGHUP, lambda *_: self.reload())
         check_runs_folder(runs_folder(config))
@@ -147,10 +150,10 @@ class Daemon(Loop):
 
     def begin(self, writer: RunWriter, carry: Carry | None = None) -> None:
         self._anchor: Anchor | None = None
+        self._state_s, self._state_frame = 0.0, 0
         super().begin(writer, carry)
-        self.is_urgent = self.engine.previewer()
         self._health_before = copy(self._source.health)
-        self._checked_s = -math.inf
+        self._checked_second = -1
         self._day = self._today()
         self._overdue_since: float | None = None
         self._follow_wall_clock()
@@ -160,13 +163,30 @@ class Daemon(Loop):
         if isinstance(event, Gap) and event.reason != self._gap_reason:
             self._gap_reason = event.reason
             log.info("audio is missing", cause=event.reason)
+        self._last_state = None
+        if not isinstance(event, PREVIEWED):
+            return super().apply(event)
+        self._feed_engine()
         super().apply(event)
+        self.preview.follow(self.engine.frame)
+        self.preview.urgent = True  # so that the next state shows its effect
 
     def feed(self, block: Block) -> None:
-        started = time.monotonic()
-        super().feed(block)
-        self._fed_at = time.monotonic()
-        self.outputs.exporter.block_seconds.observe(self._fed_at - started)
+        """Holds it back, unless it may decide an alert or move the live beat offset."""
+        preview = self.preview
+        preview.hear(self.engine.frame + self._unfed_frames, block)
+        self._unfed.append(block)
+        self._unfed_frames += len(block)
+        if preview.urgent or self.engine.in_transition:
+            self._feed_engine()
+
+    @property
+    def preview(self) -> Preview:
+        return self.engine.preview
+
+    @property
+    def has_work(self) -> bool:
+        return bool(self.outputs.inbox.waiting) or time.monotonic() >= self._state_due
 
     @property
     def due(self) -> float:
@@ -185,16 +205,15 @@ class Daemon(Loop):
         self._take_inbox()
         if self.engine.due <= (t := self._source.time_at(now) - IN_FLIGHT_S):
             self.apply(Tick(t=t))
-        # A state falls due with a batch of audio, and waits a little for it.
-        if max(self._fed_at, now - TICK_S / 2) < self._state_due:
-            return
-        self._state_due = (now // STATE_EVERY_S + 1) * STATE_EVERY_S
-        if self.engine.now - self._checked_s >= CHECK_EVERY_S:
+        if self.engine.frame // self.writer.rate != self._checked_second:
             self._check(now)
-        self.outputs.publisher.publish(self._state())
-        self._systemd.feed_watchdog()
+        # If there has been no audio since the last state, this tick's may be about to come.
+        if now >= self._state_due + TICK_S / 2 * (self.preview.frame == self._state_frame):
+            self._state_due = (now // STATE_EVERY_S + 1) * STATE_EVERY_S
+            self.outputs.publisher.publish(self._state())
 
     def finish(self) -> None:
+        self._feed_engine()
         self._note_totals()
         super().finish()
 
@@ -209,9 +228,19 @@ class Daemon(Loop):
         self.begin(BackgroundWriter(self.config, rate, origin, self.writer), self.engine.carry)
         gc.collect()  # the old engine is large and has cycles, and a steady loop seldom collects
 
+    def _feed_engine(self) -> None:
+        blocks, self._unfed, self._unfed_frames = self._unfed, [], 0
+        if not blocks:
+            return
+        started, self._last_state = time.monotonic(), None
+        super().feed(np.concatenate(blocks))
+        self.preview.follow(self.engine.frame)
+        self.outputs.exporter.block_seconds.observe(time.monotonic() - started)
+
     def _check(self, now: float) -> None:
         """Looks at what changes slowly: the disk, the wall clock and the outputs' threads."""
-        self._checked_s = self.engine.now
+        self._checked_second = self.engine.frame // self.writer.rate
+        self._systemd.feed_watchdog()
         if not self.outputs.alive:
             raise RunError("an output has stopped; the log above says why")
         super().after_poll()
@@ -270,7 +299,7 @@ class Daemon(Loop):
 
     def _reloaded(self, reload: Reload) -> Reload:
         """Puts the config in force, and gives it without its secrets, for the journal."""
-        self._opening_hours.hours, self._checked_s = reload.config.hours, -math.inf
+        self._opening_hours.hours, self._checked_second = reload.config.hours, -1
         self.outputs.configure(reload.config)
         self.config = reload.config
         log.info("config reloaded")
@@ -303,8 +332,20 @@ class Daemon(Loop):
         return (datetime.now() - timedelta(hours=self.config.storage.rollover_hour)).date()
 
     def _state(self) -> State:
+        """While the engine has had nothing new, only the time and the levels move."""
+        preview, engine = self.preview, self.engine
+        self._state_s = max(self._state_s, engine.now, preview.frame / self.writer.rate)
+        self._state_frame = preview.frame
+        if last := self._last_state:
+            levels = engine.levels(preview.meter)
+            return replace(last, t=self._state_s, unix=time.time(), taps=levels)
+        snapshot = replace(engine.snapshot(preview.meter), t=self._state_s)
+        self._last_state = state_of(self.writer.id, self.writer.rate, snapshot, self._health())
+        return self._last_state
+
+    def _health(self) -> Health:
         source, writer, totals = self._source.health, self.writer, self.writer.totals
-        health = Health(
+        return Health(
             underruns=source.underruns,
             dropped_frames=source.dropped_frames,
             dropped_midi=source.dropped_midi,
@@ -316,7 +357,6 @@ class Daemon(Loop):
             dropped_clips=totals["dropped_clips"],
             recording_waiting_s=writer.audio.waiting_frames / writer.rate,
         )
-        return state_of(writer.id, writer.rate, self.engine.snapshot(), health)
 
 
 def _is_news(anchor: Anchor, last: Anchor) -> bool:

@@ -28,7 +28,7 @@ def warm_up(config: Config) -> None:
     engine.apply(Start())
     noise = np.random.default_rng(0).random((RATE, len(config.taps.channels)), np.float32)
     engine.feed(noise - np.float32(0.5))
-    engine.previewer()
+    engine.preview.follow(engine.frame)
     engine.apply(Gap(RATE // 10))
     engine.snapshot()
     engine.finish()

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from typing import Any, Protocol
 
 import numpy as np
-from numpy.typing import NDArray
 
-from drivers.child import Child, IdleTimer
+from drivers.child import TICK_S, Child, IdleTimer
 from drivers.ring import CallbackRing
 from drivers.soundcard import Audio, Missing, Opened, SoundCard
 from drivers.stream import Stream, Title
+from monitor.alerts.preview import Preview
 from monitor.model.config import Config
 from monitor.model.errors import InputError
 from monitor.model.inputs import StreamTitle
@@ -24,6 +24,7 @@ from monitor.sources.source import Delivery, NewRate, SourceHealth
 DEVICE_RATE, STREAM_RATE = 48_000, 44_100
 STALL_S = 0.3
 GAP_S = 0.1
+PAUSED_S = 2 * TICK_S  # longer than any period that comes in batches
 
 STALLED = "the audio input is open, but delivers nothing"
 NO_ANSWER = "the driver has not answered yet; the audio server may be stuck"
@@ -65,8 +66,11 @@ class AudioSource:
         self.clock = FrameClock(config.audio.sample_rate or guess, time.monotonic())
         self.waiting: list[AudioReport] = []
         """Read from the driver, and not yet delivered."""
-        self.coming: tuple[Block, NDArray[np.int64]] | None = None
-        """If the audio comes in batches: the ring in which they collect, and its indices."""
+        self.heard_at = 0.0
+        """When audio was last delivered or looked for."""
+        self._ring: Block = np.zeros((0, 0), np.float32)
+        self._delivered = self._written = 0  # the ring's frames
+        self._written_at = self._read_at = 0.0
         self._health = health
         self._width = len(config.taps.channels)
         self._stream: Opened | None = None
@@ -75,10 +79,24 @@ class AudioSource:
         self._gap_at = 0.0
         self._title = ""
 
-    @property
-    def waited_s(self) -> float:
-        """Since the last audio, as of the last `read`."""
-        return self._no_audio.seconds
+    def look(self, preview: Preview) -> None:
+        """Shows what the next batch holds so far, and asks for it now if it should not wait."""
+        self.heard_at = now = time.monotonic()
+        if not (callback := self.driver.callback_ring):
+            return
+        if (written := callback.written) != self._written:
+            self._written, self._written_at = written, now
+        ring, clock = self._ring, self.clock
+        if not (frames := (written - self._delivered) % (2 * len(ring))):
+            return
+        flowing = clock.steady and now - self._written_at < PAUSED_S
+        if flowing:
+            head = ring[self._delivered % len(ring) :][:frames]
+            preview.hear(clock.position, head)
+            if len(head) < frames:
+                preview.hear(clock.position + len(head), ring[: frames - len(head)])
+        if preview.urgent or not flowing:
+            self.driver.child.wake()
 
     def has_answered(self) -> bool:
         """At start-up: whether the driver has given audio, or a reason why not."""
@@ -100,7 +118,8 @@ class AudioSource:
 
     def read(self) -> list[AudioReport]:
         reports, self.waiting = [*self.waiting, *self.driver.read()], []
-        self._no_audio.update(active=Audio in map(type, reports))
+        written, self._read_at = self._written_at > self._read_at, self._written_at
+        self._no_audio.update(active=written or Audio in map(type, reports))
         return reports
 
     def deliver(self, report: AudioReport, now: float) -> Sequence[Delivery]:
@@ -108,10 +127,10 @@ class AudioSource:
             self._reason = STALLED
             self._health.underruns += report.overflows
             self._health.lag_s = now - report.stamp
+            self._delivered, self.heard_at = report.end, now
             return self.clock.add(self._arrival(report))
-        self.coming = None
         if ring := self.driver.callback_ring:
-            self.coming = self._block(ring.samples), np.frombuffer(ring.indices, np.int64)
+            self._ring, self._delivered = self._block(ring.samples), 0
         if isinstance(report, Missing):
             was_open = self._stream is not None
             self._stream, self._reason = None, report.reason[:MAX_TEXT]

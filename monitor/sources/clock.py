@@ -50,6 +50,11 @@ class FrameClock:
         self._streaming = False
         self._stalled_frames = 0
 
+    @property
+    def steady(self) -> bool:
+        """Whether audio has been coming on time for long enough to date it well."""
+        return len(self._origins) == WINDOW and not self._held
+
     def time_at(self, monotonic: float) -> float:
         return monotonic - self._origin
 

@@ -2,7 +2,6 @@
 
 import heapq
 import time
-from collections.abc import Sized
 from operator import attrgetter
 from typing import Protocol
 
@@ -22,10 +21,13 @@ SOONEST_S = 0.005  # so that a time which stays due cannot keep the loop spinnin
 class Caller(Protocol):
     """What `poll` needs to know of its caller, while it waits for a batch of audio."""
 
-    is_urgent: Preview
-    """True has the batch delivered at once."""
-    waiting: Sized
-    """Events from elsewhere. `poll` returns soon after there are any."""
+    @property
+    def preview(self) -> Preview:
+        """It is shown the audio at each tick, and can have the batch delivered at once."""
+
+    @property
+    def has_work(self) -> bool:
+        """True has `poll` return at the next tick."""
 
     @property
     def due(self) -> float:
@@ -70,6 +72,8 @@ class LiveSource:
                     deliveries += midi.restate(audio.clock)
             elif midi:
                 deliveries.append(midi.deliver(report, audio.clock))
+        if now - audio.heard_at > TICK_S / 2:  # something else woke the loop, in place of a tick
+            self._look()
         deliveries += audio.cover(now)
         self.health.dropped_frames = audio.clock.dropped
         self.health.restarts = sum(child.restarts for child in self._children)
@@ -107,22 +111,19 @@ class LiveSource:
 
     def _wait(self) -> None:
         audio, caller = self._audio, self._caller
-        if audio.waited_s > TICK_S / 2:  # something else has woken the loop, in place of a tick
-            self._look()
         # Just after a human's message the caller judges it by what followed, up to the present.
         # So return only when the MIDI child has reported, and nothing is still on its way.
         if self._midi and self._midi.driver.expecting:
             wait_for([self._midi.driver.child], POLL_S)
             wait_for(self._children, 0)
-        elif caller and audio.coming and audio.waited_s < BATCH_S:
+        elif caller and audio.driver.callback_ring and audio.clock.steady:
             due_s = max(caller.due - self.time_at(time.monotonic()), SOONEST_S)
             wait_for(self._children, min(due_s, BATCH_POLL_S), self._look)
         else:
             wait_for(self._children, POLL_S)
 
     def _look(self) -> bool:
-        """Asks for the batch if it is urgent. True if the caller has other work."""
-        audio, caller = self._audio, self._caller
-        if caller and audio.coming and caller.is_urgent(*audio.coming):
-            audio.driver.child.wake()
-        return bool(caller and caller.waiting)
+        """True if the caller has other work."""
+        if caller := self._caller:
+            self._audio.look(caller.preview)
+        return bool(caller and caller.has_work)

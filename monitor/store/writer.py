@@ -33,7 +33,6 @@ PINNED_PACKAGES = ("setwatch", "numpy", "numba", "soundfile")
 COMMIT_EVERY_S = 60  # of the run's time
 COMMIT_EVERY_ROWS = 2000
 
-WRITE_EVERY_S = 1.0
 RETRY_EVERY_S = 0.5
 STALL_S = 2.0
 AUDIO_PATIENCE_S = 60
@@ -164,6 +163,7 @@ class BackgroundWriter(RunWriter):
         self._abandoned = False
         self._audio_due = 0.0
         self._wanted = threading.Event()
+        self._audio_wanted = threading.Event()
         self._ending = threading.Event()
         self._committed = threading.Condition()
         self._audio_thread = threading.Thread(target=self._keep_audio, name="audio", daemon=True)
@@ -200,6 +200,10 @@ class BackgroundWriter(RunWriter):
 
     def keep_up(self, *, last: bool = False) -> None:
         """Its threads do."""
+        self._wanted.set()
+        audio = self.audio
+        if audio.waiting_frames or audio.has_files or audio.transitions or audio.trouble:
+            self._audio_wanted.set()
 
     def hurry(self) -> Callable[[float], bool]:
         """Commit now. The function returned waits for the facts so far, at most so many seconds."""
@@ -210,6 +214,7 @@ class BackgroundWriter(RunWriter):
         self._failure = failure
         self._audio_due = time.monotonic() + AUDIO_PATIENCE_S
         self._ending.set()
+        self._audio_wanted.set()
         self._wanted.set()
 
     def _abandon(self) -> None:
@@ -249,7 +254,9 @@ class BackgroundWriter(RunWriter):
         return on_disk and not self.backlog.lost["facts"]
 
     def _keep_audio(self) -> None:
-        while not self._ending.wait(WRITE_EVERY_S):
+        while not self._ending.is_set():
+            self._audio_wanted.wait()
+            self._audio_wanted.clear()
             if self.journal.created:
                 had_clips = self.audio.has_files or bool(self.audio.transitions)
                 self.audio.write()
@@ -259,7 +266,7 @@ class BackgroundWriter(RunWriter):
     def _keep_journal(self) -> None:
         # The first facts come at once, and a run is not worth a folder without them.
         while not self._ending.is_set():
-            self._wanted.wait(WRITE_EVERY_S)
+            self._wanted.wait()
             self._wanted.clear()
             self._persist(self.journal.commit)
         self._persist(self.journal.commit)
