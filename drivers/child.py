@@ -294,11 +294,11 @@ def _pipe(write_ends: ExitStack) -> tuple[int, int]:
 def wait_for(
     children: Sequence[Child[Any]],
     seconds: float,
-    at_tick: Callable[[], bool] | None = None,
+    at_tick: Callable[[float], bool] | None = None,
 ) -> None:
     """Sleep until one of the children has sent something, or the time is up.
 
-    `at_tick` is called at each tick between two batches, and ends the sleep if it returns True.
+    `at_tick` is given the time at each tick between two batches. True ends the sleep.
     """
     pipes = select.poll()  # select() refuses the high descriptors that a busy server hands out.
     for child in children:
@@ -308,12 +308,13 @@ def wait_for(
     until = now + seconds
     while True:
         tick = now // TICK_S + 1
-        tick += tick % TICKS_PER_BATCH == 0  # There, the batch itself is about to come.
-        wake = min(tick * TICK_S, until) if at_tick else until
-        events = pipes.poll(max(wake - now, 0) * 1000)
-        if events or wake == until or not at_tick or at_tick():
+        if not tick % TICKS_PER_BATCH:  # There, the batch itself is about to come.
+            tick += 1
+        if not at_tick or tick * TICK_S >= until:
+            events = pipes.poll(max(until - now, 0) * 1000)
             break
-        now = time.monotonic()
+        if (events := pipes.poll((tick * TICK_S - now) * 1000)) or at_tick(now := time.monotonic()):
+            break
     ready = {descriptor for descriptor, _ in events}
     for child in children:
         child.readable = ready

@@ -72,7 +72,7 @@ def summing(function: Function) -> Function:
 
 
 def direct(function: Callable[..., Any], *like: Any) -> Callable[..., Any]:
-    """A kernel for arguments like these alone, without numba's check of their types at each call."""
+    """A kernel for arguments like these alone, which skips numba's check of their types."""
     return cast(Callable[..., Any], cast(Any, function).compile(tuple(map(typeof, like))))
 
 

@@ -65,9 +65,9 @@ def from_lufs(lufs: float) -> float:
 
 
 def _decibels(value: float, scale: float, offset: float) -> float | None:
-    if math.isnan(value):
-        return None
-    return max(scale * math.log10(max(value, _TINY)) + offset, FLOOR_DB)
+    if value > _TINY and (level := scale * math.log10(value) + offset) > FLOOR_DB:
+        return level
+    return None if math.isnan(value) else FLOOR_DB
 
 
 def _decibels_array(values: ArrayLike, scale: float, offset: float) -> NDArray[np.float64]:

@@ -109,7 +109,8 @@ class Outputs:
             ),
         ]
 
-        self.publisher = Publisher(publisher, [*self._listeners, FactLogger()])
+        displays = self._page_state, self.exporter
+        self.publisher = Publisher(publisher, (self.notifier, FactLogger()), displays)
         held.callback(self.publisher.close)
         self._export_own_health()
         self._export_notifications()

@@ -335,8 +335,9 @@ class Exporter(Collector):
             self._observe(fact)
 
     def on_state(self, state: State) -> None:
-        self._alerts.see(state.alerts)
-        self._severe_alerts.see([alert for alert in state.alerts if alert.severe])
+        if not self._state or state.alerts is not self._state.alerts:
+            self._alerts.see(state.alerts)
+            self._severe_alerts.see([alert for alert in state.alerts if alert.severe])
         now = time.monotonic()
         for tap, levels in state.taps.items():
             self._peaks[tap].update(levels.peak_dbfs, now)

@@ -5,7 +5,7 @@ import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from functools import partial
 from typing import Any, Protocol
 
 import msgspec
@@ -37,26 +37,25 @@ class Output(Protocol):
     def on_state(self, state: State) -> None: ...
 
 
-@dataclass(frozen=True)
-class _Queued:
-    run_id: str
-    facts: Sequence[Fact]
-    await_commit: Callable[[float], bool]
-    deadline: float
+AwaitCommit = Callable[[float], bool]
+"""Waits at most so many seconds, and says if the facts are on the disk."""
 
 
 class Publisher:
     """A state queues behind any facts, so that none shows a fact before it is announced."""
 
-    def __init__(self, publisher: "zmq.Socket[bytes]", outputs: Sequence[Output]) -> None:
+    def __init__(
+        self, publisher: "zmq.Socket[bytes]", outputs: Sequence[Output], displays: Sequence[Output]
+    ) -> None:
+        """Only the `displays` are told of a state in which just the time and the levels are new."""
         self.dropped = 0
         self.undurable = 0
         self._added = self._done = 0  # each has one writer
         self._publisher = publisher
-        self._outputs = outputs
+        self._outputs, self._displays = (*outputs, *displays), displays
         self._sent: Counter[str] = Counter()
         self._active: dict[object, Severity] = {}
-        self._waiting: queue.SimpleQueue[_Queued | State | None] = queue.SimpleQueue()
+        self._waiting: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
         self._thread = threading.Thread(target=self._work, name="publisher", daemon=True)
         self._thread.start()
 
@@ -67,52 +66,50 @@ class Publisher:
     def __len__(self) -> int:
         return self._waiting.qsize()
 
-    def announce(
-        self, run_id: str, facts: Sequence[Fact], await_commit: Callable[[float], bool]
-    ) -> None:
-        """`await_commit` waits at most so many seconds, and says if the facts are on the disk."""
-        self._add(_Queued(run_id, facts, await_commit, time.monotonic() + DISK_PATIENCE_S))
+    def announce(self, run_id: str, facts: Sequence[Fact], await_commit: AwaitCommit) -> None:
+        deadline = time.monotonic() + DISK_PATIENCE_S
+        self._add(partial(self._announce, run_id, facts, await_commit, deadline))
 
-    def publish(self, state: State) -> None:
+    def publish(self, state: State, *, only_levels: bool = False) -> None:
+        outputs = self._displays if only_levels else self._outputs
         if self._done == self._added:
-            self._publish(state)  # waking the thread would cost more than this
+            self._publish(state, outputs)  # waking the thread would cost more than this
         else:
-            self._add(state)
+            self._add(partial(self._publish, state, outputs))
 
     def close(self) -> None:
         self._waiting.put(None)
         self._thread.join(timeout=2)
 
-    def _add(self, item: _Queued | State) -> None:
+    def _add(self, job: Callable[[], None]) -> None:
         if len(self) < MAX_WAITING:
             self._added += 1
-            self._waiting.put(item)
+            self._waiting.put(job)
         else:
             self.dropped += 1
 
     def _work(self) -> None:
-        while (item := self._waiting.get()) is not None:
-            if isinstance(item, State):
-                self._publish(item)
-            else:
-                self._announce(item)
+        while (job := self._waiting.get()) is not None:
+            job()
             self._done += 1
         self._publisher.close()
 
-    def _publish(self, state: State) -> None:
+    def _publish(self, state: State, outputs: Sequence[Output]) -> None:
         state = replace(state, **self._numbers("state"))
         self._send("state", state)
-        self._tell("on_state", state)
+        _tell(outputs, "on_state", state)
 
-    def _announce(self, news: _Queued) -> None:
-        durable = news.await_commit(news.deadline - time.monotonic())
-        for fact in news.facts:
+    def _announce(
+        self, run_id: str, facts: Sequence[Fact], await_commit: AwaitCommit, deadline: float
+    ) -> None:
+        durable = await_commit(deadline - time.monotonic())
+        for fact in facts:
             if topic := TOPICS.get(type(fact)):
                 self.undurable += not durable
-                heading = {"run_id": news.run_id, **self._numbers(topic), "durable": durable}
+                heading = {"run_id": run_id, **self._numbers(topic), "durable": durable}
                 self._send(topic, heading | message_of(fact))
             if not (isinstance(fact, Alert) and self._is_restated(fact)):
-                self._tell("on_fact", fact)
+                _tell(self._outputs, "on_fact", fact)
 
     def _is_restated(self, alert: Alert) -> bool:
         """Turning severe is news."""
@@ -131,12 +128,13 @@ class Publisher:
         self._publisher.send(topic.encode(), zmq.SNDMORE)
         self._publisher.send(payload)
 
-    def _tell(self, method: str, item: Fact | State) -> None:
-        for output in self._outputs:
-            try:
-                getattr(output, method)(item)
-            except Exception:  # a bug in one output must not silence the others
-                log.exception("an output failed", output=type(output).__name__)
+
+def _tell(outputs: Sequence[Output], method: str, item: Fact | State) -> None:
+    for output in outputs:
+        try:
+            getattr(output, method)(item)
+        except Exception:  # a bug in one output must not silence the others
+            log.exception("an output failed", output=type(output).__name__)
 
 
 def message_of(fact: Fact) -> dict[str, Any]:

@@ -165,7 +165,8 @@ class Daemon(Loop):
             log.info("audio is missing", cause=event.reason)
         self._last_state = None
         if not isinstance(event, PREVIEWED):
-            return super().apply(event)
+            super().apply(event)
+            return
         self._feed_engine()
         super().apply(event)
         self.preview.follow(self.engine.frame)
@@ -184,9 +185,8 @@ class Daemon(Loop):
     def preview(self) -> Preview:
         return self.engine.preview
 
-    @property
-    def has_work(self) -> bool:
-        return bool(self.outputs.inbox.waiting) or time.monotonic() >= self._state_due
+    def has_work(self, now: float) -> bool:
+        return now >= self._state_due or bool(self.outputs.inbox.waiting)
 
     @property
     def due(self) -> float:
@@ -210,7 +210,8 @@ class Daemon(Loop):
         # If there has been no audio since the last state, this tick's may be about to come.
         if now >= self._state_due + TICK_S / 2 * (self.preview.frame == self._state_frame):
             self._state_due = (now // STATE_EVERY_S + 1) * STATE_EVERY_S
-            self.outputs.publisher.publish(self._state())
+            only_levels = self._last_state is not None
+            self.outputs.publisher.publish(self._state(), only_levels=only_levels)
 
     def finish(self) -> None:
         self._feed_engine()
@@ -222,6 +223,7 @@ class Daemon(Loop):
             log.info("the device has another sample rate", sample_rate=rate)
         self.finish()
         self.writer.end()
+        self._last_state = None
         self.outputs.publisher.publish(self._state())  # the old run's last counts
         self._lookups.roll_over()
         origin = Origin(self._mode, previous_run=self.writer.id)
@@ -277,7 +279,7 @@ class Daemon(Loop):
 
     def _take_inbox(self) -> None:
         inbox = self.outputs.inbox
-        for event in inbox.drain(self._source.time_at):
+        for event in inbox.drain(self._source.time_at) if inbox.waiting else ():
             try:
                 self.take(self._reloaded(event) if isinstance(event, Reload) else event)
             except UnicodeError as error:  # the journal refused it, before the engine saw it

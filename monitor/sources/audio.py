@@ -79,9 +79,9 @@ class AudioSource:
         self._gap_at = 0.0
         self._title = ""
 
-    def look(self, preview: Preview) -> None:
+    def look(self, preview: Preview, now: float) -> None:
         """Shows what the next batch holds so far, and asks for it now if it should not wait."""
-        self.heard_at = now = time.monotonic()
+        self.heard_at = now
         if not (callback := self.driver.callback_ring):
             return
         if (written := callback.written) != self._written:
@@ -91,10 +91,11 @@ class AudioSource:
             return
         flowing = clock.steady and now - self._written_at < PAUSED_S
         if flowing:
-            head = ring[self._delivered % len(ring) :][:frames]
-            preview.hear(clock.position, head)
-            if len(head) < frames:
-                preview.hear(clock.position + len(head), ring[: frames - len(head)])
+            start = self._delivered % len(ring)
+            if start + frames > len(ring):
+                preview.hear(clock.position, ring[start:])
+                start -= len(ring)
+            preview.hear(clock.position - start, ring[: start + frames])
         if preview.urgent or not flowing:
             self.driver.child.wake()
 

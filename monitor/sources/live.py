@@ -25,9 +25,8 @@ class Caller(Protocol):
     def preview(self) -> Preview:
         """It is shown the audio at each tick, and can have the batch delivered at once."""
 
-    @property
-    def has_work(self) -> bool:
-        """True has `poll` return at the next tick."""
+    def has_work(self, now: float) -> bool:
+        """Asked at each tick, with the monotonic time. True has `poll` return."""
 
     @property
     def due(self) -> float:
@@ -72,8 +71,8 @@ class LiveSource:
                     deliveries += midi.restate(audio.clock)
             elif midi:
                 deliveries.append(midi.deliver(report, audio.clock))
-        if now - audio.heard_at > TICK_S / 2:  # something else woke the loop, in place of a tick
-            self._look()
+        if self._caller and now - audio.heard_at > TICK_S / 2:  # it woke in place of a tick
+            audio.look(self._caller.preview, now)
         deliveries += audio.cover(now)
         self.health.dropped_frames = audio.clock.dropped
         self.health.restarts = sum(child.restarts for child in self._children)
@@ -118,12 +117,12 @@ class LiveSource:
             wait_for(self._children, 0)
         elif caller and audio.driver.callback_ring and audio.clock.steady:
             due_s = max(caller.due - self.time_at(time.monotonic()), SOONEST_S)
-            wait_for(self._children, min(due_s, BATCH_POLL_S), self._look)
+            preview = caller.preview
+
+            def at_tick(now: float) -> bool:
+                audio.look(preview, now)
+                return caller.has_work(now)
+
+            wait_for(self._children, min(due_s, BATCH_POLL_S), at_tick)
         else:
             wait_for(self._children, POLL_S)
-
-    def _look(self) -> bool:
-        """True if the caller has other work."""
-        if caller := self._caller:
-            self._audio.look(caller.preview)
-        return bool(caller and caller.has_work)
