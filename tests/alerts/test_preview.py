@@ -1,4 +1,4 @@
-"""Audio that waits for its batch must not keep an alert waiting."""
+"""Audio that is held back must not keep an alert waiting."""
 
 import msgspec
 import numpy as np
@@ -9,9 +9,10 @@ from hypothesis import strategies as st
 from monitor.engine import Engine
 from monitor.model.alerts import Alert, AlertKind
 from monitor.model.config import Config
-from monitor.model.inputs import Start
+from monitor.model.inputs import Gap, Start
+from monitor.model.taps import Tap
 
-RATE, RING = 44_100, 1 << 13
+RATE = 44_100
 TICK = RATE // 36
 DECKS = {f"deck{n}": {"channels": [2 * n - 1, 2 * n], "fader": "post"} for n in (1, 2)}
 BOOTHS = {"master": {"master": {"channels": [1, 2]}}, "decks": DECKS}
@@ -30,47 +31,53 @@ def music(seconds, width):
     return (0.1 * tones + np.random.default_rng(0).normal(0, 0.002, (len(t), width))).astype("f4")
 
 
-def play(audio, booth, batch):
-    """Each statement of an alert with the tick that it went out at, and the ticks that fed."""
+def started(booth):
     holds = {"silence": {"hold_s": 0.5}, "dead_channel": {"hold_s": 1}}
     engine = Engine(msgspec.convert({"taps": BOOTHS[booth], **holds}, Config), RATE)
     engine.apply(Start())
-    is_urgent, ring = engine.previewer(), np.zeros((RING, audio.shape[1]), np.float32)
-    alerts, fed = {}, []
+    engine.preview.follow(0)
+    return engine
+
+
+def play(audio, booth, held):
+    """Each statement of an alert with the tick that it went out at, and each tick's levels."""
+    engine, alerts, levels, fed = started(booth), {}, [], []
+    preview = engine.preview
     for tick, end in enumerate(range(TICK, len(audio), TICK), 1):
-        ring[np.arange(end - TICK, end) % RING] = audio[end - TICK : end]
-        if tick % batch == 0 or is_urgent(ring, np.array([end, engine.frame]) % (2 * RING)):
+        preview.hear(engine.frame, audio[engine.frame : end])
+        if preview.urgent or not held:
             fed.append(tick)
             facts = engine.feed(audio[engine.frame : end])
+            preview.follow(engine.frame)
             alerts |= {fact: tick for fact in facts if isinstance(fact, Alert)}
-    return alerts, fed
+        levels.append(engine.levels(preview.meter if held else None))
+    return alerts, levels, fed
 
 
 @pytest.mark.parametrize("booth", BOOTHS)
 @pytest.mark.parametrize("kind", FAULTS)
 @settings(max_examples=8)
 @given(start=st.integers(RATE // 4, RATE // 2))
-def test_an_alert_is_raised_at_the_same_tick_as_with_no_batches(kind, booth, start):
-    audio = music(2, 2 * len(BOOTHS[booth]))
+def test_alerts_and_levels_are_those_of_an_engine_that_is_fed_at_every_tick(kind, booth, start):
+    audio = music(2.2, 2 * len(BOOTHS[booth]))
     audio[start : -RATE // 4] = FAULTS[kind](audio[start : -RATE // 4])
-    prompt, batched = (play(audio, booth, batch)[0] for batch in (1, 3))
-    urgent = [alert for alert in prompt if alert.active or alert.kind is AlertKind.SILENCE]
-    assert kind in {alert.kind for alert in urgent}
-    assert [batched[alert] for alert in urgent] == [prompt[alert] for alert in urgent]
+    prompt, held = (play(audio, booth, held)[:2] for held in (False, True))
+    assert kind in {alert.kind for alert in prompt[0]}
+    assert held == prompt
 
 
-@pytest.mark.parametrize("start", [0.3, 0.33, 0.36])
-def test_a_rest_turns_severe_at_the_same_tick_as_with_no_batches(start):
-    audio = music(3, 2)
-    t = np.arange(len(audio))[:, None] / RATE
-    audio *= np.clip(10 ** (5 * (start - t)), 2e-4 * (t < 1.6) * (1.5 + np.sin(20 * t)), 1)
-    prompt, batched = (play(audio, "master", batch)[0] for batch in (1, 3))
-    assert [alert.severe for alert in prompt] == [False, True]
-    assert batched == prompt
-
-
-def test_clean_music_and_a_fault_that_is_known_wait_for_their_batch():
-    clean = music(3, 2)
+def test_clean_music_and_a_fault_that_is_known_are_fed_once_a_second():
+    clean = music(4.1, 2)
     for audio in clean, FAULTS[AlertKind.CLIPPING](clean), FAULTS[AlertKind.SILENCE](clean):
-        early = [tick for tick in play(audio, "master", 3)[1] if tick > 36 and tick % 3]
-        assert len(early) <= 2  # at the end of each second
+        assert [tick for tick in play(audio, "master", True)[2] if tick > 36] == [72, 108, 144]
+
+
+def test_levels_are_unknown_once_the_audio_is_lost():
+    engine, audio = started("master"), music(1, 2)
+    engine.preview.hear(0, audio)
+    assert engine.levels(engine.preview.meter)[Tap.MASTER].peak_dbfs > -20
+    engine.feed(audio)
+    engine.apply(Gap(RATE // 2))
+    engine.preview.follow(engine.frame)
+    levels = engine.levels(engine.preview.meter)[Tap.MASTER]
+    assert (levels.peak_dbfs, levels.momentary_lufs) == (None, None)

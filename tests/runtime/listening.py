@@ -42,12 +42,24 @@ def _command(process):
         return []
 
 
+class Previewed:
+    def __init__(self):
+        self.urgent, self.frame, self.samples = False, 0, {}
+
+    def hear(self, frame, block):
+        """Notes the last sample of what is new."""
+        if frame + len(block) > self.frame:
+            self.frame = frame + len(block)
+            self.samples[self.frame - 1] = block[-1, 0]
+
+
 class Listening:
     """It is the source's `Caller` too, and finds nothing urgent."""
 
-    due, waiting = math.inf, ()
+    due = math.inf
 
     def __init__(self, *arguments, **options):
+        self.preview = Previewed()
         self.source = LiveSource(live_config(*arguments, **options), self)
         self.health = self.source.health
         self.got = []
@@ -58,7 +70,7 @@ class Listening:
     def __exit__(self, *_):
         self.source.close()
 
-    def is_urgent(self, ring, indices):
+    def has_work(self, now):
         return False
 
     def until(self, condition, seconds=15):

@@ -70,7 +70,7 @@ def test_events_are_dated_to_5_ms_though_a_batch_holds_only_whole_periods(rate, 
         frames = int(seconds * rate) // period * period - clock.position
         clock.add(Arrival(np.zeros((frames, 1), np.float32), START + seconds))
         errors.append(seconds - clock.time_at(START + seconds))
-    assert max(errors[36:]) < 0.005
+    assert max(errors[WINDOW:]) < 0.005
 
 
 @pytest.mark.parametrize(

@@ -35,22 +35,20 @@ def test_the_chosen_channels_arrive_sample_for_sample(rate):
 
 @pytest.mark.parametrize("moves", [0, 200])
 def test_audio_can_be_seen_before_its_batch_and_comes_at_once_if_it_is_urgent(moves):
-    seen = []
-
-    def is_urgent(ring, indices):
-        seen.append(ring[(indices[0] - 1) % len(ring), 0] - live.audio[-1, 0])
-        return True
-
     with Rig(period=512) as rig:
         player = rig.player("deck", numbered(), midi=["jog"])
         with Listening(ports=["jog"]) as live:
+            live.hear(1)  # until the clock is steady
             player.send("jog", *[(0xB0, 7, 1)] * moves, per_second=100)
-            live.hear(0.5)
-            batches = len(live.of(np.ndarray))
-            live.is_urgent = is_urgent
-            live.hear(0.5)
-    assert 0 < np.median(seen) < 0.1 * rig.rate
-    assert len(live.of(np.ndarray)) - batches > 1.5 * batches
+            counts = [len(live.of(np.ndarray))]
+            for live.preview.urgent in False, True:
+                live.hear(1)
+                counts.append(len(live.of(np.ndarray)))
+    seen = {frame: sample for frame, sample in live.preview.samples.items() if frame < live.heard}
+    waiting, urgent = np.diff(counts)
+    assert urgent > 2 * waiting
+    assert len(seen) > 1.3 * urgent
+    assert live.audio[list(seen), 0].tolist() == list(seen.values())
     assert np.all(np.diff(live.audio[:, 0]) == 1)
 
 
