@@ -212,6 +212,7 @@ class Daemon(Loop):
             self._state_due = (now // STATE_EVERY_S + 1) * STATE_EVERY_S
             only_levels = self._last_state is not None
             self.outputs.publisher.publish(self._state(), only_levels=only_levels)
+            self._systemd.feed_watchdog()
 
     def finish(self) -> None:
         self._feed_engine()
@@ -242,7 +243,6 @@ class Daemon(Loop):
     def _check(self, now: float) -> None:
         """Looks at what changes slowly: the disk, the wall clock and the outputs' threads."""
         self._checked_second = self.engine.frame // self.writer.rate
-        self._systemd.feed_watchdog()
         if not self.outputs.alive:
             raise RunError("an output has stopped; the log above says why")
         super().after_poll()
