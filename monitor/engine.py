@@ -44,7 +44,7 @@ from monitor.model.inputs import (
 )
 from monitor.model.levels import Levels
 from monitor.model.mix import MetricFailed, MixState
-from monitor.model.ownership import ControlState
+from monitor.model.ownership import OwnershipState
 from monitor.model.recognition import Recognised
 from monitor.model.taps import Block, Readings, Tap, with_master
 from monitor.ownership.ports import match_port
@@ -313,7 +313,7 @@ class Engine:
         control.start()
         return control
 
-    def _unwatched(self) -> ControlState:
+    def _unwatched(self) -> OwnershipState:
         return replace(self._fresh_ownership().snapshot(0), takeovers=None, watched=False)
 
     def _state(self, facts: list[Fact]) -> list[Fact]:

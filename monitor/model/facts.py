@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from monitor.model.alerts import Alert, AlertFact
 from monitor.model.levels import Levels
 from monitor.model.mix import MixFact, MixState
-from monitor.model.ownership import ControlFact, ControlState
+from monitor.model.ownership import OwnershipFact, OwnershipState
 from monitor.model.schema import Record
 from monitor.model.taps import Tap
 
-Fact = AlertFact | ControlFact | MixFact
+Fact = AlertFact | OwnershipFact | MixFact
 
 ANALYSIS = {"meter": 2, "alerts": 3, "control": 3, "mix": 3, "estimate": 5}
 """Pinned in every run. A part's number goes up whenever the same input could give other facts."""
@@ -33,7 +33,7 @@ class Snapshot(Record, frozen=True):
     taps: dict[Tap, Levels]
     alerts: list[Alert]
     """The active ones, most urgent first."""
-    control: ControlState
+    control: OwnershipState
     mix: MixState
     audio_frames: int
     missing_frames: int

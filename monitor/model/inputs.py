@@ -3,7 +3,7 @@
 from monitor.model.alerts import Alert, AudioCarry
 from monitor.model.config import Config
 from monitor.model.events import FileEvent, Stamped, Track, Transport
-from monitor.model.ownership import ControlCarry, ControlMap
+from monitor.model.ownership import ControlMap, OwnershipCarry
 from monitor.model.recognition import Recognised
 from monitor.model.schema import Record
 from monitor.model.taps import Tap
@@ -13,7 +13,7 @@ class Carry(Record, frozen=True):
     """What one run hands to the next, dated on the next one's clock."""
 
     audio: AudioCarry
-    control: ControlCarry
+    control: OwnershipCarry
     decks: tuple[Track | Transport, ...]
     storage: Alert | None
     alerts: tuple[Alert, ...] = ()

@@ -52,7 +52,8 @@ class ControlMap(Record, frozen=True, omit_defaults=True):
     """By address, such as "ch1 cc 19"."""
 
 
-# What the engine says of who has the set.
+# What the engine says of who has the set. That is ownership, and a control is a fader or a button.
+# Only the keys named `control` in a state and in a stored carry keep the word's other sense.
 
 
 class Cause(Choice):
@@ -119,8 +120,8 @@ class Contest(Record, frozen=True, kw_only=True, tag="contest", tag_field="fact"
     actions: int
 
 
-ControlFact = OwnerChange | Watch | Touch | NoEffect | Contest
-Statements = list[ControlFact | Alert]
+OwnershipFact = OwnerChange | Watch | Touch | NoEffect | Contest
+Statements = list[OwnershipFact | Alert]
 
 
 class Note(Record, frozen=True, kw_only=True):
@@ -144,7 +145,7 @@ class PortStatus(Record, frozen=True, kw_only=True):
     malformed: int
 
 
-class ControlState(Record, frozen=True, kw_only=True):
+class OwnershipState(Record, frozen=True, kw_only=True):
     owner: Owner
     cause: Cause
     since_s: float
@@ -168,7 +169,7 @@ class ControlState(Record, frozen=True, kw_only=True):
     """Messages that were judged early, because too many were waiting."""
 
 
-class OwnershipCarry(Record, frozen=True, kw_only=True):
+class OwnerCarry(Record, frozen=True, kw_only=True):
     owner: Owner
     declared: bool
     autopilot: bool
@@ -208,10 +209,10 @@ class PortCarry(Record, frozen=True, kw_only=True):
     reports_changes: bool = False
 
 
-class ControlCarry(Record, frozen=True, kw_only=True):
+class OwnershipCarry(Record, frozen=True, kw_only=True):
     """What one run hands to the next. Times are on the new run's clock, so none is above 0."""
 
-    ownership: OwnershipCarry
+    ownership: OwnerCarry
     liveness: LivenessCarry
     ports: dict[str, PortCarry]
     auto_dj_alone: bool = False

@@ -9,7 +9,7 @@ from monitor.model.events import Owner
 from monitor.model.facts import Snapshot
 from monitor.model.levels import Levels
 from monitor.model.mix import MixState
-from monitor.model.ownership import ControlState
+from monitor.model.ownership import OwnershipState
 from monitor.model.schema import Record
 from monitor.model.taps import Tap
 
@@ -41,7 +41,7 @@ class State(Record, frozen=True, kw_only=True):
     taps: dict[Tap, Levels]
     alerts: list[Alert]
     planned_silence_until_s: float | None
-    control: ControlState
+    control: OwnershipState
     mix: MixState
     sample_rate: int
     audio_frames: int

@@ -15,8 +15,8 @@ from monitor.model.events import Owner
 from monitor.model.ownership import (
     Cause,
     Contest,
+    OwnerCarry,
     OwnerChange,
-    OwnershipCarry,
     Statements,
     Touch,
     Watch,
@@ -240,8 +240,8 @@ class OwnershipRules:
             self._out.append(Contest(t=self._contest_s, end_s=self._acted_s, actions=self._actions))
         self._contest_s, self._actions = self._acted_s, 0
 
-    def carry(self, t: float) -> OwnershipCarry:
-        return OwnershipCarry(
+    def carry(self, t: float) -> OwnerCarry:
+        return OwnerCarry(
             owner=self.owner,
             declared=self._declared,
             autopilot=self.autopilot,
@@ -250,7 +250,7 @@ class OwnershipRules:
             lost_s=None if self._lost_s is None else self._lost_s - t,
         )
 
-    def resume(self, carry: OwnershipCarry, ai_missing: bool) -> None:
+    def resume(self, carry: OwnerCarry, ai_missing: bool) -> None:
         self._change(0.0, carry.owner, Cause.START, reason="carried over from the previous run")
         self._declared, self._claim_only = carry.declared, carry.claim_only
         self.autopilot, self._ai_missing = carry.autopilot, ai_missing

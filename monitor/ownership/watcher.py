@@ -10,7 +10,14 @@ from monitor.model.alerts import Alert, AlertKind
 from monitor.model.config import Config, ControlRole, Role
 from monitor.model.events import Autopilot, Heartbeat, Midi, Osc, Owner, OwnerDeclared, Port
 from monitor.model.midi import Address
-from monitor.model.ownership import ControlCarry, ControlMap, ControlState, Kind, Statements, Touch
+from monitor.model.ownership import (
+    ControlMap,
+    Kind,
+    OwnershipCarry,
+    OwnershipState,
+    Statements,
+    Touch,
+)
 from monitor.model.taps import Tap
 from monitor.ownership.commands import LEAD_S
 from monitor.ownership.gestures import WAIT_S, ControlSurface, ControlTracker, Received
@@ -146,7 +153,7 @@ class OwnershipWatcher:
         self._rules.open()
         return self._flush()
 
-    def resume(self, carry: ControlCarry) -> Statements:
+    def resume(self, carry: OwnershipCarry) -> Statements:
         """In place of `start`, for a run that follows on from another."""
         for name, port in self._ports.items():
             if name in carry.ports:
@@ -197,16 +204,16 @@ class OwnershipWatcher:
         self._rules.report_contest()
         return self._flush()
 
-    def carry(self, t: float) -> ControlCarry:
+    def carry(self, t: float) -> OwnershipCarry:
         """Call it after `finish(t)`, which judges the messages that were still waiting."""
-        return ControlCarry(
+        return OwnershipCarry(
             ownership=self._rules.carry(t),
             liveness=self._liveness.carry(t),
             ports={name: port.carry(t) for name, port in self._ports.items()},
             auto_dj_alone=self._auto_dj_alone,
         )
 
-    def snapshot(self, t: float) -> ControlState:
+    def snapshot(self, t: float) -> OwnershipState:
         span, totals = self._rules.span, self._totals
         ai_seconds = totals.ai_seconds(t)
         self._ai_seconds = max(self._ai_seconds, ai_seconds)
@@ -217,7 +224,7 @@ class OwnershipWatcher:
             "mixxx": totals.watch.by_mixxx,
             "declarations": declared,
         }
-        return ControlState(
+        return OwnershipState(
             owner=span.owner,
             cause=span.cause,
             since_s=span.t,

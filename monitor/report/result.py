@@ -26,7 +26,7 @@ from monitor.model.facts import ANALYSIS, Fact, metric_version, parts_of
 from monitor.model.guard import Guard
 from monitor.model.metric import Evidence, Metric
 from monitor.model.mix import MetricFailed, MixFact, MixMetric, Transition, TransitionStatus
-from monitor.model.ownership import ControlFact, Note, Watch
+from monitor.model.ownership import Note, OwnershipFact, Watch
 from monitor.model.schema import Choice, Record
 from monitor.model.taps import Tap
 from monitor.ownership.summary import Span, Takeover, ownership_spans, takeover_metric, takeovers
@@ -178,7 +178,7 @@ def compute_result(run: Run) -> Result:
     facts = _Sorted(run.facts())
     notes = read_notes(run.folder)
     duration_s = run.progress.duration_s
-    alerts = list(map(Owners(facts.control).name, _latest_statements(facts.audio)))
+    alerts = list(map(Owners(facts.ownership).name, _latest_statements(facts.audio)))
     blends = transitions(facts.mix)
     windows = [(t.outgoing, t.incoming, t.start_s, t.end_s) for t in blends]
 
@@ -193,14 +193,14 @@ def compute_result(run: Run) -> Result:
         taps=summarise_taps(stats),
         sum_peak_dbfs=sum_peak_dbfs(facts.mix),
         alerts=[msgspec.convert(alert, Incident, from_attributes=True) for alert in alerts],
-        ownership=ownership_spans(facts.control, duration_s),
-        takeovers=takeovers(facts.control, duration_s, alerts, windows, notes),
+        ownership=ownership_spans(facts.ownership, duration_s),
+        takeovers=takeovers(facts.ownership, duration_s, alerts, windows, notes),
         transitions=blends,
         tracklist=msgspec.convert(
             with_titles(plays(facts.mix), facts.mix), list[TracklistEntry], from_attributes=True
         ),
         abandoned=transitions(facts.mix, TransitionStatus.ABANDONED),
-        unwatched=_unwatched(run, facts.control),
+        unwatched=_unwatched(run, facts.ownership),
         metrics=metrics,
         clips=run.clips(),
         performance=_performance(run),
@@ -213,7 +213,7 @@ class _Sorted:
 
     def __init__(self, facts: Sequence[Fact]) -> None:
         self.audio = [fact for fact in facts if isinstance(fact, AlertFact)]
-        self.control = [fact for fact in facts if isinstance(fact, ControlFact)]
+        self.ownership = [fact for fact in facts if isinstance(fact, OwnershipFact)]
         self.mix = [fact for fact in facts if isinstance(fact, MixFact)]
 
 
@@ -243,7 +243,7 @@ def _metrics(
         "clipping": attempt("clipping", clipping_metric, stats, config),
         "silence": attempt("silence", silence_metric, facts.audio, stats, config, duration_s),
         "human_takeover": attempt(
-            "human_takeover", takeover_metric, facts.control, duration_s, config, notes
+            "human_takeover", takeover_metric, facts.ownership, duration_s, config, notes
         ),
     }
     metrics |= {name: metric for name, metric in found.items() if metric}
@@ -280,7 +280,7 @@ def _latest_statements(facts: Iterable[Fact]) -> list[Alert]:
     return sorted(latest.values(), key=lambda a: (a.start_s, a.kind, a.tap or "", a.port or ""))
 
 
-def _unwatched(run: Run, facts: Sequence[ControlFact]) -> list[Unwatched]:
+def _unwatched(run: Run, facts: Sequence[OwnershipFact]) -> list[Unwatched]:
     rate, spans = run.layout.rate, list[list[int]]()
     for first, frames in run.gaps:
         if spans and spans[-1][1] == first:  # a long gap is journalled in pieces

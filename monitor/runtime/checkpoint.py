@@ -18,7 +18,7 @@ from monitor.model.documents import read_bytes
 from monitor.model.errors import InputError
 from monitor.model.events import Owner
 from monitor.model.inputs import Carry
-from monitor.model.ownership import ControlCarry, LivenessCarry
+from monitor.model.ownership import LivenessCarry, OwnershipCarry
 from monitor.model.schema import Record
 from monitor.outputs.notify.notifier import NotifierCarry
 from monitor.store.booth import BoothIdentity
@@ -96,7 +96,7 @@ def carry_after(checkpoint: Checkpoint, config: Config, unix: float) -> Carry | 
     return Carry(
         alerts=tuple(alert.carried(down_s) for alert in carry.alerts),
         audio=_audio_after(carry.audio, down_s),
-        control=_control_after(carry.control, config, down_s),
+        control=_ownership_after(carry.control, config, down_s),
         decks=(),
         storage=carry.storage and carry.storage.carried(down_s),
     )
@@ -124,7 +124,7 @@ def _audio_after(audio: AudioCarry, down_s: float) -> AudioCarry:
     )
 
 
-def _control_after(control: ControlCarry, config: Config, down_s: float) -> ControlCarry:
+def _ownership_after(control: OwnershipCarry, config: Config, down_s: float) -> OwnershipCarry:
     """The AI's deadlines start again, and each port is found anew."""
     ownership, liveness = control.ownership, control.liveness
     if control.ports.keys() != {port.port for port in config.ports}:

@@ -17,7 +17,7 @@ from monitor.model.errors import InputError
 from monitor.model.facts import ANALYSIS, Fact
 from monitor.model.inputs import Gap, Input, Mapped, ObserverFailed, Reload, Start
 from monitor.model.mix import MetricFailed
-from monitor.model.ownership import ControlFact, Note
+from monitor.model.ownership import Note, OwnershipFact
 from monitor.model.progress import OnProgress
 from monitor.model.recognition import Recognised
 from monitor.report.result import Result, compute_result, store_result
@@ -135,7 +135,7 @@ def _needs_audio(fact: Fact) -> bool:
         return fact.kind not in (AlertKind.MIDI_LOST, AlertKind.AI_LOST, AlertKind.STORAGE)
     if isinstance(fact, MetricFailed):
         return fact.metric != CONTROL
-    return not isinstance(fact, ControlFact)
+    return not isinstance(fact, OwnershipFact)
 
 
 def _merged(source: Run, changes: Changes) -> Config:

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from monitor.model.events import Autopilot, Heartbeat, Midi, Osc, Owner, OwnerDeclared, Port
 from monitor.model.midi import decode, describe
-from monitor.model.ownership import ControlFact, OwnerChange
+from monitor.model.ownership import OwnerChange, OwnershipFact
 from monitor.ownership.summary import ownership_spans
 from monitor.ownership.watcher import OwnershipWatcher
 from tests.ownership.booth import AI, DJ, act, configured, midi, play, tap
@@ -73,8 +73,8 @@ def test_spans_tile_the_run_even_if_stamps_come_out_of_order(script, rng):
     spans = ownership_spans(facts, end)
     assert (spans[0].start_s, spans[-1].end_s) == (0, round(end, 6))
     assert all(a.end_s == b.start_s for a, b in pairwise(spans))
-    ours = [fact for fact in facts if isinstance(fact, ControlFact)]
-    assert msgspec.json.decode(msgspec.json.encode(ours), type=list[ControlFact]) == ours
+    ours = [fact for fact in facts if isinstance(fact, OwnershipFact)]
+    assert msgspec.json.decode(msgspec.json.encode(ours), type=list[OwnershipFact]) == ours
 
 
 @given(st.binary(max_size=24))

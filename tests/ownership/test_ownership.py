@@ -5,7 +5,7 @@ import pytest
 
 from monitor.model.alerts import Alert, AlertKind
 from monitor.model.events import Autopilot, Heartbeat, Owner, OwnerDeclared, Port
-from monitor.model.ownership import ControlCarry
+from monitor.model.ownership import OwnershipCarry
 from monitor.model.taps import Tap
 from monitor.ownership.watcher import OwnershipWatcher
 from tests.ownership.booth import AI, DJ, OPENING, PORTS, act, configured, midi, play, stream, tap
@@ -194,7 +194,7 @@ def test_with_nothing_watching_the_count_is_unknown():
 
 def roll_over(before, after, **options):
     carry = play(before, **options).control.carry(120)
-    stored = msgspec.json.decode(msgspec.json.encode(carry), type=ControlCarry)
+    stored = msgspec.json.decode(msgspec.json.encode(carry), type=OwnershipCarry)
     return play(after, opening=[], carry=stored)
 
 
