@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 
+import numpy as np
 from msgspec import field as renamed
 from msgspec.structs import replace
 
@@ -238,9 +239,19 @@ def takeover_metric(
 
 def poisson_interval(count: int) -> tuple[float, float]:
     """The exact (Garwood) 95% interval."""
-    from scipy.special import gammaincinv  # slow to import
+    return _poisson_mean(count - 1, 0.975) if count else 0.0, _poisson_mean(count, 0.025)
 
-    return float(gammaincinv(count, 0.025)) if count else 0.0, float(gammaincinv(count + 1, 0.975))
+
+def _poisson_mean(most: int, chance: float) -> float:
+    """The mean that gives `most` or fewer with this chance. To import scipy's would take a tenth
+    of a short replay."""
+    counts = np.arange(most + 1)
+    log_factorials = np.log(np.maximum(counts, 1)).cumsum()
+    low, high = 0.0, 2.0 * most + 10
+    while low < (mean := (low + high) / 2) < high:
+        fewer = np.exp(counts * np.log(mean) - mean - log_factorials).sum()
+        low, high = (mean, high) if fewer > chance else (low, mean)
+    return mean
 
 
 def _split_by_watch(spans: list[tuple[float, float]], watches: list[Watch]) -> tuple[float, float]:
