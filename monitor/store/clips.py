@@ -8,7 +8,6 @@ from dataclasses import dataclass
 
 import numpy as np
 import soundfile
-from numpy.typing import NDArray
 
 from drivers import wavpack
 from monitor.model.alerts import DEAD_AIR, DEAD_AIR_WEIGHT, Alert, AlertKind
@@ -54,14 +53,24 @@ class PendingClip:
     def encode(self) -> tuple[bytes, str]:
         """The file and its ending: FLAC, which any player opens, unless that would lose bits."""
         audio, rate, file = self.audio(), self.layout.rate, io.BytesIO()
+        # The check and the encoders copy their input several times.
+        seconds = np.split(audio, range(rate, len(audio), rate))
         fits = rate <= MAX_ODD_FLAC_RATE or rate % 10 == 0
-        fits = fits and _as_24_bits(audio[::101]) is not None  # most floats show at a glance
-        if fits and (words := _as_24_bits(audio)) is not None:
-            subtype = "PCM_24" if (words & 0xFF00).any() else "PCM_16"
-            soundfile.write(file, words, rate, subtype, format="FLAC", compression_level=0.125)
+        if fits and (bits := next((n for n in (16, 24) if all(_fits(s, n) for s in seconds)), 0)):
+            with soundfile.SoundFile(
+                file,
+                "w",
+                rate,
+                audio.shape[1],
+                f"PCM_{bits}",
+                format="FLAC",
+                compression_level=0.125,
+            ) as flac:
+                for second in seconds:
+                    flac.write((second * np.float32(2**31)).astype(np.int32))
             return file.getvalue(), ".flac"
-        seconds = range(0, len(audio), rate)  # the encoder copies its input several times
-        return b"".join(wavpack.encode(audio[at : at + rate], rate, at) for at in seconds), ".wv"
+        parts = (wavpack.encode(second, rate, n * rate) for n, second in enumerate(seconds))
+        return b"".join(parts), ".wv"
 
     def audio(self) -> Block:
         columns = self.layout.columns[self.clip.tap]
@@ -76,12 +85,12 @@ class PendingClip:
         return audio
 
 
-def _as_24_bits(audio: Block) -> NDArray[np.int32] | None:
-    """In the top of each word, if that gives back every bit."""
+def _fits(audio: Block, bits: int) -> bool:
+    """Whether whole numbers of this width give back every bit."""
     with np.errstate(all="ignore"):
-        words = (audio * np.float32(2**23)).astype(np.int32) << 8
+        words = (audio * np.float32(2 ** (bits - 1))).astype(np.int32) << 32 - bits
     again = words.astype(np.float32) * np.float32(2**-31)
-    return words if np.array_equal(again.view(np.int32), audio.view(np.int32)) else None
+    return np.array_equal(again.view(np.int32), audio.view(np.int32))
 
 
 def held_bytes(cuts: Iterable[PendingClip]) -> int:
