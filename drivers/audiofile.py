@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from drivers.decoded import Block, Damage, DecodeError, Piece
 from drivers.hashed_file import HashedFile
-from drivers.readers import NO_AUDIO, open_reader
+from drivers.readers import NO_AUDIO, ToFloats, open_reader, to_floats
 
 MAX_LENGTH_DIFFERENCE_S = 1.0  # lossy encoders pad their files
 MAX_TRACK_S = 3600
@@ -18,13 +19,13 @@ TRACK_BLOCK_FRAMES = 1 << 18
 class AudioFile:
     """Every failure is a DecodeError that names the file."""
 
-    def __init__(self, path: Path, *, hashed: bool = False) -> None:
+    def __init__(self, path: Path, *, hashed: bool = False, convert: ToFloats = to_floats) -> None:
         self.path = path
         with self._named(), ExitStack() as opened:
             if not path.is_file():
                 raise DecodeError("no such file")
             self._bytes = opened.enter_context(closing(HashedFile(path, hashed=hashed)))
-            self._reader = reader = opened.enter_context(closing(open_reader(self._bytes)))
+            self._reader = reader = opened.enter_context(closing(open_reader(self._bytes, convert)))
             if reader.exact and not reader.frames:
                 raise DecodeError(NO_AUDIO)
             self.close = opened.pop_all().close
@@ -85,10 +86,11 @@ def track_blocks(file: AudioFile, max_s: float) -> Iterator[Block]:
 class Parts:
     """Files that play one after another, as one recording. One is open at a time."""
 
-    def __init__(self, paths: Sequence[Path], *, hashed: bool) -> None:
+    def __init__(self, paths: Sequence[Path], *, hashed: bool, convert: ToFloats) -> None:
         self._waiting, self._hashed = list(paths[1:]), hashed
         self._hashes: list[str] = []
-        self._file = first = AudioFile(paths[0], hashed=hashed)
+        self._open = partial(AudioFile, hashed=hashed, convert=convert)
+        self._file = first = self._open(paths[0])
         self.path, self.rate, self.channels = first.path, first.rate, first.channels
         self.frames, self.exact = first.frames, first.exact
         with ExitStack() as on_failure:
@@ -128,17 +130,24 @@ class Parts:
         if self._hashed:
             self._hashes.append(self._file.hash())
         self._file.close()
-        self._file = AudioFile(self._waiting.pop(0), hashed=self._hashed)
+        self._file = self._open(self._waiting.pop(0))
 
 
 class AudioFiles:
     """Recordings that play side by side, their channels numbered on from one to the next."""
 
-    def __init__(self, recordings: Sequence[Sequence[Path]], *, hashed: bool = False) -> None:
+    def __init__(
+        self,
+        recordings: Sequence[Sequence[Path]],
+        *,
+        hashed: bool = False,
+        convert: ToFloats = to_floats,
+    ) -> None:
         """Each recording is given as its parts."""
         with ExitStack() as opened:
             self._files = [
-                opened.enter_context(closing(Parts(paths, hashed=hashed))) for paths in recordings
+                opened.enter_context(closing(Parts(paths, hashed=hashed, convert=convert)))
+                for paths in recordings
             ]
             first = self._files[0]
             self.rate = first.rate

@@ -3,10 +3,9 @@
 The first two are the quickest, and spare the import of PyAV.
 """
 
-import math
 import os
 import re
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any, Literal, Protocol
@@ -34,6 +33,10 @@ DECODED_FRAMES = 1 << 16
 NO_AUDIO = "holds no audio"
 
 
+ToFloats = Callable[[NDArray[np.uint8], str], Block]
+"""What `to_floats` does. A caller that has a compiler loaded can do it faster."""
+
+
 class Reader(Protocol):
     rate: int
     channels: int
@@ -51,7 +54,7 @@ class Reader(Protocol):
     def close(self) -> None: ...
 
 
-def open_reader(file: HashedFile) -> Reader:
+def open_reader(file: HashedFile, convert: ToFloats) -> Reader:
     if os.pread(file.descriptor, 4, 0) in LOSSLESS_MAGIC:
         with suppress(soundfile.LibsndfileError):
             header = _SoundFile(file.descriptor, closefd=False)
@@ -60,7 +63,7 @@ def open_reader(file: HashedFile) -> Reader:
             with header:
                 plain = header.format in LITTLE_ENDIAN + BIG_ENDIAN
                 if plain and header.subtype in SAMPLE_TYPES:
-                    reader = PlainReader(file, header)
+                    reader = PlainReader(file, header, convert)
                     if not reader.chained:
                         return reader
     return FfmpegReader(file)
@@ -76,11 +79,12 @@ class PlainReader:
 
     exact = True
 
-    def __init__(self, file: HashedFile, header: Any) -> None:
+    def __init__(self, file: HashedFile, header: Any, convert: ToFloats) -> None:
         self.rate: int = header.samplerate
         self.channels: int = header.channels
         big = header.endian == "BIG" or (header.endian == "FILE" and header.format in BIG_ENDIAN)
         self._file, self._type = file, "<>"[big] + SAMPLE_TYPES[header.subtype]
+        self._convert = convert
         self._frame_bytes = int(self._type[-1]) * self.channels
         header.seek(0)  # which leaves the shared descriptor at the first sample
         start = os.lseek(file.descriptor, 0, os.SEEK_CUR)
@@ -92,11 +96,10 @@ class PlainReader:
 
     def read(self, frames: int) -> Block:
         data = self._file.read(self._frame_bytes * min(frames, self._left))
-        shape = len(data) // self._frame_bytes, self.channels
-        self._left -= shape[0]
-        if self._type.endswith("3"):
-            return _scaled(_widened(data, math.prod(shape), self._type[0]).reshape(shape))
-        return _scaled(np.ndarray(shape, self._type, data))
+        whole = len(data) // self._frame_bytes
+        self._left -= whole
+        samples = self._convert(data[: whole * self._frame_bytes], self._type)
+        return samples.reshape(whole, self.channels)
 
     def skip(self, frames: int) -> int:
         skipped = min(frames, self._left)
@@ -249,10 +252,15 @@ def _cause(head: bytes, error: Any) -> str:
     return str(error.strerror)
 
 
-def _widened(packed: NDArray[np.uint8], count: int, order: str) -> NDArray[np.int32]:
+def to_floats(data: NDArray[np.uint8], kind: str) -> Block:
+    """Whole samples of a kind such as `<i2`, in one row."""
+    return _scaled(_widened(data, kind[0]) if kind.endswith("3") else data.view(kind))
+
+
+def _widened(packed: NDArray[np.uint8], order: str) -> NDArray[np.int32]:
     """24-bit samples in the top of 32 bits. libsndfile takes about as long as all the analysis."""
     padded = np.append(packed, np.uint8(0))
-    words = np.ndarray(count, f"{order}i4", padded, strides=3).astype(np.int32)
+    words = np.ndarray(len(packed) // 3, f"{order}i4", padded, strides=3).astype(np.int32)
     if order == "<":
         words <<= 8
     else:

@@ -43,12 +43,14 @@ def warm_up(config: Config) -> None:
 
 def warm_up_all() -> None:
     from monitor.decks.recognised import recogniser
+    from monitor.sources import pcm
     from monitor.tracks.analysis import analyse_audio
 
     for fader in FaderPoint:
         decks = DeckTap((3, 4), fader), DeckTap((5, 6), fader)
         warm_up(Config(taps=Taps(MasterTap((1, 2)), *decks)))
     recogniser.warm_up()
+    pcm.warm_up()
     t = np.arange(30 * RATE, dtype=np.float32)[:, None] / RATE
     kicks = np.sin(2 * np.pi * 60 * t) * np.exp(-20 * (t % 0.5))
     analyse_audio(np.tile(kicks, 2), RATE)

@@ -18,6 +18,7 @@ from monitor.model.config import MAX_CHANNELS, MAX_RATE, MIN_RATE, Config, Taps
 from monitor.model.config_file import runs_folder
 from monitor.model.errors import InputError, RunError
 from monitor.model.taps import Block
+from monitor.sources import pcm
 from monitor.store.audio import StoredAudio
 from monitor.store.audio_writer import FILE_MODE, GB
 from monitor.store.folders import PIPE_PREFIX, check_runs_folder, sweep_drafts
@@ -87,7 +88,7 @@ class FileSource:
     ) -> Self:
         """`files` are by role."""
         with _as_input_error(aliases):
-            audio = AudioFiles(recordings_of(files), hashed=hashed)
+            audio = AudioFiles(recordings_of(files), hashed=hashed, convert=pcm.to_floats)
         name = str(next(iter(files.values())))
         return cls(audio, aliases.get(name, name), list(files) if hashed else (), aliases)
 
