@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from monitor.meter.hops import HOPS_PER_READING, HOPS_PER_S
 from monitor.meter.jit import kernel, step, summing
-from monitor.meter.mono import mix_down
+from monitor.meter.mono import mix_down, read_only
 from monitor.model.taps import Block, Layout, Tap
 
 Values = NDArray[np.float32]
@@ -150,10 +150,7 @@ class Features:
         """`hops` has the meter's bass and loudness for the second that `blocks` make up."""
         new, first = self._wave.extend(self.rate)[0], 0
         for block in blocks if len(blocks) <= FEW_BLOCKS else [np.concatenate(blocks)]:
-            audio = np.ascontiguousarray(block, np.float32).view()
-            audio.setflags(
-                write=False
-            )  # on our view only, so that one signature suits every caller
+            audio = read_only(block)
             _mix_down(audio, self._columns[0], self._columns[-1], first, new, self._sides)
             first += len(audio)
         self.sketches.append(new[:: self.rate // SKETCH_HZ].copy())

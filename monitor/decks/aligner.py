@@ -3,7 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from monitor.meter.jit import compiled
+from monitor.meter.jit import compiled, kernel
+from monitor.meter.mono import mix_down, read_only
 from monitor.model.taps import READINGS_PER_S, Block, Layout
 
 Spectra = NDArray[np.complex128]
@@ -20,7 +21,6 @@ PROMINENCE = 10.0
 """How far a delay must stand out from the others. Unrelated sounds reach about 4."""
 RIGHT_GAIN = 0.9
 """So that a track whose sides are in opposite phase does not vanish. A mono tap needs 1."""
-MAX_SAMPLE = 1e3
 TINY = 1e-30
 
 
@@ -47,7 +47,7 @@ class Aligner:
     def spectra(self, audio: Block) -> Spectra:
         """Take one reading's audio. Returns a row for each tap, in bins of 10 Hz."""
         self._readings += 1
-        _mix_down(read_only(audio), self._sides, self._right_gain, self._mono)
+        _move_on(read_only(audio), self._sides, self._right_gain, self._mono)
         _cut_out(self._mono, self._starts, self._step, self._window, self._windowed)
         return np.fft.rfft(self._windowed)
 
@@ -79,25 +79,14 @@ class Aligner:
         return bool(moved.any())
 
 
-def read_only(audio: Block) -> Block:
-    """So that a kernel has one signature, whatever the source."""
-    view = audio.view()
-    view.flags.writeable = False
-    return view
-
-
-@compiled()
-def _mix_down(audio: Block, sides: NDArray[np.int64], right_gain: float, mono: Block) -> None:
+@kernel
+def _move_on(audio: Block, sides: NDArray[np.int64], right_gain: float, mono: Block) -> None:
     """Move each tap's row along, and write the sum of its left and right to the end."""
     kept = mono.shape[1] - len(audio)
     for tap in range(len(sides)):
         for frame in range(kept):
             mono[tap, frame] = mono[tap, frame + len(audio)]
-        left, right = audio[:, sides[tap, 0]], audio[:, sides[tap, 1]]
-        fresh = mono[tap, kept:]
-        for frame in range(len(audio)):
-            sample = left[frame] + right[frame] * np.float32(right_gain)
-            fresh[frame] = sample if abs(sample) < MAX_SAMPLE else 0
+        mix_down(audio, (sides[tap, 0], sides[tap, 1]), (1.0, right_gain), mono[tap][kept:])
 
 
 @compiled()

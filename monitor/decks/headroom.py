@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from monitor.decks.aligner import MAX_LAG_S, MAX_LEAD_S, MAX_SAMPLE, TINY, read_only
+from monitor.decks.aligner import MAX_LAG_S, MAX_LEAD_S, TINY
 from monitor.decks.track import Series
 from monitor.meter.jit import compiled
+from monitor.meter.mono import LOUDEST, read_only
 from monitor.model.mix import SumPeak
 from monitor.model.taps import READINGS_PER_S, Block, Layout, Tap
 
@@ -99,7 +100,7 @@ class Headroom:
     def _rise(self, index: int, sum_peaks: Series, gains: Series | float) -> list[SumPeak]:
         peaks = sum_peaks * gains
         highest = int(peaks.argmax())
-        if not MAX_SAMPLE > peaks[highest] > self._peak * MIN_RISE:
+        if not LOUDEST > peaks[highest] > self._peak * MIN_RISE:
             return []
         self._peak = float(peaks[highest])
         gain = self._peak / sum_peaks[highest]
@@ -108,7 +109,7 @@ class Headroom:
 
     def _search(self, audio: Block, master_peak: float) -> None:
         """Take the likeliest delay, if the master is exactly the sum with it."""
-        sound = np.where(np.abs(audio) < MAX_SAMPLE, audio, 0)
+        sound = np.where(np.abs(audio) < LOUDEST, audio, 0)
         master, total = np.fft.rfft([sound[:, self._master[0]], sound[:, self._decks[0]].sum(1)])
         cross = master * total.conj()
         likeness = np.fft.irfft(cross / (np.abs(cross) + TINY), len(audio))
@@ -147,7 +148,7 @@ def _add_up(
                 heard, total = audio[frame + lag, master[side]], 0.0
                 for deck in range(decks.shape[1]):
                     total += audio[frame, decks[side, deck]]
-                if abs(total) < MAX_SAMPLE:
+                if abs(total) < LOUDEST:
                     master_peak, sum_peak = max(master_peak, abs(heard)), max(sum_peak, abs(total))
                     if abs(heard) < ceiling:
                         sums += total * total

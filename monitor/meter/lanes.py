@@ -57,17 +57,24 @@ def _loader(lanes: Lanes) -> Any:
     return intrinsic(load)
 
 
-def _load_every(_typing: Any, array: Any, index: Any, stride: Any) -> Any:
+def _load_pairs(_typing: Any, array: Any, index: Any, stride: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         data = context.make_array(array)(context, builder, args[0]).data
-        vector, at = context.get_value_type(signature.return_type)(ir.Undefined), args[1]
+        pair = ir.DoubleType()  # so that both come in one load
+        pairs, at = ir.VectorType(pair, COLUMNS)(ir.Undefined), args[1]
         for lane in range(COLUMNS):
-            value = builder.load(builder.gep(data, [at]))
-            vector = builder.insert_element(vector, value, cgutils.int32_t(lane))
+            address = builder.bitcast(builder.gep(data, [at]), pair.as_pointer())
+            value = builder.load(address, align=4)
+            pairs = builder.insert_element(pairs, value, cgutils.int32_t(lane))
             at = builder.add(at, args[2])
-        return vector
+        both = builder.bitcast(pairs, ir.VectorType(ir.FloatType(), 2 * COLUMNS))
+        picks = (list(range(side, 2 * COLUMNS, 2)) for side in range(2))
+        mask = ir.VectorType(cgutils.int32_t, COLUMNS)
+        sides = [builder.shuffle_vector(both, both, mask(pick)) for pick in picks]
+        return context.make_tuple(builder, signature.return_type, sides)
 
-    return (Lanes(COLUMNS)(array, types.intp, types.intp), emit) if _fits(array) else None
+    two = types.UniTuple(Lanes(COLUMNS), 2)
+    return (two(array, types.intp, types.intp), emit) if _fits(array) else None
 
 
 def _store(_typing: Any, array: Any, index: Any, lanes: Any) -> Any:
@@ -98,7 +105,7 @@ def _total(_typing: Any, lanes: Any) -> Any:
 
 load_singles = _loader(Lanes(SINGLES))
 load_columns = _loader(Lanes(COLUMNS))
-load_every = intrinsic(_load_every)  # COLUMNS elements that lie a stride apart
+load_pairs = intrinsic(_load_pairs)  # COLUMNS elements a stride apart, and the one after each
 store = intrinsic(_store)
 any_positive = intrinsic(_any_positive)
 total = intrinsic(_total)

@@ -1,4 +1,4 @@
-"""Two columns of a block as one channel, for the analyses that need no more."""
+"""A tap of a block as one channel, for the analyses that need no more."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,7 +9,7 @@ from monitor.meter.lanes import (
     any_positive,
     larger,
     load_columns,
-    load_every,
+    load_pairs,
     over,
     store,
     under,
@@ -21,20 +21,29 @@ LOUDEST = np.float32(1000)  # anything beyond it, NaN included, is not audio
 _ZEROS = np.zeros(COLUMNS, np.float32)
 
 
+def read_only(audio: Block) -> Block:
+    """So that a kernel has one signature, whatever the source."""
+    view = np.ascontiguousarray(audio, np.float32).view()
+    view.setflags(write=False)
+    return view
+
+
 @step
 def mix_down(
     block: Block, columns: tuple[int, int], gains: tuple[float, float], mono: NDArray[np.float32]
 ) -> bool:
     """Fill the start of `mono`, with 0 for what is not audio. Says whether there was any sound.
 
-    The gains must be powers of two, or rounding would depend on where a block ends.
+    The columns are neighbours, or the same one twice. Unless the gains are powers of two, rounding
+    depends on where a block ends.
     """
-    width, whole = block.shape[1], len(block) // COLUMNS * COLUMNS
+    width, stereo = block.shape[1], columns[1] > columns[0]
+    whole = max(0, len(block) - (not stereo)) // COLUMNS * COLUMNS  # no pair may pass the end
     loudest = load_columns(_ZEROS, 0)
     for frame in range(0, whole, COLUMNS):
-        left = load_every(block, frame * width + columns[0], width) * gains[0]
-        right = load_every(block, frame * width + columns[1], width) * gains[1]
-        mixed = under(over(left + right, FAINTEST), LOUDEST)
+        left, right = load_pairs(block, frame * width + columns[0], width)
+        mixed = left * gains[0] + (right if stereo else left) * gains[1]
+        mixed = under(over(mixed, FAINTEST), LOUDEST)
         store(mono, frame, mixed)
         loudest = larger(loudest, abs(mixed))
     sound: bool = any_positive(loudest)

@@ -10,15 +10,18 @@ SAMPLES = st.sampled_from([*map(np.float32, [0, 0, 1e-20, 0.1, -0.3, 1e9, np.nan
 
 
 @njit
-def mixed(block, mono):
-    return mix_down(block, (2, 0), (1.0, -0.5), mono)
+def mixed(block, columns, mono):
+    return mix_down(block, columns, (1.0, -0.5), mono)
 
 
-@given(arrays(np.float32, st.tuples(st.integers(0, 20), st.just(3)), elements=SAMPLES))
-def test_a_block_of_any_length_is_mixed_down_without_what_is_not_audio(block):
+@given(
+    arrays(np.float32, st.tuples(st.integers(0, 20), st.just(3)), elements=SAMPLES),
+    st.sampled_from([(0, 1), (1, 2), (1, 1), (2, 2)]),
+)
+def test_a_block_of_any_length_is_mixed_down_without_what_is_not_audio(block, columns):
     with np.errstate(invalid="ignore"):
-        wanted = block[:, 2] - block[:, 0] / 2
+        wanted = block[:, columns[0]] - block[:, columns[1]] / 2
     wanted[~((abs(wanted) > 1e-6) & (abs(wanted) < 1))] = 0
     mono = np.ones(len(block) + 8, np.float32)
-    assert mixed(block, mono) == wanted.any()
+    assert mixed(block, columns, mono) == wanted.any()
     assert mono.tolist() == [*wanted, *[1] * 8]

@@ -214,8 +214,8 @@ def comb_strengths(correlation: Floats, comb: NDArray[np.float64]) -> NDArray[np
     for beats in comb:
         for candidate in range(_CANDIDATES):
             position = beats * _PERIODS[candidate]
-            lag = np.uint64(position)
-            left, right = correlation[lag], correlation[lag + np.uint64(1)]
+            lag = np.uint32(np.int32(position))  # one instruction, as no wider conversion is
+            left, right = correlation[lag], correlation[lag + np.uint32(1)]
             totals[candidate] += left + (position - lag) * (right - left)
     return totals / len(comb)
 
@@ -269,7 +269,7 @@ def note_repetition(history: History, start_s: int, end_s: int) -> Floats:
     starts_ms = np.arange(start_ms, 1000 * end_s - _FRAME_MS - _HOP_MS, _HOP_MS)
     spectra = history.spectra(starts_ms, _WINDOW)
     level = smooth(spectra.mean(axis=1), _LEVEL_HOPS) + np.float32(1e-8)
-    loudness = np.log1p(spectra * (_COMPRESSION / level)[:, None])
+    loudness = np.log(1 + spectra * (_COMPRESSION / level)[:, None])  # log1p is ten times slower
     notes = np.add.reduceat(loudness, range(0, len(loudness), _NOTE_HOPS))[:-1]
     if np.abs(np.diff(notes, axis=0)).mean() <= _MIN_MOVEMENT * notes.mean():
         return np.zeros(LAGS, np.float32)
