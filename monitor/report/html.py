@@ -168,10 +168,6 @@ def _held(clip: Clip, in_order: Sequence[Started]) -> Sequence[Started]:
     return in_order[first : bisect_left(in_order, clip.at_s + SAME_CLIP_S, key=_START)]
 
 
-def _holds(clip: Clip, start_s: float) -> bool:
-    return abs(clip.at_s - start_s) < SAME_CLIP_S
-
-
 def _clip_preview(folder: Path, clip: Clip, length_s: float) -> Preview | None:
     found, stereo = read_clip(folder, clip), clip.incident in HEARD_IN_STEREO
     return found and _preview(*found, clip.at_s - clip.start_s, length_s, stereo=stereo)
@@ -186,7 +182,7 @@ def _excerpt(run: Run, start_s: float, length_s: float) -> Preview | None:
 
 def _clipped_excerpt(result: Result, folder: Path, blend: Transition) -> Preview | None:
     """A live run with no recording keeps a clip of each transition."""
-    own = (c for c in result.clips if c.incident == "transition" and _holds(c, blend.start_s))
+    own = (c for c in result.clips if c.incident == "transition" and _held(c, [blend]))
     return next((_clip_preview(folder, clip, blend.duration_s or 0) for clip in own), None)
 
 

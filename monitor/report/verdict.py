@@ -109,12 +109,13 @@ def _alerts(result: Result, kind: AlertKind, severity: Severity) -> Statement | 
         return None
     count = times(len(union(interval_of(result, alert) for alert in alerts)))
     opening = HEADLINES.get(kind, f"{ALERTS[kind].title},")
-    severe, detail = severity is Severity.SEVERE, _listed(result, alerts)
+    alert_times = AlertTimes(result)
+    severe, detail = severity is Severity.SEVERE, _listed(result, alerts, alert_times)
     opening = opening if severe else MINOR_HEADLINES.get(kind, opening)
     if kind is AlertKind.CLIPPING:
         detail += f" {_peaks(result)}"
     tone = Tone.BAD if severe else Tone.WARN
-    return Statement(tone, f"{opening} {count}.", detail, AlertTimes(result).harm_s(alerts))
+    return Statement(tone, f"{opening} {count}.", detail, alert_times.harm_s(alerts))
 
 
 def _no_stop(result: Result) -> Statement | None:
@@ -224,12 +225,12 @@ def _coverage(result: Result) -> Statement | None:
     return Statement(Tone.GOOD, what + " so far" * (result.run.status is RunStatus.RUNNING) + ".")
 
 
-def _listed(result: Result, alerts: Sequence[Incident]) -> str:
+def _listed(result: Result, alerts: Sequence[Incident], alert_times: AlertTimes) -> str:
     def length_s(alert: Incident) -> float:
         start, end = interval_of(result, alert)
         return end - start
 
-    lasted_s = AlertTimes(result).lasted_s
+    lasted_s = alert_times.lasted_s
     longest = sorted(alerts, key=length_s, reverse=True)[:NAMED_INCIDENTS]
     named = "; ".join(
         f"at {when(result.run.clock, alert.start_s)} for {duration(lasted_s([alert]))}"

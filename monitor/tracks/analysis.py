@@ -3,9 +3,8 @@
 import numpy as np
 from msgspec.structs import replace
 
-from monitor.decks.estimated.history import POWER_RATE, Floats, History
+from monitor.decks.estimated.history import POWER_RATE, History
 from monitor.decks.estimated.key import KEY_MODEL, KeyEstimate, estimate_key
-from monitor.decks.estimated.onsets import Times
 from monitor.decks.estimated.tempo import QUIET_POWER
 from monitor.decks.keys import Key
 from monitor.model.events import Phrase, Track
@@ -22,7 +21,6 @@ DOWNBEAT_MODEL = "setwatch-bars/1"
 PHRASE_MODEL = "setwatch-phrases/3"
 
 _LEAST_KEY_CONFIDENCE = 0.1  # under it lie noise, hum and drums
-_SPECTRA_AT_ONCE = 64
 
 
 class TrackHistory(History):
@@ -45,14 +43,6 @@ class TrackHistory(History):
         self._rest = audio[readings * self._rate // READINGS_PER_S - taken :].copy()
         self._readings = readings
         self.length_s, self.seconds = frames / self._rate, frames // self._rate + 1
-
-    def spectra(self, starts_ms: Times, window: Floats) -> Floats:
-        """A few at a time, as making them takes five times their room."""
-        spectra = np.empty((len(starts_ms), len(window) // 2 + 1), np.float32)
-        for first in range(0, len(starts_ms), _SPECTRA_AT_ONCE):
-            some = slice(first, first + _SPECTRA_AT_ONCE)
-            spectra[some] = super().spectra(starts_ms[some], window)
-        return spectra
 
 
 def history_of(audio: Block, rate: int) -> TrackHistory:
