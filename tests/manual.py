@@ -11,7 +11,8 @@ def code_blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
 
 
-def commands(page):
-    """The arguments of each line of the page's shell blocks that starts with `setwatch`."""
+def commands(page, program="setwatch"):
+    """The arguments of each line of the page's shell blocks that starts with the program."""
     lines = "".join(code_blocks(page, "sh")).replace("\\\n", "").splitlines()
-    return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("setwatch ")]
+    chosen = [line for line in lines if line.startswith(f"{program} ")]
+    return [shlex.split(line, comments=True)[1:] for line in chosen]

@@ -18,7 +18,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from monitor.simulate.plan import Scenario
 from monitor.simulate.set import SimulatedSet
-from tests import needs
+from tests import manual, needs
 from tests.daemon import Daemon, free_port
 from tests.rig import Rig, wait_until
 
@@ -151,12 +151,26 @@ def test_the_series_are_those_of_the_reference_list(stack):
 
 def test_the_manual_names_every_series_and_the_shipped_files_use_no_other():
     names = {line.split()[0] for line in REFERENCE.read_text().splitlines()}
-    manual = (needs.ROOT / "docs" / "prometheus.md").read_text().partition("## Series")[2]
-    rows = re.findall(r"^\|.*\| (`.*) \|$", manual, re.MULTILINE)
+    page = (needs.ROOT / "docs" / "prometheus.md").read_text().partition("## Series")[2]
+    rows = re.findall(r"^\|.*\| (`.*) \|$", page, re.MULTILINE)
     assert {f"setwatch_{name}" for name in re.findall(r"`(\w+)", " ".join(rows))} == names
     for file in ("rules.yml", "grafana-dashboard.json"):
         used = re.findall(r"setwatch_\w+", (CONFIGS / file).read_text())
         assert {name.removesuffix("_bucket") for name in used} <= names
+
+
+@pytest.mark.parametrize("program", ["prometheus", "prometheus-alertmanager"])
+def test_the_manuals_commands_start_the_servers(program, tmp_path, monkeypatch):
+    [(config, _address, *options)] = manual.commands("prometheus.md", program)
+    options = [option.replace("/tmp/", f"{tmp_path}/") for option in options]
+    monkeypatch.chdir(needs.ROOT)
+    with serving(program, config.removeprefix("--config.file="), *options) as address:
+
+        def ready():
+            with suppress(OSError), urllib.request.urlopen(f"http://{address}/-/ready", timeout=5):
+                return True
+
+        wait_until(ready, program, seconds=60, step=0.2)
 
 
 def test_a_silence_reaches_the_receiver_and_the_dashboard_shows_the_night(stack):
