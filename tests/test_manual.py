@@ -92,6 +92,11 @@ def test_every_command_in_the_manual_has_the_options_that_it_is_given():
     assert shown == set(commands)
 
 
+def test_the_list_of_commands_cuts_no_summary_short():
+    listed = setwatch("--help").stdout
+    assert "analyse" in listed and "...\n" not in listed.partition("Commands:")[2]
+
+
 def first_config(page):
     return tomllib.loads(manual.code_blocks(page, "toml")[0])
 

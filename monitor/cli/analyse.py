@@ -34,7 +34,7 @@ def analyse(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Find each track's beatgrid, bars, key and phrases, and keep them for `--tracks`."""
+    """Find each track's beatgrid, bars, key and phrases. They are kept for `--tracks`."""
     from monitor.model.config_file import load_config
     from monitor.tracks.pool import PoolBuilder
 

@@ -53,7 +53,7 @@ def simulate(
         bool, typer.Option(help="The AI sends its tracks, positions and transitions.")
     ] = True,
 ) -> None:
-    """Write simulated sets (audio, events, config and truth), and add them to a manifest.
+    """Write simulated sets, and add them to a manifest. Each has audio, events, config and truth.
 
     A seed fixes the tracks and the timing, so two systems play the same sets, each in its own way.
     """
@@ -198,7 +198,7 @@ def compare(
     html: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write a page.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Compare two systems over their runs, paired by scenario and seed."""
+    """Compare two systems. Their runs are paired by scenario and seed."""
     from monitor.experiment import comparison
     from monitor.experiment.views import WORSE, comparison_text, regressions
     from monitor.report.measures import MEASURES
@@ -274,7 +274,7 @@ def listen(
     ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Serve a blind listening test of two systems' transitions, or sum up its votes."""
+    """Serve a blind listening test, or sum up its votes."""
     from monitor.experiment.listen.preference import summarise, summary_text
     from monitor.experiment.listen.votes import VOTES
 

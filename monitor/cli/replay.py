@@ -53,7 +53,7 @@ def replay(
     require: Require = None,
     as_json: AsJson = False,
 ) -> None:
-    """Put a recording or a stored run through the engine at full speed, as a new run."""
+    """Score a recording, or a stored run again. The result is stored as a new run."""
     skip_optional_imports(draws=sys.stderr.isatty())
 
     from monitor.model.config_file import load_changes, runs_folder, with_labels, with_tracks

@@ -104,7 +104,7 @@ def report(
         Path | None, typer.Option(metavar="FILE", help="Write the track list as a cue sheet.")
     ] = None,
 ) -> None:
-    """Show last night, several nights, or one run, whether finished, running or killed."""
+    """Show last night, several nights, or one run. It may be finished, running or killed."""
     from monitor.report.export import write_csv, write_cue_sheet
     from monitor.report.gate import parse_rule
     from monitor.report.nights import findings_of

@@ -349,7 +349,7 @@ def learn(
     ] = None,
     force: Force = False,
 ) -> None:
-    """Write a controller's profile: measure its idle chatter, then name each control."""
+    """Write a controller's profile. It measures the idle chatter, then names each control."""
     if not MIN_IDLE_S <= seconds <= MAX_IDLE_S:
         raise InputError(f"--seconds is {seconds:g}; give from {MIN_IDLE_S:g} to {MAX_IDLE_S:g}")
 
