@@ -6,7 +6,6 @@ import time
 import tty
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -125,7 +124,9 @@ def _meters(recent: Any, highest: Any) -> str:
 
 
 def ask_master(highest: int | None, taken: list[Channels]) -> Channels:
-    return ask("Which channels are the master? (such as 1,2)", partial(_free, highest, taken))
+    first = "1" if highest == 1 else "1,2"
+    question = f"Which channels are the master? (Enter for {first})"
+    return ask(question, lambda text: _free(highest, taken, text or first))
 
 
 def ask_decks(highest: int | None, master: Channels) -> list[Channels]:

@@ -69,7 +69,7 @@ def test_init_finds_the_controller_while_the_ai_moves_faders_too(midi_client, tm
         user.answer("  6 [####")
         for question, answer in [
             ("the master?", "1,7"),
-            ("the master?", "1,2"),
+            ("the master?", ""),
             ("deck 1?", "2,3"),
             ("deck 1?", "3 4"),
             ("deck 2?", "5-6"),
