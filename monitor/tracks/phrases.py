@@ -1,7 +1,8 @@
 """Where a track's phrases start: every eight bars, except where the music says otherwise.
 
-Each bar is judged by the bar before it and all that follows it. Much music fits two counts about
-equally well, and if the intro could tip the choice, each edit of a track would have other phrases.
+Much music fits two counts about equally well, most often four bars apart. If the intro could tip
+that choice, each edit of a track would have other phrases. So what follows a bar decides between
+those two, and what came before has a say only among the rest, and only where it is clear.
 """
 
 from functools import cache
@@ -20,15 +21,19 @@ Values = NDArray[np.float64]
 PHRASE_BARS = 8
 _MIN_BARS = 10
 _LAST_BARS = 28  # little follows these, so they are judged together
+_CLEAR_LEAD = 1.0  # in log odds
 _LAGS_BARS = (1, 2, 4)
+_SPANS_BARS = (2, 4)
+_CONTRAST_GAINS = (0.09, 0.09, 0.18)  # of the levels, rhythm and notes
 _LEAST_CHANGE = 0.25  # of the variance from beat to beat
 
-_ENDING = np.array([-4, -3, -4, -1.5, -4, -3, -4, 0])  # log odds, by a bar's place in its phrase
+# The log odds that a phrase ends with a bar, by that bar's place in it.
+_ENDING = np.array([-6, -4.5, -6, -2.25, -6, -4.5, -6, 0])
 # A marked change starts a phrase wherever it falls. Levels are logs of power.
 _STRONG_EVIDENCE, _STRONG_GAIN = 1.5, 0.5
 _DROP_BARS, _DROP_LEVEL = 2, 1.0
 _PART_BARS, _PART_LEVEL = 4, 1.5
-_LEVEL_GAIN = 2.0
+_LEVEL_GAIN = 3.0
 
 
 def find_phrases(sounds: Sounds, first_downbeat: int) -> list[tuple[int, float]]:
@@ -39,7 +44,8 @@ def find_phrases(sounds: Sounds, first_downbeat: int) -> list[tuple[int, float]]
     evidence = phrase_cues(heard) @ _weights()
     evidence[:, 0] += _STRONG_GAIN * (evidence[:, 0] - _STRONG_EVIDENCE).clip(min=0)
     evidence[:, 0] += _LEVEL_GAIN * _drops_and_parts(heard[0].mean(axis=1))
-    scores = _place_scores(evidence)
+    evidence[:, 0] += np.dot(_CONTRAST_GAINS, [_contrast(bars) for bars in heard])
+    scores = _scores_from_later(evidence) + _scores_from_earlier(evidence)
     # Against the next best count alone. Were a near-tie left out, it would leave a hole.
     chances = 1 / (1 + np.exp(scores[:, 1:].max(axis=1) - scores.max(axis=1)))
     starts = np.flatnonzero(scores.argmax(axis=1) == 0).tolist()
@@ -82,6 +88,20 @@ def _against_later(sign: Floats, bars: int) -> Values:
     return np.pad((sign - sums / counts) / (spreads + 1e-6), (1, bars - 1 - len(sign)))
 
 
+def _contrast(bars: Floats) -> Values:
+    """Foote's novelty: how much more the bars on either side differ across a line than within."""
+    rows = bars.reshape(len(bars), -1).astype(np.float64)
+    squares = np.square(rows).sum(axis=1)
+    apart = np.sqrt((squares[:, None] + squares - 2 * rows @ rows.T).clip(min=0))
+    contrast = np.zeros(len(bars))
+    for span in _SPANS_BARS:
+        sides = np.repeat([-1, 1], span)
+        around = sliding_window_view(apart, (2 * span, 2 * span))
+        sign = -np.einsum("bbij,i,j->b", around, sides, sides)
+        contrast += np.pad(_against_later(sign, len(sign) + 1), span - 1)
+    return contrast
+
+
 def _is_one_loop(bars: Floats) -> bool:
     """Then any bar could start a phrase. The first and last may be cut short."""
     lag, inner = max(_LAGS_BARS), bars[1:-1]
@@ -101,16 +121,24 @@ def _lasting_rises(levels: Floats, bars: int) -> Floats:
     return np.pad((after - levels[: len(after)]).max(axis=1), (1, bars - 1))
 
 
-def _place_scores(evidence: Values) -> Values:
-    """For each bar and place in a phrase, the log weight of the best count that puts it there."""
+def _scores_from_later(evidence: Values) -> Values:
+    """For each bar and place in a phrase, the log weight of the best count from there on."""
     scores = evidence.copy()
     for bar in reversed(range(len(scores) - 1)):
         later = scores[bar + 1]
         scores[bar] += np.maximum(np.append(later[1:], -np.inf), later[0] + _ENDING)
-    earlier = np.zeros(PHRASE_BARS)
-    for bar in range(max(0, len(scores) - _LAST_BARS), len(scores)):
-        scores[bar] += earlier
-        earlier += evidence[bar]
+    return scores
+
+
+def _scores_from_earlier(evidence: Values) -> Values:
+    """The same of the best count up to each bar, as far as that has a say."""
+    scores, earlier = np.empty_like(evidence), np.zeros(PHRASE_BARS)
+    last = max(0, len(scores) - _LAST_BARS)
+    for bar, own in enumerate(evidence):
+        either_half = np.maximum(earlier, np.roll(earlier, PHRASE_BARS // 2))
+        clear = np.minimum(either_half, either_half.max() - _CLEAR_LEAD)
+        scores[bar] = earlier if bar > last else clear
+        earlier = own + (clear if bar == last else earlier)
         earlier = np.append((earlier + _ENDING).max(), earlier[:-1])
     return scores
 

@@ -52,12 +52,23 @@ def test_hashing_a_track_in_pieces_changes_nothing(whole, monkeypatch):
     np.testing.assert_equal(in_pieces, reference_features(whole, RATE))
 
 
-def test_an_intro_has_no_say_in_the_phrases_that_follow_it():
-    random = np.random.default_rng(0)
-    sounds = Sounds(*random.random((5, 400, 6), np.float32))  # any count fits as well as the next
-    beats, chances = np.transpose(find_phrases(sounds, 0))
-    later = np.transpose(find_phrases(Sounds(*(sound[50:] for sound in sounds)), 2))
-    assert later[:, later[0] > 2] == pytest.approx(np.array([beats - 50, chances])[:, beats > 52])
+def starts_among_sections(lengths_bars, seed):
+    """The bars that start phrases, in noise whose sound changes after each of these lengths."""
+    random = np.random.default_rng(seed)
+    sections = random.random((5, 16, 6))[:, ::-1][:, -len(lengths_bars) :]
+    sounds = np.repeat(sections, 4 * np.array(lengths_bars), axis=1)
+    sounds += 0.3 * random.random((5, 600, 6))[:, -sounds.shape[1] :]
+    return np.array([beat // 4 for beat, _ in find_phrases(Sounds(*np.float32(sounds)), 0)])
+
+
+def test_the_count_of_bars_mostly_goes_on_where_the_music_stops_changing():
+    draws = [starts_among_sections([8] * 8 + [32], seed) for seed in range(12)]
+    assert sum(len(starts) > 9 and not any(starts % 4) for starts in draws) >= 9
+
+
+def test_an_intro_has_no_say_in_which_of_two_even_sections_starts_a_phrase():
+    even, odd = (starts_among_sections([*intro, *[4] * 12], 0) for intro in ([8, 8, 8], [8, 8, 4]))
+    assert list(even[even > 32] - 4) == list(odd[odd > 28]) != []
 
 
 def test_a_phrase_of_four_bars_moves_those_after_it():

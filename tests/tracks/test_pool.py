@@ -156,7 +156,7 @@ def test_a_track_event_with_only_a_path_gets_the_analysis(music):
     lookups = Lookups(Config(), music)
     lookups.ask(Track(Tap.DECK2, path="a.flac"))
     [found] = lookups.answers()
-    assert (found.bpm, found.key, found.phrase_model) == (128, "Am", "setwatch-phrases/3")
+    assert (found.bpm, found.key, found.phrase_model) == (128, "Am", "setwatch-phrases/4")
     assert background.analyse_apart(music / "a.flac").track.phrases == found.phrases
 
 
