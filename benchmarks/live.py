@@ -21,6 +21,7 @@ from tests.rig import Rig, wait_until
 RATE, PERIOD = 48_000, 256
 COST_S = 220  # long enough for the decks' histories to fill
 TRIALS, CLIPPED_EVERY = 120, 6  # a clipping alert takes 4 s to end
+BLOCK_TIME_S = 0.005  # an alert can wait behind a block
 HOLD_S, CLIPPED_AT_S = 0.5, 0.8
 MASTER = {"audio": {"device": "booth"}, "taps": {"master": {"channels": [1, 2]}}}
 FULL, ALONE, POOL = "master and two decks", "master only", "master only, with `--tracks`"
@@ -77,8 +78,8 @@ def cost(music: Path, folder: Path, release: Path | None = None) -> Iterator[Row
     yield Row(
         "Block time, 99th percentile",
         f"under {slow_s * 1000:g} ms, of a {block_s * 1000:.0f} ms block",
-        "A fifth of the block",
-        slow_s <= block_s / 5,
+        f"{BLOCK_TIME_S * 1000:g} ms",
+        slow_s <= BLOCK_TIME_S,
     )
 
 

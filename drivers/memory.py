@@ -7,7 +7,7 @@ LARGE_BYTES = 2 << 20
 
 
 def trim_heap() -> None:
-    """Call it after a large job, such as the start or a clip. Other C libraries are left alone."""
+    """Other C libraries are left alone."""
     libc = ctypes.CDLL(None)
     if hasattr(libc, "malloc_trim"):
         # These would otherwise rise to suit the largest job so far.

@@ -53,6 +53,7 @@ SWITCH_INTERVAL_S = 0.001  # how long another thread can keep the interpreter fr
 LAST_WRITE_S = 12
 ANCHOR_EVERY_S = 60
 CARRY_EVERY_S = 2.0
+TRIM_EVERY_S = 10  # clips, and blocks of unequal sizes, leave holes of tens of megabytes
 CARRIED = Alert, PlannedWindow, OwnerChange
 PREVIEWED = Start, Gap, PlannedSilence, Reload  # they change what the meter and the alerts do
 CLOCK_JUMP_S = 0.25
@@ -246,6 +247,8 @@ class Daemon(Loop):
         if not self.outputs.alive:
             raise RunError("an output has stopped; the log above says why")
         super().after_poll()
+        if self._checked_second % TRIM_EVERY_S == 0:
+            trim_heap()
         self._follow_wall_clock()
         if now >= self._carry_due:
             self._offer_carry()

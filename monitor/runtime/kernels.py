@@ -12,7 +12,6 @@ import msgspec
 import numpy as np
 from numba.core import event
 
-from drivers import wavpack
 from monitor.alerts import recurrence
 from monitor.engine import Engine
 from monitor.model.config import Config, DeckTap, FaderPoint, MasterTap, Taps
@@ -34,7 +33,6 @@ def warm_up(config: Config) -> None:
     engine.finish()
     recurrence.warm_up()
     TransitionBuffer(engine.layout).hear(0, noise)
-    wavpack.encode(noise[:1], RATE, 0)  # loads FFmpeg, which would later stall the loop for a clip
     if config.library.tracks:
         from monitor.decks.recognised import recogniser  # scipy is large, and nothing else needs it
 

@@ -37,7 +37,7 @@ class Source(Protocol):
     def rate(self) -> int: ...
 
     def poll(self) -> Iterable[Delivery]:
-        """What has come since the last call, in order. A live source waits about 0.1 s at most.
+        """What has come since the last call, in order. A live source waits 0.3 s at most.
 
         Blocks hold the columns of `Taps.channels`. Blocks and gaps together cover all time.
         """

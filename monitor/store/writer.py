@@ -12,7 +12,6 @@ from importlib.metadata import version
 
 import structlog
 
-from drivers.memory import trim_heap
 from monitor.model.config import Config
 from monitor.model.config_file import runs_folder
 from monitor.model.facts import ANALYSIS, Fact
@@ -258,10 +257,7 @@ class BackgroundWriter(RunWriter):
             self._audio_wanted.wait()
             self._audio_wanted.clear()
             if self.journal.created:
-                had_clips = self.audio.has_files or bool(self.audio.transitions)
                 self.audio.write()
-                if had_clips:
-                    trim_heap()
 
     def _keep_journal(self) -> None:
         # The first facts come at once, and a run is not worth a folder without them.
