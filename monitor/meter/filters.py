@@ -29,7 +29,7 @@ SHELF, HIGH_PASS, LOW_A, LOW_B = 0, 2, 4, 6
 OF_LEVEL, OF_SLOPE = 8, 9  # the shelf's zeros, as shares of its level and of its last slope
 DC_KEEP, POWER_GAIN, LOW_POWER_GAIN = 10, 11, 12
 COEFFICIENTS = 13
-DELAYS = 10  # one for the input, one for the DC blocker, and two for each pair of poles
+DELAYS = 9  # one for the DC blocker, and two for each pair of poles
 ENERGY, LOW_ENERGY, SPIKE = range(3)
 NEGLIGIBLE = np.float32(1e-15)
 
@@ -38,11 +38,11 @@ def design(rate: int) -> Any:
     """The coefficients, by the bilinear transform, each repeated to fill a vector.
 
     The high-pass's zeros are the step and its own slope. So far under half the sample rate, the
-    low band's zeros would change nothing.
+    low band's zeros would change nothing, nor does its lag of two samples.
     """
     k, gain = math.tan(math.pi * SHELF_HZ / rate), 10 ** (SHELF_DB / 20)
     band = gain**SHELF_MID_EXPONENT * k / SHELF_Q
-    level, slope, last_slope = 4 * k * k, gain + band - 3 * k * k, band - gain - k * k
+    level, slope, last_slope = 4 * k * k, gain + band + k * k, band - gain - k * k
     shelf, shelf_scale = _poles(SHELF_HZ / rate, SHELF_Q)
     high_pass, high_pass_scale = _poles(HIGH_PASS_HZ / rate, HIGH_PASS_Q)
     scale = slope * shelf_scale * high_pass_scale * HIGH_PASS_GAIN
@@ -56,7 +56,7 @@ def _poles(cycles: float, q: float) -> tuple[tuple[float, float], float]:
     """A second-order section's poles, and the factor that normalised its denominator."""
     k = math.tan(math.pi * cycles)
     scale = 1 / (1 + k / q + k * k)
-    return ((1 - k / q + k * k) * scale, 4 * k * k * scale), scale
+    return ((1 - k / q - 3 * k * k) * scale, 4 * k * k * scale), scale
 
 
 @step
@@ -66,28 +66,26 @@ def weigh(meter: Any, samples: Any, start: int, stop: int, column: int) -> None:
     Lanes past the last column hold the next frame's samples, and nobody reads them.
     """
     delays = meter.delays[column // COLUMNS]
-    last, alternating = _pair(delays, 0)
-    shelf, high_pass = _pair(delays, 2), _pair(delays, 4)
-    low_a, low_b = _pair(delays, 6), _pair(delays, 8)
-    energy = low_energy = spike = last - last
+    alternating, shelf, high_pass = _at(delays, 0), _pair(delays, 1), _pair(delays, 3)
+    low_a, low_b = _pair(delays, 5), _pair(delays, 7)
+    energy = low_energy = spike = alternating - alternating
 
     for index in range(start + column, stop + column, meter.width):
         # Always from 0, but the compiler cannot tell. If it could, it would keep the coefficients
         # in registers, and the state, which is needed sooner, in memory.
         filters = meter.filters[np.uint64(index) >> np.uint64(63)]
-        sample = load_columns(samples, index)
-        change, last = sample - last, sample
-        last_slope, shelf = shelf[1], _recur(filters, SHELF, change, shelf)
-        shelved = shelf[1] + last_slope * _at(filters, OF_SLOPE) + shelf[0] * _at(filters, OF_LEVEL)
-        high_pass = _recur(filters, HIGH_PASS, shelved, high_pass)
-        energy, spike = energy + high_pass[1] * high_pass[1], larger(spike, abs(high_pass[1]))
-
+        change = load_columns(samples, index) - load_columns(samples, index - meter.width)
         alternating = change + alternating * _at(filters, DC_KEEP)
         low_a = _recur(filters, LOW_A, alternating, low_a)
         low_b = _recur(filters, LOW_B, low_a[0], low_b)
         low_energy = low_energy + low_b[0] * low_b[0]
 
-    for slot, delay in enumerate((last, alternating, *shelf, *high_pass, *low_a, *low_b)):
+        last_slope, shelf = shelf[1], _recur(filters, SHELF, change, shelf)
+        shelved = shelf[1] + last_slope * _at(filters, OF_SLOPE) + shelf[0] * _at(filters, OF_LEVEL)
+        high_pass = _recur(filters, HIGH_PASS, shelved, high_pass)
+        energy, spike = energy + high_pass[1] * high_pass[1], larger(spike, abs(high_pass[1]))
+
+    for slot, delay in enumerate((alternating, *shelf, *high_pass, *low_a, *low_b)):
         # Or silence would decay into denormal numbers, which are slow.
         store(delays, slot * COLUMNS, over(delay, NEGLIGIBLE))
     filters = meter.filters[0]
@@ -108,7 +106,9 @@ def _pair(vectors: Any, slot: int) -> tuple[Any, Any]:
 
 @step
 def _recur(filters: Any, poles: int, value: Any, state: tuple[Any, Any]) -> tuple[Any, Any]:
-    """One step of a pair of poles. The state is its output and that output's last step."""
+    """One step of a pair of poles. The state is its last output but one, and the step since.
+
+    With the last output in its place, each step would wait for two multiplications, not one.
+    """
     (level, slope), (keep, pull) = state, _pair(filters, poles)
-    slope = value + slope * keep - level * pull
-    return level + slope, slope
+    return level + slope, value - level * pull + slope * keep
