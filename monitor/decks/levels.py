@@ -1,23 +1,21 @@
 """Each tap's recent level, and when a deck is audible."""
 
 import math
-from array import array
 from collections import deque
+from collections.abc import Iterator
 from itertools import islice
-from operator import itemgetter
-from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from monitor.decks.evidence import Answer, BandLevels, EvidenceSource, Reply, Span
 from monitor.decks.shares import Shares
-from monitor.decks.track import Series
 from monitor.model.config import Config, MixConfig
 from monitor.model.guard import Guard
 from monitor.model.levels import from_lufs
 from monitor.model.metric import Evidence
 from monitor.model.mix import MixMetric, Part
-from monitor.model.taps import READING, READINGS_PER_S, Block, Layout, Tap
+from monitor.model.taps import READINGS_PER_S, Block, Layout, Readings, Tap
 
 HISTORY_S = 1800
 CAPACITY = HISTORY_S * READINGS_PER_S
@@ -28,24 +26,20 @@ class LevelHistory:
 
     def __init__(self, taps: list[Tap]) -> None:
         self._taps = taps
-        self._width = 2 * len(taps)
-        self._ring = array("f", [np.nan]) * (CAPACITY * self._width)
-        self._count = 0
+        self._ring = np.empty((2, CAPACITY + READINGS_PER_S, len(taps)), np.float32)
+        self.count = 0
+        """The readings that may be read."""
 
-    def add(self, powers: list[float], lows: list[float]) -> None:
-        first = self._count % CAPACITY * self._width
-        self._ring[first : first + self._width] = array("f", powers + lows)
-        self._count += 1
+    def room(self, readings: int) -> NDArray[np.float32]:
+        """For the next readings, up to the second's end: (power or low band, readings, taps)."""
+        first = self.count % self._ring.shape[1]
+        return self._ring[:, first : first + readings]
 
     def between(self, tap: Tap, start_s: float, end_s: float) -> BandLevels:
-        columns = range(self._taps.index(tap), self._width, len(self._taps))
-        return BandLevels(*(self._read(column, start_s, end_s) for column in columns))
-
-    def _read(self, column: int, start_s: float, end_s: float) -> Series:
         index = np.arange(round(start_s * READINGS_PER_S), round(end_s * READINGS_PER_S))
-        kept = (index >= max(0, self._count - CAPACITY)) & (index < self._count)
-        values = np.asarray(self._ring)[index % CAPACITY * self._width + column]
-        return np.where(kept, values, np.nan).astype(float)
+        kept = (index >= max(0, self.count - CAPACITY)) & (index < self.count)
+        values = self._ring[:, index % self._ring.shape[1], self._taps.index(tap)]
+        return BandLevels(*np.where(kept, values, np.nan).astype(float, order="C"))
 
 
 MOMENTARY_READINGS = 4
@@ -192,11 +186,6 @@ class Presence:
             self.unheard_after_s += 1 / READINGS_PER_S
 
 
-Row = list[tuple[Any, ...]]
-"""One reading of every tap, as plain numbers: at this size, numpy only costs time."""
-_fields = itemgetter(
-    *map(list(READING.names or ()).index, ("frames", "peak", "power", "low_power"))
-)
 SHARE_ERROR_DB = 1.0
 LISTENING = MixMetric.TRANSITION_DURATION
 """Following which decks are audible is that metric's work."""
@@ -209,7 +198,7 @@ class TapLevels(EvidenceSource):
 
     def __init__(self, layout: Layout, config: Config, guard: Guard) -> None:
         self.presence = {deck: Presence(config.mix) for deck in layout.decks}
-        self._taps = layout.taps
+        self._layout, self._taps = layout, layout.taps
         self._guard = guard
         self._history = LevelHistory(layout.taps)
         self._half_reading = layout.reading_frame(1) // 2
@@ -220,21 +209,23 @@ class TapLevels(EvidenceSource):
         for presence in self.presence.values():
             presence.configure(config.mix)
 
-    def add(self, row: Row, audio: Block) -> tuple[list[float], list[float]]:
-        """Take one reading, and return each tap's peak and its power, which is NaN in a gap."""
-        peaks, powers, lows = [], [], []
-        for frames, peak, power, low in map(_fields, row):
-            heard = frames > self._half_reading
-            peaks.append(peak)
-            powers.append(power if heard else math.nan)
-            lows.append(low if heard else math.nan)
-        if self._shares:
-            found = self._guard.run(Part.FADER_RECOVERY, self._shares.of, audio)
-            for tap in self._pre_fader.values():
-                powers[tap] *= found[0][tap] if found else math.nan
-                lows[tap] *= found[1][tap] if found else math.nan
-        self._history.add(powers, lows)
-        return peaks, powers
+    def add(self, readings: Readings, audio: Block) -> Iterator[list[float]]:
+        """Take readings of one second in turn, giving each tap's power, which is NaN in a gap."""
+        history, first = self._history, self._history.count
+        levels = history.room(len(readings))
+        levels[0], levels[1] = readings["power"], readings["low_power"]
+        if min(readings["frames"].ravel().tolist()) <= self._half_reading:
+            levels[:, readings["frames"] <= self._half_reading] = np.nan
+        for row, powers in enumerate(levels[0].tolist()):
+            if self._shares:
+                sound = self._layout.of_reading(audio, first, first + row)
+                found = self._guard.run(Part.FADER_RECOVERY, self._shares.of, sound)
+                for tap in self._pre_fader.values():
+                    powers[tap] *= found[0][tap] if found else math.nan
+                    levels[0, row, tap] = powers[tap]
+                    levels[1, row, tap] *= found[1][tap] if found else math.nan
+            history.count += 1
+            yield powers
 
     def levels(self, deck: Tap, start_s: float, end_s: float) -> Reply[BandLevels]:
         if deck not in self._taps:

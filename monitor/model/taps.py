@@ -67,6 +67,11 @@ class Layout:
         """The frame at which a reading starts."""
         return index * self.rate // READINGS_PER_S
 
+    def of_reading(self, audio: Block, first: int, index: int) -> Block:
+        """One reading's part of audio that starts with reading `first`."""
+        origin = self.reading_frame(first)
+        return audio[self.reading_frame(index) - origin : self.reading_frame(index + 1) - origin]
+
 
 def with_master(block: Block, layout: Layout) -> Block:
     """The block at the layout's full width: with no master tap, the decks' sum stands in."""

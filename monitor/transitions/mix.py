@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from monitor.decks.evidence import DECKS
 from monitor.decks.headroom import Headroom
-from monitor.decks.levels import LISTENING, Row
+from monitor.decks.levels import LISTENING
 from monitor.model.config import Config
 from monitor.model.events import Track, TransitionDeclared, Transport
 from monitor.model.mix import MixFact, MixMetric, MixState, Part, Rejected, RejectionReason, Titled
@@ -50,15 +50,14 @@ class Mix:
 
     def feed(self, audio: Block, readings: Readings) -> list[MixFact]:
         """Take whole readings, with exactly their audio."""
-        context, rows = self._context, readings.tolist()
-        # The estimator's totals are read at fixed times, so it must not be fed past them.
-        while len(rows) > (count := TALLY_READINGS - context.readings % TALLY_READINGS):
-            frame = context.layout.reading_frame
+        context, frame = self._context, self._context.layout.reading_frame
+        # The sources are asked at whole seconds, so they must not be fed past one.
+        while len(readings) > (count := READINGS_PER_S - context.readings % READINGS_PER_S):
             frames = frame(context.readings + count) - frame(context.readings)
-            self._hear(audio[:frames], rows[:count])
-            audio, rows = audio[frames:], rows[count:]
-        if rows:
-            self._hear(audio, rows)
+            self._hear(audio[:frames], readings[:count])
+            audio, readings = audio[frames:], readings[count:]
+        if len(readings):
+            self._hear(audio, readings)
         return self._take_facts() if context.facts else []
 
     def apply(self, event: Track | Transport | TransitionDeclared) -> list[MixFact]:
@@ -116,23 +115,22 @@ class Mix:
             event for deck in DECKS for event in attempt(Part.DECLARATIONS, carry, deck, t) or ()
         )
 
-    def _hear(self, audio: Block, rows: list[Row]) -> None:
-        context = self._context
-        run, frame = context.guard.run, context.layout.reading_frame
+    def _hear(self, audio: Block, readings: Readings) -> None:
+        context, headroom = self._context, self._headroom
+        run, first = context.guard.run, context.readings
         context.estimated.feed(audio)
-        headroom, origin = self._headroom, frame(context.readings)
-        for index, row in enumerate(rows, context.readings):
-            context.readings = index + 1
-            sound = audio[frame(index) - origin : frame(index + 1) - origin]
-            peaks, powers = context.taps.add(row, sound)
+        all_peaks = readings["peak"].tolist()
+        for index, powers in enumerate(context.taps.add(readings, audio), first):
+            context.readings, peaks = index + 1, all_peaks[index - first]
             for blend in run(LISTENING, self._blends.step, index, powers) or ():
                 run(Part.WINDOWS, self._transitions.hear, blend)
             if context.windows.pending or self._transitions.stray_end:
                 run(Part.WINDOWS, self._transitions.conclude, context.now_s)
             if headroom and run(Part.SUM_PEAK, headroom.wants, index, peaks):
+                sound = context.layout.of_reading(audio, first, index)
                 context.facts += run(Part.SUM_PEAK, headroom.look, index, sound, peaks) or ()
-            if context.readings % READINGS_PER_S == 0:
-                run(TEMPO, self._tempo.tick)
+        if context.readings % READINGS_PER_S == 0:
+            run(TEMPO, self._tempo.tick)
         if context.readings % TALLY_READINGS == 0:
             run(TEMPO, self._tempo.tally)
 
