@@ -1,8 +1,9 @@
 """The engine. It reads no clock and does no I/O, and block size does not change its output."""
 
 import math
-from collections.abc import Iterable, Sequence
-from functools import cached_property
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property, lru_cache
 
 import numpy as np
 from msgspec.structs import replace
@@ -55,6 +56,25 @@ METER, ALERTING, CONTROL, TELEMETRY, MIX = "meter", "alerts", "control", "teleme
 """The parts, as a failure names them. `MIX` is the decks and their transitions."""
 
 
+ForOwnership = Midi | Osc | Port | OwnerDeclared | Autopilot | Heartbeat
+
+
+def input_cuts_audio(config: Config) -> Callable[[Input], bool]:
+    """Whether an input can change what is made of the audio. Any other may lie inside a block."""
+
+    @lru_cache
+    def is_telemetry(name: str) -> bool:
+        port = match_port(config, name)
+        return port is not None and port.role is Role.TELEMETRY
+
+    def cuts(event: Input) -> bool:
+        if isinstance(event, Midi | Port):
+            return is_telemetry(event.port)
+        return not isinstance(event, ForOwnership | Tick)
+
+    return cuts
+
+
 class Engine:
     """Apply a `Start` first. Blocks are kept for a while, so the caller must not reuse them.
 
@@ -102,12 +122,20 @@ class Engine:
     def in_transition(self) -> bool:
         return not self._guard.down & {METER, MIX} and self._mix.busy
 
-    def feed(self, block: Block) -> list[Fact]:
-        facts = []
-        for start in range(0, len(block), self.layout.rate):
-            piece = with_master(block[start : start + self.layout.rate], self.layout)
+    def feed(self, block: Block, inside: Iterable[tuple[int, Input]] = ()) -> list[Fact]:
+        """`inside` has inputs that do not cut the audio, each with its frame of the run."""
+        facts, inputs, rate = [], deque(inside), self.layout.rate
+        for start in range(0, len(block), rate):
+            piece = with_master(block[start : start + rate], self.layout)
             found = self._analyse(self._run(METER, self._meter.feed, piece), piece)
-            facts += found + self.follow(found, self.frame + len(piece))
+            facts += found
+            alerts = deque(fact for fact in found if isinstance(fact, Alert))
+            end = self.frame + len(piece)
+            while inputs and inputs[0][0] < end:
+                frame, event = inputs.popleft()
+                facts += self.follow_until(alerts, frame)
+                facts += self._run(CONTROL, self._tell_ownership, event) or ()
+            facts += self.follow(alerts, end)
         return self._state(facts)
 
     def apply(self, event: Input) -> list[Fact]:
@@ -127,6 +155,13 @@ class Engine:
         """Ownership keeps up with the audio, which has reached `frame` and given these facts."""
         self.frame = frame
         return self._run(CONTROL, self._advance_ownership, found) or []
+
+    def follow_until(self, alerts: deque[Alert], frame: int) -> list[Fact]:
+        """The same, with those of the alerts that were decided by then, which it takes."""
+        decided = []
+        while alerts and round(alerts[0].t * self.layout.rate) <= frame:
+            decided.append(alerts.popleft())
+        return self.follow(decided, frame)
 
     @cached_property
     def preview(self) -> Preview:
@@ -234,10 +269,10 @@ class Engine:
         return () if event.connected else decoder.disconnected(event.t)
 
     def _tell_ownership(self, event: Input) -> Sequence[Fact]:
+        if isinstance(event, ForOwnership):
+            self._latest_s = max(self._latest_s, event.t)
+            return self._ownership.apply(event)
         match event:
-            case Midi() | Osc() | Port() | OwnerDeclared() | Autopilot() | Heartbeat():
-                self._latest_s = max(self._latest_s, event.t)
-                return self._ownership.apply(event)
             case Tick():
                 self._latest_s = max(self._latest_s, event.t)
                 return self._ownership.advance(event.t)

@@ -1,6 +1,6 @@
 """The loop of every run, live or not: from a source, through the engine, to the store."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Protocol
 
@@ -15,7 +15,7 @@ from monitor.model.inputs import Carry, Gap, Input, ObserverFailed, Start, Stora
 from monitor.model.taps import Block
 from monitor.model.words import printable
 from monitor.runtime.lookups import Lookups
-from monitor.sources.source import Delivery, NewRate, Source
+from monitor.sources.source import Delivery, Interleaved, NewRate, Source
 from monitor.store.format import INTERRUPTED
 from monitor.store.journal import StorageError
 from monitor.store.writer import RunWriter
@@ -100,6 +100,8 @@ class Loop:
     def take(self, delivery: Delivery) -> None:
         if isinstance(delivery, np.ndarray):
             self.feed(delivery)
+        elif isinstance(delivery, Interleaved):
+            self._feed(delivery.block, delivery.inputs)
         elif isinstance(delivery, NewRate):
             self.roll_over(delivery.rate)
         elif isinstance(delivery, Gap):
@@ -113,12 +115,18 @@ class Loop:
                 self._take_answers()
 
     def feed(self, block: Block) -> None:
+        self._feed(block, ())
+
+    def _feed(self, block: Block, inputs: Sequence[tuple[int, Input]]) -> None:
         engine, rate = self.engine, self.writer.rate
         while len(block):
             frames = rate - engine.frame % rate if self.observers else len(block)
             piece, block = block[:frames], block[frames:]
             self.writer.add_block(engine.frame, piece)
-            self._keep(engine.feed(piece))
+            inside = [each for each in inputs if 0 <= each[0] - engine.frame < len(piece)]
+            for frame, event in inside:
+                self.writer.add_input(frame, event)
+            self._keep(engine.feed(piece, inside))
             for observer in self.observers:
                 self._observe(observer, observer.hear, piece)
 

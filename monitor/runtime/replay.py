@@ -9,6 +9,7 @@ import msgspec
 import structlog
 from msgspec.structs import replace
 
+from monitor.engine import input_cuts_audio
 from monitor.model.config import Config, MasterTap, Taps
 from monitor.model.documents import convert
 from monitor.model.errors import InputError
@@ -53,7 +54,8 @@ def replay_source(
             files = [*files, pin(EVENTS, events)]
         pool = load_pool(config, [Path(file.path) for file in files], on_analysis)
         inputs = ((round(event.t * reader.rate), event) for event in ordered)
-        with closing(Playback(reader, inputs, block_frames, on_progress)) as source:
+        source = Playback(reader, inputs, block_frames, on_progress, cuts=input_cuts_audio(config))
+        with closing(source):
             base = events.parent if isinstance(events, Path) else Path()
             loop = Loop(Lookups(config, base), replay_observers(config, pool))
             origin = Origin(Mode.REPLAY, tuple(files))

@@ -9,7 +9,7 @@ from pathlib import Path
 import structlog
 from msgspec.structs import replace
 
-from monitor.engine import CONTROL, Engine
+from monitor.engine import CONTROL, Engine, input_cuts_audio
 from monitor.model.alerts import Alert, AlertKind
 from monitor.model.config import Config
 from monitor.model.config_file import Changes, runs_folder, with_labels, with_tracks
@@ -76,8 +76,9 @@ def replay_run(
             pool = load_pool(config, recordings, on_analysis) if new_pool else Pool()
             if new_pool:
                 inputs = (each for each in inputs if not isinstance(each[1], Recognised))
-            frames = source.progress.frames
-            with closing(Playback(reader, inputs, block_frames, on_progress, frames)) as playback:
+            frames, cuts = source.progress.frames, input_cuts_audio(config)
+            playback = Playback(reader, inputs, block_frames, on_progress, frames, cuts)
+            with closing(playback):
                 writer = RunWriter(config, reader.rate, origin)
                 _inherit(source, writer)
                 if new_pool:
@@ -111,21 +112,14 @@ def _rescore_ownership(source: Run, writer: RunWriter, inputs: Iterable[tuple[in
 
     engine = Engine(writer.config, rate, audio=False)
     alerts = deque(fact for fact in copied if isinstance(fact, Alert))
-
-    def follow(frame: int) -> None:
-        decided = []
-        while alerts and round(alerts[0].t * rate) <= frame:
-            decided.append(alerts.popleft())
-        backlog.add_facts(engine.follow(decided, frame))
-
     for frame, event in inputs:
         if not isinstance(event, Start):
-            follow(frame)
+            backlog.add_facts(engine.follow_until(alerts, frame))
         backlog.add_input(frame, event)
         if not isinstance(event, Gap | ObserverFailed):
             backlog.add_facts(engine.apply(event))
         writer.keep_up()
-    follow(progress.frames)
+    backlog.add_facts(engine.follow_until(alerts, progress.frames))
     backlog.add_facts(engine.finish())
     writer.end()
 

@@ -1,14 +1,15 @@
 """Recorded audio and its inputs as one source, at full speed."""
 
 import sys
-from collections.abc import Generator, Iterable, Iterator
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator
 from itertools import takewhile
 from typing import Protocol, cast
 
 from drivers.decoded import Damage, Piece
 from monitor.model.inputs import Gap, Input
 from monitor.model.progress import OnProgress
-from monitor.sources.source import Delivery
+from monitor.sources.source import Delivery, Interleaved
 
 INPUTS_PER_POLL = 1000
 PROGRESS_EVERY_S = 60
@@ -33,7 +34,7 @@ class AudioReader(Protocol):
 
 
 class Playback:
-    """Cuts the audio at each input, so that block size does not change where an input falls."""
+    """Gives each input at its own frame, so that block size does not change where it falls."""
 
     def __init__(
         self,
@@ -42,8 +43,12 @@ class Playback:
         block_frames: int | None = None,
         on_progress: OnProgress | None = None,
         stored_frames: int | None = None,
+        cuts: Callable[[Input], bool] = lambda _: True,
     ) -> None:
-        """`stored_frames` is the length of the run being replayed. A file's run ends with it."""
+        """`stored_frames` is the length of the run being replayed. A file's run ends with it.
+
+        `cuts` says whether an input must come between two blocks. Small blocks are slow.
+        """
         self.reader = reader
         self.rate = reader.rate
         self.ended = False
@@ -52,6 +57,8 @@ class Playback:
         self._stored_frames = stored_frames
         self._frame = self._progress_at = 0
         self._rest: Piece | None = None
+        self._cuts = cuts
+        self._uncut: deque[tuple[int, Input]] = deque()
         self._playing = self._play(inputs)
 
     def poll(self) -> Iterator[Delivery]:
@@ -68,7 +75,10 @@ class Playback:
     def _play(self, inputs: Iterable[tuple[int, Input]]) -> Iterator[Delivery | None]:
         """None ends a poll."""
         for count, (frame, event) in enumerate(inputs, 1):
-            if frame > self._frame and not (yield from self._play_to(frame)):
+            if count % INPUTS_PER_POLL and not self._cuts(event):
+                self._uncut.append((frame, event))
+                continue
+            if not (yield from self._play_to(frame)):
                 break
             yield event
             if isinstance(event, Gap):
@@ -82,18 +92,34 @@ class Playback:
 
     def _play_to(self, frame: int) -> Generator[Delivery | None, None, bool]:
         """Returns False if the run ended first."""
+        uncut = self._uncut
         # Clips are cut between blocks, so a long block is given a second at a time.
         while (wanted := min(frame - self._frame, self.rate)) > 0:
+            yield from (event for _, event in self._uncut_before(self._frame + 1))
             block = self.reader.read(self._block_frames) if self._rest is None else self._rest
             if not len(block):
-                # A killed run's recording can end a moment before its inputs, which still count.
-                return self._stored_frames is not None
+                if self._stored_frames is None:
+                    return False
+                break  # a killed run's recording can end before its inputs, which still count
             if isinstance(block, Damage) and self._stored_frames is not None:
                 continue  # the run's inputs hold its gap
+            if isinstance(block, Damage) and uncut:
+                wanted = min(wanted, uncut[0][0] - self._frame)
             self._rest = block[wanted:] if len(block) > wanted else None
             block, t = block[:wanted], self._frame / self.rate
             self._frame += len(block)
-            yield Gap(len(block), DAMAGED, t=t) if isinstance(block, Damage) else block
+            if isinstance(block, Damage):
+                yield Gap(len(block), DAMAGED, t=t)
+            else:
+                inside = self._uncut_before(self._frame)
+                yield Interleaved(block, inside) if inside else block
             if self._rest is None:
                 yield None
+        yield from (event for _, event in self._uncut_before(sys.maxsize))
         return True
+
+    def _uncut_before(self, frame: int) -> list[tuple[int, Input]]:
+        taken = []
+        while self._uncut and self._uncut[0][0] < frame:
+            taken.append(self._uncut.popleft())
+        return taken

@@ -15,7 +15,15 @@ class NewRate:
     rate: int
 
 
-Delivery = Block | Input | NewRate
+@dataclass(frozen=True)
+class Interleaved:
+    """A block, and inputs that fall inside it and need not cut it, each with its frame."""
+
+    block: Block
+    inputs: list[tuple[int, Input]]
+
+
+Delivery = Block | Input | NewRate | Interleaved
 
 
 @dataclass
