@@ -1,7 +1,12 @@
+import signal
+
 import pytest
 from hypothesis import HealthCheck, settings
 
 pytest_plugins = ["tests.browser"]
+
+# A shell has a background job ignore Ctrl-C, and so would each command that a test sends it to.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile(
     "seeded",

@@ -1,5 +1,6 @@
 """What a test needs from the machine. Where it is missing the test skips, but in CI it fails."""
 
+import ctypes.util
 import importlib.util
 import os
 import shutil
@@ -26,6 +27,11 @@ def shared(relative):
 def midi():
     if not importlib.util.find_spec("rtmidi"):
         missing("needs python-rtmidi, which docs/wiring.md says how to install")
+
+
+def library(name):
+    if not ctypes.util.find_library(name):
+        missing(f"needs the library lib{name}")
 
 
 def program(name):

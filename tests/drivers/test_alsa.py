@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from drivers.alsa import input_name, select_channels
 from drivers.child import wait_for
 from drivers.soundcard import Missing, Opened, SoundCard, list_devices
+from tests import needs
 from tests.rig import wait_until
 
 BINDINGS = " ".join(f"{n} {{ slave only channel {n} }}" for n in range(12))
@@ -22,6 +23,8 @@ pcm.mixer {{ type linear slave {{ pcm twelve format S32_LE }} }}
 
 @pytest.fixture
 def mixer(tmp_path, monkeypatch):
+    needs.library("asound")
+    needs.library("portaudio")
     (tmp_path / ".asoundrc").write_text(ASOUNDRC)
     monkeypatch.setenv("HOME", str(tmp_path))
 

@@ -6,13 +6,13 @@ import signal
 import pytest
 
 from monitor.model.events import DAY_S
-from monitor.runtime.daemon import CHECK_EVERY_S
 from tests.faults.booth import FADER, Booth, assert_replays_from_its_recording, stored
 from tests.faults.host import WallClock
 from tests.rig import wait_until
 
 pytestmark = pytest.mark.live
 
+PAST_A_CHECK_S = 1.2  # the daemon looks at the wall clock once a second
 PROFILE = f"""
 [[control]]
 midi = "ch1 cc {FADER}"
@@ -57,7 +57,7 @@ def test_the_night_carries_over_clock_jumps_a_rollover_and_a_new_rate(tmp_path, 
         before = booth.await_state()
         clock.jump(-365 * DAY_S)
         after = booth.await_state(lambda state: state["unix"] < before["unix"])
-        assert booth.let_pass(1.2 * CHECK_EVERY_S)["run_id"] == before["run_id"]
+        assert booth.let_pass(PAST_A_CHECK_S)["run_id"] == before["run_id"]
         assert 0 < after["t"] - before["t"] < 60
 
         # The day ends inside a transition, with a look-up under way.
@@ -66,7 +66,7 @@ def test_the_night_carries_over_clock_jumps_a_rollover_and_a_new_rate(tmp_path, 
         booth.push({"type": "owner", "owner": "human"})
         booth.cause(lambda: booth.push(blend | {"phase": "start"}), "transition")
         clock.jump(DAY_S)
-        assert booth.let_pass(1.2 * CHECK_EVERY_S)["run_id"] == silence["run_id"]
+        assert booth.let_pass(PAST_A_CHECK_S)["run_id"] == silence["run_id"]
         booth.push(blend | {"phase": "end"})
         noon = booth.await_state(lambda state: state["run_id"] != silence["run_id"])
         assert (noon["owner"], noon["takeovers"]) == ("human", 0)
