@@ -119,7 +119,7 @@ class ControlTracker:
             self._pace.receive(t, side_of(value), ticks_in(value), after_ai_press)
         kind = self.kind
         if kind is None:
-            return self._guess(t, value, before, paired, in_dump, after_ai_press)
+            return self._guess(t, value, before, paired, in_dump)
         if kind is Kind.BUTTON or kind is Kind.HANDBACK:
             return self._push(t, value, in_dump)
         if kind is Kind.SWITCH:
@@ -130,7 +130,7 @@ class ControlTracker:
             return self._slide(t, value, in_dump)
         if rotation.travel > TURN:  # the mapping took its positions for ticks
             return rotation.since
-        return None if in_dump else self._turn(t, value, after_ai_press)
+        return None if in_dump else self._turn(t, value)
 
     @property
     def is_pot(self) -> bool:
@@ -178,13 +178,7 @@ class ControlTracker:
         self._pace.forward, self._rotation.forward = memory.forward, memory.rotation
 
     def _guess(
-        self,
-        t: float,
-        value: int,
-        before: int | None,
-        paired: bool,
-        in_dump: bool,
-        after_ai_press: bool,
+        self, t: float, value: int, before: int | None, paired: bool, in_dump: bool
     ) -> float | None:
         """No mapping says what it is, so each kind that it could still be gets a look."""
         if self.message_kind is not None and self.message_kind != CC:
@@ -196,7 +190,7 @@ class ControlTracker:
             self._fader.place(t, value)
             return self._low_byte.move(t, value, certain=True)
         may_tick = self.message_kind == CC and self.pairing <= 1  # one pairing may be chance
-        ticked = self._turn(t, value, after_ai_press) if may_tick and not in_dump else None
+        ticked = self._turn(t, value) if may_tick and not in_dump else None
         self.two_valued &= value in (0, TOP)
         if self.two_valued:
             moved = self._toggle(t, value, before, in_dump)
@@ -230,7 +224,7 @@ class ControlTracker:
         self.machine_s = self._pace.since
         return None
 
-    def _turn(self, t: float, value: int, after_ai_press: bool) -> float | None:
+    def _turn(self, t: float, value: int) -> float | None:
         wheel = self._encoder if self.kind is Kind.ENCODER else self._ticks
         start = self._unless_driven(wheel.turn(t, value))
         if start is None:

@@ -158,8 +158,6 @@ def read_traces(events: Iterable[Midi], controls: ControlMap) -> dict[str, Trace
 
 # What was moved, and what chatters by itself.
 
-__all__ = ["Chatter", "Prompt", "allow_for", "identify", "measure_chatter", "prompts"]
-
 MOTOR_MESSAGES_PER_S = 10
 MAX_JITTER = 24
 """A pot that wanders further than this cannot vouch for a hand."""
