@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tests.decks.music import A_MINOR, C_MAJOR, OUT, chords, clock, drums, hear
+from tests.decks.music import A_MINOR, C_MAJOR, OUT, RATE, chords, clock, drums, hear
 
 TIME = clock(16)
 DRUMS = drums(TIME * 2)
@@ -44,6 +44,12 @@ def test_one_held_chord_has_a_key(progression, tonic, minor):
 def test_these_have_no_confident_key(sound):
     key = key_of(sound)
     assert key is None or 0 <= key.confidence < 0.5
+
+
+def test_drums_that_ring_faintly_on_a_chord_have_no_confident_key():
+    ring = 0.8 * chords(TIME, 0 * TIME) * np.exp(-10 * (TIME % 0.5))
+    rumble = np.resize(np.random.default_rng(0).normal(0, 0.03, RATE // 2), len(TIME))
+    assert key_of(0.2 * DRUMS + ring + rumble).confidence < 0.5
 
 
 def test_a_loud_moment_does_not_outvote_the_rest():

@@ -8,7 +8,7 @@ from monitor.model.schema import Record
 
 Values = NDArray[np.float64]
 
-KEY_MODEL = "setwatch-chroma/2"
+KEY_MODEL = "setwatch-chroma/3"
 _MIN_S = 4.0
 _SIZE = 2048
 _FRAME_MS = 1000 * _SIZE / PITCH_RATE
@@ -40,6 +40,7 @@ _THIRD_NOTE = 0.12  # against the first: one held note has no key
 _MOVEMENT = 0.05  # between slices: nor has hum, though its overtones spell a chord
 _OTHER_NOTES = 0.1  # in place of movement: a held chord is more than one note's overtones
 _IN_TUNE = 0.22  # how well the peaks keep to one grid of semitones; noise reaches 0.17
+_NOTES, _NEW_SOUNDS = 0.19, 0.48  # or a share of each: drums ring faintly, and always alike
 _OFF_QUARTER_TONE = 0.04  # semitones; a quarter tone out is as near to two keys
 
 _LOWEST_HUM_HZ = 30.0
@@ -56,6 +57,13 @@ class KeyEstimate(Record, frozen=True):
 
 def _note(bins: Values) -> Values:
     return np.asarray(69 + 12 * np.log2(bins * PITCH_RATE / _SIZE / 440))
+
+
+def _weight(notes: Values) -> Values:
+    return np.asarray(np.interp(notes, _RANGE, _RANGE_WEIGHTS) * _TILT_PER_OCTAVE ** (notes / 12))
+
+
+_BIN_WEIGHTS = _weight(_note(np.arange(1.0, _SIZE // 2 + 1)))
 
 
 def _standard(values: Values) -> Values:
@@ -85,7 +93,7 @@ def estimate_key(
     count = min(_MAX_SLICES, int(end_s - start_s)) if slice_weights is None else len(slice_weights)
     spectra = _slice_spectra(history, start_s, end_s, count)
     slices, notes, heights = _peaks(spectra)
-    weights = heights * np.interp(notes, _RANGE, _RANGE_WEIGHTS) * _TILT_PER_OCTAVE ** (notes / 12)
+    weights = heights * _weight(notes)
     if np.count_nonzero(weights) < _MIN_PEAKS:
         return None
     # A pitch fader detunes every note alike.
@@ -113,6 +121,7 @@ def estimate_key(
         (heard[-3] / (heard[-1] + 1e-12) / _THIRD_NOTE) ** 2,
         max(movement / _MOVEMENT, _off_overtones(notes + detune, weights) / _OTHER_NOTES) ** 2,
         (abs(grid) / _IN_TUNE) ** 2,
+        _beyond_drums(spectra, weights) ** 8,
         (0.5 - abs(detune)) / _OFF_QUARTER_TONE,
     )
     return KeyEstimate(best % 12, best >= 12, float(evidence / (1 + evidence)))
@@ -128,6 +137,14 @@ def _lead(fits: Values, without_each_slice: Values) -> float:
     leads = without_each_slice[:, [best]] - without_each_slice
     errors = np.sqrt((len(leads) - 1) * leads.var(axis=0) + _LEAST_ERROR**2)  # the jackknife
     return float(np.delete((fits[best] - fits) / errors, best).min())
+
+
+def _beyond_drums(spectra: Values, peaks: Values) -> float:
+    """By the peaks' share of the sound, and by how far the slices differ. Drums stay under 1."""
+    sounds = spectra[:, 1:] * _BIN_WEIGHTS
+    shapes = sounds / (np.linalg.norm(sounds, axis=1, keepdims=True) + 1e-12)
+    change = np.linalg.norm(shapes - shapes.mean(axis=0), axis=1).mean()
+    return float(peaks.sum() / sounds.sum() / _NOTES + change / _NEW_SOUNDS)
 
 
 def _off_overtones(notes: Values, weights: Values) -> float:
