@@ -4,6 +4,7 @@ import math
 from collections import deque
 from collections.abc import Iterator
 from itertools import islice
+from statistics import median
 
 import numpy as np
 from numpy.typing import NDArray
@@ -47,6 +48,8 @@ SPANS_KEPT = 64
 AFTER_GAP = 5
 """A deck that is first heard within this many readings of a gap may have come in during it. It
 can be between two notes, and before the fader it takes a moment to be found again."""
+MASKING_READINGS, FINDING_S = 20, 0.3
+FADE_S_PER_DB = 0.1  # at the quiet end of a slow fade
 
 MAX_FLOOR, USUAL_FLOOR = from_lufs(-28), from_lufs(-42)
 UNDER_MUSIC = 0.1
@@ -115,6 +118,8 @@ class Presence:
         self._quiet = 0
         # All that came before the run is one long gap.
         self._gap, self._gap_end = math.inf, 0
+        self.masking: deque[float] = deque(maxlen=MASKING_READINGS)
+        """Before a fader: the master's latest power that no deck explains."""
         self.configure(rules)
 
     def configure(self, rules: MixConfig) -> None:
@@ -125,6 +130,14 @@ class Presence:
     @property
     def quiet_s(self) -> float:
         return self._quiet / READINGS_PER_S
+
+    @property
+    def hidden_s(self) -> float:
+        """How much of a fade could lie under that, as under a limiter's distortion or a voice."""
+        if not self.masking:
+            return 0.0
+        over = max(median(self.masking) / self._threshold, 1.0)
+        return FINDING_S + FADE_S_PER_DB * 10 * math.log10(over)
 
     def step(self, index: int, power: float, master: float) -> bool:
         """Take one reading. True if `audible` changed."""
@@ -220,7 +233,9 @@ class TapLevels(EvidenceSource):
             if self._shares:
                 sound = self._layout.of_reading(audio, first, first + row)
                 found = self._guard.run(Part.FADER_RECOVERY, self._shares.of, sound)
-                for tap in self._pre_fader.values():
+                for deck, tap in self._pre_fader.items():
+                    if found and powers[0] >= 0:
+                        self.presence[deck].masking.append(powers[0] * found[0][0])
                     powers[tap] *= found[0][tap] if found else math.nan
                     levels[0, row, tap] = powers[tap]
                     levels[1, row, tap] *= found[1][tap] if found else math.nan

@@ -59,7 +59,7 @@ class Shares:
 
     def of(self, audio: Block) -> list[list[float]]:
         """Take one reading's audio. Returns, by tap, the share of each deck's loudness that reaches
-        the master; and then the same of its low band."""
+        the master; and then the same of its low band. The master's is what no deck explains."""
         spectra = self._aligner.spectra(audio)
         self._kept = min(self._kept + 1, EVIDENCE_READINGS)
         state = self._products, self._powers, self._present, self._gains
@@ -193,6 +193,9 @@ def _share(
     for band in range(len(edges) - 1):
         rest = _solve(products, band, present, fit)
         by_chance = 4 * rest / ((edges[band + 1] - edges[band]) * len(products))
+        whole, power = products[:, band, 0, 0].sum().real, powers[band, 0] * weights[0, band]
+        shares[0, 0] += min(rest / (whole + TINY), 1.0) * power
+        totals[0, 0] += power
         for deck in range(1, taps):
             sure = max(1 - by_chance / (fit[deck, deck].real + TINY), 0.0) * present[deck]
             for row in range(2):
@@ -200,5 +203,5 @@ def _share(
                 shares[row, deck] += abs(fit[deck, 0]) ** 2 * sure * power
                 totals[row, deck] += power
     for row in range(2):
-        for deck in range(1, taps):
+        for deck in range(taps):
             shares[row, deck] /= totals[row, deck] + TINY

@@ -8,6 +8,7 @@ import math
 
 from msgspec.structs import replace
 
+from monitor.decks.estimated.estimator import PIECE_S
 from monitor.decks.evidence import DECKS
 from monitor.decks.headroom import Headroom
 from monitor.decks.levels import LISTENING
@@ -133,6 +134,9 @@ class Mix:
             run(TEMPO, self._tempo.tick)
         if context.readings % TALLY_READINGS == 0:
             run(TEMPO, self._tempo.tally)
+        if context.readings % (PIECE_S * READINGS_PER_S) == 0:
+            for decks, since_s in run(Part.WINDOWS, context.windows.unmeasured) or ():
+                context.estimated.keep_piece(decks, since_s)
 
     def _take_facts(self) -> list[MixFact]:
         facts, self._context.facts = self._context.facts, []

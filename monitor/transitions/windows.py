@@ -2,6 +2,7 @@
 
 import math
 from collections import deque
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from monitor.decks.estimated.estimator import SETTLE_S
@@ -75,7 +76,8 @@ class Blends:
         # Of two decks that begin together, neither was playing first.
         led = presence.since_s - self.presence[outgoing].since_s > self.rules.cut_s
         known = led and presence.unheard_before_s <= MAX_UNHEARD_EDGE_S
-        self._into[deck] = Blend(outgoing, deck, presence.since_s, known)
+        error_s = HEARD_EDGE_ERROR_S + presence.hidden_s
+        self._into[deck] = Blend(outgoing, deck, presence.since_s, known, error_s=error_s)
         return self._into[deck]
 
     def _leave(self, decks: list[Tap]) -> None:
@@ -264,6 +266,11 @@ class Windows:
             self.pending.remove(window)
             self._done.append(window)
         return due
+
+    def unmeasured(self) -> Iterable[tuple[tuple[Tap, Tap], float]]:
+        """Each pair of decks that a pending window has, with its earliest start."""
+        latest_first = sorted(self.pending, key=lambda window: -window.start_s)
+        return {window.decks: window.start_s for window in latest_first}.items()
 
     def naming(self, deck: Tap) -> list[Window]:
         """The recent declared windows that a deck is in."""

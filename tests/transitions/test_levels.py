@@ -11,6 +11,7 @@ from monitor.model.events import Transport
 from monitor.model.metric import Evidence
 from monitor.model.mix import MissingReason, MixMetric, TransitionStatus
 from monitor.transitions.summary import sum_peak_dbfs
+from tests.decks.music import clock, drums
 from tests.needs import shared
 from tests.transitions.sets import RATE, A, B, fader, noise, play, playing, summed, window, wiring
 
@@ -139,6 +140,28 @@ def test_a_deck_that_is_only_cued_is_not_audible(swap_order, lag, ceiling):
     overlap_s = played.transition.bass_overlap_s
     assert overlap_s < 1.5 if swap_order else overlap_s > 11
     assert played.metrics["bass_overlap"].evidence is Evidence.ESTIMATED
+
+
+def test_a_limiter_that_can_hide_a_fade_makes_its_edges_uncertain():
+    before, after = mixed()
+
+    def doubt_s(ceiling):
+        audio = np.column_stack([limited(sum(after), ceiling), *before]).astype(np.float32)
+        blend = play(audio, config=wiring(2, FaderPoint.PRE)).transition
+        assert blend.start_s == approx(10, abs=blend.uncertainty[MixMetric.TRANSITION_DURATION])
+        return blend.uncertainty[MixMetric.TRANSITION_DURATION]
+
+    assert doubt_s(9) < 0.5 and doubt_s(0.2) > 1
+
+
+def test_a_long_overlap_is_judged_on_all_of_its_beats():
+    """The decks are 60 ms apart for most of it, and together for the last two minutes."""
+    time = clock(330, RATE)
+    late_s = np.interp(time, [200, 202], [0.06, 0])
+    decks = drums(time * 2) * (time < 320), drums((time - late_s) * 2, seed=1) * (time > 10)
+    blend = play(summed(*decks)).transition
+    assert blend.beat_offset_ms == approx(60, abs=3)
+    assert blend.beat_anchors == approx(2 * 310, abs=6)
 
 
 def test_pre_fader_decks_that_never_reach_the_master_give_no_count_of_transitions():

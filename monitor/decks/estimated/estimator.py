@@ -5,6 +5,7 @@ on the audio in its window, never on how that was fed.
 """
 
 import math
+from collections import deque
 
 import numpy as np
 
@@ -154,6 +155,9 @@ Side = tuple[Tap, Span, Span]
 
 LONGEST_WINDOW_S = 180
 """A longer window is cut down to its end."""
+PIECE_S = LONGEST_WINDOW_S // 2
+"""The beats of a longer overlap are timed in pieces, before the history loses them."""
+_PIECES_KEPT = 64
 
 _CONTEXT_S = 30  # on either side of an overlap
 _ENOUGH_S = 70  # a long overlap needs less context, or none
@@ -169,6 +173,7 @@ class Estimator:
         self._gates = config.estimate
         self._decks = {tap: TapAnalysis(tap, layout, config.estimate) for tap in layout.decks}
         self._readings = 0
+        self._pieces: deque[tuple[tuple[Tap, Tap], BeatOffset]] = deque(maxlen=_PIECES_KEPT)
         for deck in self._decks.values():
             deck.load_kernels()
 
@@ -211,10 +216,31 @@ class Estimator:
     def key(self, deck: Tap, start_s: float, end_s: float) -> KeyEstimate | None:
         return estimate_key(self._decks[deck].history, *self._kept(start_s, end_s))
 
+    def keep_piece(self, outgoing: Tap, incoming: Tap, since_s: float) -> None:
+        """Call it every PIECE_S, for each overlap that is yet to be measured."""
+        end_s = self._readings / READINGS_PER_S - PIECE_S
+        span = max(since_s, end_s - PIECE_S), end_s
+        if since_s < end_s and (piece := self._recent_offset(outgoing, incoming, *span, span)):
+            self._pieces.append(((outgoing, incoming), piece))
+
     def beat_offset(
         self, outgoing: Tap, incoming: Tap, start_s: float, end_s: float, context_s: Span
     ) -> BeatOffset | None:
         """`context_s` is since when the outgoing deck has played, and until when the other does."""
+        recent = self._recent_offset(outgoing, incoming, start_s, end_s, context_s)
+        pieces = [piece for decks, piece in self._pieces if decks == (outgoing, incoming)]
+        lost_s = self._kept(start_s, end_s)[0]
+        earlier = [
+            beat for piece in pieces for beat in piece.by_beat if start_s <= beat[0] < lost_s
+        ]
+        if len(earlier) < _MIN_ANCHORS:
+            return recent
+        by_beat = (*earlier, *(recent.by_beat if recent else ()))
+        return _typical((recent or pieces[-1])._replace(by_beat=by_beat))
+
+    def _recent_offset(
+        self, outgoing: Tap, incoming: Tap, start_s: float, end_s: float, context_s: Span
+    ) -> BeatOffset | None:
         overlap = start_s, end_s = self._kept(start_s, end_s)
         extra_s = max(0.0, min(_CONTEXT_S, _ENOUGH_S - (end_s - start_s)))
         before = self._kept(min(start_s, max(context_s[0], start_s - extra_s)), end_s)
@@ -245,14 +271,9 @@ class Estimator:
         )
         if len(offsets) < _MIN_ANCHORS or confidence < self._gates.min_beat_confidence:
             return None
-        # Around half a beat the sign flips from beat to beat, so a plain median could be near 0.
-        typical = offsets[np.argsort(np.abs(offsets), kind="stable")[len(offsets) // 2]]
         by_beat = tuple(zip((anchors_ms / 1000).tolist(), offsets.tolist(), strict=True))
-        ms = float(typical)
         parts = 4 if beside >= self._gates.min_attack else 2
-        return BeatOffset(
-            abs(ms), ms, len(offsets), confidence, by_beat, from_audio=True, beat_parts=parts
-        )
+        return _typical(BeatOffset(0, 0, 0, confidence, by_beat, from_audio=True, beat_parts=parts))
 
     def _tempos(self, sides: tuple[Side, ...]) -> list[list[float]]:
         """The pairs of tempos worth trying, each in one octave.
@@ -285,3 +306,10 @@ class Estimator:
         fed_s = self._readings / READINGS_PER_S
         end_s = max(0.0, min(end_s, fed_s))
         return min(end_s, max(start_s, end_s - LONGEST_WINDOW_S, fed_s - HISTORY_S + 1, 0.0)), end_s
+
+
+def _typical(offset: BeatOffset) -> BeatOffset:
+    """With the values of its middle beat."""
+    # Around half a beat the sign flips from beat to beat, so a plain median could be near 0.
+    ms = sorted((ms for _, ms in offset.by_beat), key=abs)[len(offset.by_beat) // 2]
+    return offset._replace(error_ms=abs(ms), offset_ms=ms, anchors=len(offset.by_beat))

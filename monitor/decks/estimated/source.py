@@ -50,6 +50,10 @@ class Estimated(EvidenceSource):
     def finish(self) -> None:
         self._changes += self._tell(Estimator.finish) or ()
 
+    def keep_piece(self, decks: tuple[Tap, Tap], since_s: float) -> None:
+        if all(deck in self._decks for deck in decks):
+            self._ask(Estimator.keep_piece, *decks, since_s)
+
     def tempo(self, passage: Passage) -> Reply[float]:
         deck, (since_s, until_s) = passage.deck, passage.context_s
         if deck not in self._decks or not self._estimator:
