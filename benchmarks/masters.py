@@ -261,14 +261,17 @@ def _ffmpeg(data: bytes, *words: object) -> np.ndarray:
 
 
 def make(songs: list[Song], folder: Path, sets: int, length: int, seed: int) -> list[Path]:
-    """Sets of `length` plays, each with a .truth.json beside it. Those that exist are kept."""
+    """Sets of `length` plays, each with a .truth.json beside it. Those that exist are kept.
+    Few songs have known bars, so every fourth set has only such songs."""
     folder.mkdir(parents=True, exist_ok=True)
     order = np.random.default_rng(seed).permutation(len(songs))
+    barred = order[[songs[i].has_bars for i in order]]
     masters = []
     for number in range(sets):
         target = folder / f"set-{seed}-{number}{list(CODECS)[number % len(CODECS)]}"
         if not truth_path(target).exists():
-            chosen = order.take(np.arange(length) + number * length, mode="wrap")
+            source = barred if number % 4 == 3 and len(barred) >= length else order
+            chosen = source.take(np.arange(length) + number * length, mode="wrap")
             truth = plan([songs[i] for i in chosen], np.random.default_rng([seed, number]))
             render(truth, target)
             truth_path(target).write_bytes(msgspec.json.encode(truth, enc_hook=float))
