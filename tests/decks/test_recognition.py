@@ -15,11 +15,14 @@ from numba.core import event
 from scipy import signal
 
 from monitor.decks.recognised.edges import edge
+from monitor.decks.recognised.fades import Fade, move
 from monitor.decks.recognised.follower import Step
+from monitor.decks.recognised.listener import Listener
 from monitor.decks.recognised.matching import STEP
 from monitor.decks.recognised.play import Play
 from monitor.decks.recognised.playhead import CENTRE_S, draw
-from monitor.decks.recognised.recogniser import Finder, warm_up
+from monitor.decks.recognised.recogniser import Finder, HeldTrack, Recogniser, warm_up
+from monitor.decks.recognised.reference import reference_features
 from monitor.decks.recognised.unmix import GROUPS, Gains
 from monitor.model.config import Config, StorageConfig
 from monitor.model.config_file import with_tracks
@@ -28,7 +31,7 @@ from monitor.model.inputs import Gap, Input
 from monitor.model.metric import Evidence
 from monitor.model.mix import MissingReason, MixMetric, TransitionStatus
 from monitor.model.recognition import Edge, Observation, PlayLevels, Stretch
-from monitor.model.taps import Tap
+from monitor.model.taps import Layout, Tap
 from monitor.runtime import recognition
 from monitor.runtime.recognition import LiveRecognition, ReplayRecognition
 from monitor.runtime.replay import replay_files
@@ -119,8 +122,39 @@ def test_a_slow_fade_is_traced_back_beyond_the_steps_that_were_followed(track_st
         return Step(column, 1, 0, 1, min(0.9, 3 * gain), power=np.ones((STEP, 1)), gains=gains)
 
     steps = {number: step(number) for number in range(14, 60)}
-    followed = SimpleNamespace(steps=steps, template=SimpleNamespace(columns=100 * STEP))
-    assert edge(None, followed, 1)[0] == pytest.approx(start_s, abs=1)
+    template, heard = SimpleNamespace(columns=100 * STEP), [n for n in steps if steps[n].heard]
+    followed = SimpleNamespace(steps=steps, template=template, heard=heard)
+    assert edge(Listener(None), followed, 1)[0] == pytest.approx(start_s, abs=1)
+
+
+@pytest.mark.parametrize("power", [1, 1.5])
+def test_a_long_crossfade_keeps_its_edges_though_it_is_ducked_near_one(power):
+    t = np.arange(70) + 0.5
+    travel, ducked = np.clip((t - 10) / 50, 0, 1), np.where(abs(t - 20) < 3, 0.3, 1)
+    rising, falling = (np.sin(np.pi / 2 * x) ** (2 * power) * ducked for x in (travel, 1 - travel))
+    noise = np.full(56, 0.003)
+    fade_in = Fade(t[14:], rising[14:], noise, (16, 45))
+    fade_out = Fade(-t[55::-1], falling[55::-1], noise, (-54, -25))
+    assert move(fade_in, fade_out) == pytest.approx((10, 60), abs=1.5)
+    assert move(fade_out, fade_in) == pytest.approx((-60, -10), abs=1.5)
+
+
+def test_a_track_that_loops_as_it_fades_out_is_followed_to_the_end():
+    t = times(50)
+    looped = sound(1, np.where(t < 12, t, 12 + (t - 12) % 2)) * fader(t, (10, 1), (40, 0))
+    audio = looped + 2 * sound(2, t) * fader(t, (10, 0), (40, 1))
+    assert score(audio).edges[0][2:] == pytest.approx((10, 40), abs=2)
+
+
+@pytest.mark.parametrize("polarities", [[(1, 1), (1, -1)], [(1, -1), (1, 1)], [(1, -1), (1, -1)]])
+def test_channels_that_cancel_are_recognised(polarities):
+    track, master = (
+        (sound(1, times(12))[:, None] * each).astype(np.float32) for each in polarities
+    )
+    held = HeldTrack("1", Track(A, title="song 1"), reference_features(track, RATE))
+    recogniser = Recogniser(Layout(RATE, {Tap.MASTER: (0, 1)}), Finder([held]))
+    news = [news for each in recogniser.feed(master) for news in each.plays]
+    assert [each.track.title for each in news if each.track] == ["song 1"]
 
 
 def test_a_fade_has_no_level_where_it_was_only_traced():
@@ -186,6 +220,17 @@ def test_a_stretcher_that_runs_early_for_a_while_is_no_tempo_change(key_lock, ch
     stretched = Play(news, A)
     stretched.update(news)
     assert len(list(stretched.tempo_moves(70, MASTER.mix))) == changes
+
+
+@pytest.mark.parametrize(("jump_s", "changes"), [(-1, 0), (0, 1)])
+def test_a_slightly_other_rate_in_a_loop_is_no_tempo_change(jump_s, changes):
+    looped = [Stretch(20 + n, 20 + n * (1.006 + jump_s), 1.006, 0, 0.001) for n in range(20)]
+    playhead = Stretch(0, 0, 1, 0, 0.001), *looped
+    edges = {"start": Edge(0, 0), "end": Edge(40, 40), "playhead": playhead}
+    news = Observation(play=1, tap=A, track=Track(A, bpm=180), key_lock=False, **edges)
+    played = Play(news, A)
+    played.update(news)
+    assert len(list(played.tempo_moves(50, MASTER.mix))) == changes
 
 
 def test_a_short_steady_start_is_not_drawn_as_part_of_a_ramp():

@@ -18,6 +18,8 @@ _HALF_WIDTH = 1.5
 """Neighbours overlap, so that a change of pitch can be interpolated."""
 _BATCH = 50
 LOUDEST = 1e4
+CANCELLED = 0.2
+"""Of the channels' power. Unrelated channels keep half of it in their mean."""
 
 
 def hz_of(band: Doubles) -> Doubles:
@@ -43,12 +45,15 @@ def reach(rate: int) -> int:
 
 
 def mono(audio: Floats) -> Floats:
-    """The mean of the channels. Samples that are not sound count as silence."""
+    """Of about a second: the mean of the channels, or the first if they cancel, as they do when
+    one is wired the wrong way round. Samples that are not sound count as silence."""
     with np.errstate(invalid="ignore", over="ignore"):
-        mean: Floats = sum(audio.T[1:], audio.T[0]) / np.float32(audio.shape[1])
-        if not np.vdot(mean, mean) < LOUDEST**2:
-            mean[~(np.abs(mean) < LOUDEST)] = 0
-    return mean
+        if not np.vdot(audio, audio) < LOUDEST**2:
+            audio = np.where(np.abs(audio) < LOUDEST, audio, 0)
+    channels = audio.shape[1]
+    mean: Floats = sum(audio.T[1:], audio.T[0]) / np.float32(channels)
+    cancelled = np.vdot(mean, mean) < CANCELLED * np.vdot(audio, audio) / channels
+    return audio[:, 0].copy() if cancelled else mean
 
 
 def band_power(padded: Floats, rate: int, columns: int) -> Floats:

@@ -31,6 +31,8 @@ REACH, LAG_COST = 4.0, 0.015
 RATE_CHANGES = np.exp(np.array([-12, -8, -5, -3, -1.5, 1.5, 3, 5, 8, 12]) / 100)
 JUMP_REACH = 24 * STEP
 """Longer jumps are left to the search."""
+LOOP_LEAD = 0.02
+"""By this much a loop's next jump must help a track that is heard, and may harm one that is not."""
 MOVED = 0.6
 """Columns of surprise that mean a new rate."""
 FAR = 0.25
@@ -64,6 +66,8 @@ class Step:
     """What `travelled` was when `power` was made."""
     unchanged: "Step | None" = None
     """What to go back to, if a jump or a new rate turns out to explain too little."""
+    looped: bool = False
+    """Its jumps were not found, but foreseen from the one before."""
 
     def render(self, template: Template) -> None:
         self.power, self.rendered = template.power(self.path, self.pitch), self.travelled
@@ -124,6 +128,8 @@ class Follower:
             better = self._change(step, direction, target, found, usual)
             changed, found = better is not found, better
             step.unchanged = before if changed else None
+        if direction > 0 and not changed:
+            found = self._loop(number, found)
         step.match = found.match
         if step.heard:
             trust = min(1.0, (found.match / 0.35) ** 2)
@@ -134,7 +140,7 @@ class Follower:
                 share = max(0.1, 2 / (self._steady[direction] + 1))
                 step.rate += direction * trust**2 * share * found.lag / STEP
                 self._steady[direction] += 1
-        far = changed or (step.heard and abs(found.lag) > FAR)
+        far = changed or step.looped or (step.heard and abs(found.lag) > FAR)
         if far:
             step.render(self.template)
         return far
@@ -243,6 +249,29 @@ class Follower:
         step.target = unpitched(target, step.pitch)
         return best
 
+    def _loop(self, number: int, found: Alignment) -> Alignment:
+        """Repeats the last jump back, if it is due. As a track fades, a loop that is foreseen can
+        be followed long after its jumps could be found."""
+        step = self.steps[number]
+        earlier = range(number - 1, max(number - JUMP_REACH // STEP, min(self.steps)), -1)
+        last = next((n for n in earlier if self.steps[n - 1].jumped[-1] != step.jumped[0]), None)
+        if last is None or step.target is None:
+            return found
+        on = self.steps[last]
+        sizes = -np.diff(on.jumped, prepend=self.steps[last - 1].jumped[-1])
+        column = np.flatnonzero(sizes)[-1]
+        length = float(sizes[column])
+        since = step.travelled - on.travelled - on.rate * FROM_CENTRE[column]
+        since = since + step.rate * FROM_CENTRE
+        if not max(REACH, since[0] - STEP) < length <= since[-1]:
+            return found
+        jumps = -length * (since // length)
+        looped = self._locate(step.target, step.path + jumps, REACH)
+        if looped.match < found.match - LOOP_LEAD * (1 if found.match < HEARD else -1):
+            return found
+        step.jumped, step.looped = step.jumped + jumps, True
+        return looped
+
     def _helps(self, step: Step, target: Floats, jumps: Doubles) -> bool:
         """Whether jumps are better by detail that is taken over just the target's second. That of
         the template is not, which in sparse music can favour one exact repeat over another."""
@@ -272,6 +301,8 @@ class Follower:
         """At an end of the play. A jump that nothing was heard after was a chance likeness."""
         numbers = sorted(self.steps)[::direction]
         outermost = max((i for i, n in enumerate(numbers) if self.steps[n].heard), default=0)
+        if direction > 0 and any(self.steps[number].looped for number in numbers[outermost:]):
+            return
         offset = self.steps[numbers[outermost]].jumped[::direction][0]
         for number in numbers[outermost:]:
             self._place(self.steps[number], np.full(STEP, offset))

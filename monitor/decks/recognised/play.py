@@ -6,6 +6,7 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise, zip_longest
+from operator import attrgetter
 
 import numpy as np
 
@@ -29,6 +30,10 @@ RATE_ERRORS = 8.0
 """A rate is in doubt by this many of its playhead's errors, over the time for which it held."""
 WANDER_S = 0.003
 """The least such error under key lock. A stretcher can run early for seconds, then skip back."""
+LEAST_JUMP_S, JUMP_ERROR_S = 0.2, 0.008
+"""In a loop, the error in each jump's length cannot be told from a rate that differs a little."""
+
+_start_of = attrgetter("start_s")
 
 
 @dataclass
@@ -37,10 +42,12 @@ class _Steady:
     end_s: float
     rate: float
     error_s: float
+    jump_doubt: float
 
     @property
     def doubt(self) -> float:
-        return RATE_ERRORS * self.error_s / max(self.end_s - self.start_s, STEADY_S)
+        held_s = max(self.end_s - self.start_s, STEADY_S)
+        return RATE_ERRORS * self.error_s / held_s + self.jump_doubt
 
 
 class Play:
@@ -81,7 +88,7 @@ class Play:
         if news.key_lock is not None:
             self.key_lock = news.key_lock
         if news.playhead:
-            kept = bisect_left(self.stretches, news.playhead[0].start_s, key=lambda s: s.start_s)
+            kept = bisect_left(self.stretches, news.playhead[0].start_s, key=_start_of)
             self.stretches[kept:] = news.playhead
             del self.stretches[1:-STRETCHES_KEPT]
             self._table = None
@@ -147,17 +154,27 @@ class Play:
         for first_s, last_s in pairwise([*starts_s, end_s]):
             on = stretch_at(self.stretches, first_s)
             rate = on.rate_at((first_s + last_s) / 2)
-            # Between the jumps of a short loop, the rate is hardly measured.
-            same = least / 2 if last_s - first_s >= shortest_s else 4 * least
+            jump_doubt = self._jump_doubt(first_s, last_s)
+            same = jump_doubt + (least / 2 if last_s - first_s >= shortest_s else 4 * least)
             if abs(on.slope) > gentle:
                 long = last_s - first_s >= STEADY_S
                 edges_s = (t for t in (first_s, last_s) if long and self._is_at_edge(t))
-                found += [_Steady(t, t, on.rate_at(t), 2 * on.error_s) for t in edges_s]
+                found += [_Steady(t, t, on.rate_at(t), 2 * on.error_s, jump_doubt) for t in edges_s]
             elif found and found[-1].end_s == first_s and abs(found[-1].rate - rate) < same:
                 found[-1].end_s = last_s
             else:
-                found.append(_Steady(first_s, last_s, rate, max(on.error_s, wander_s)))
+                found.append(_Steady(first_s, last_s, rate, max(on.error_s, wander_s), jump_doubt))
         return [each for each in found if self._holds(each, shortest_s)]
+
+    def _jump_doubt(self, first_s: float, last_s: float) -> float:
+        """What the jumps in and around a span could add to its rate."""
+        first_s, last_s = max(first_s - STEADY_S, self.start_s), min(last_s + STEADY_S, self.end_s)
+        first, last = (bisect_left(self.stretches, t, key=_start_of) for t in (first_s, last_s))
+        jumps = sum(
+            abs(after.position_s - before.position_at(after.start_s)) > LEAST_JUMP_S
+            for before, after in pairwise(self.stretches[max(first - 1, 0) : last])
+        )
+        return JUMP_ERROR_S * jumps / max(last_s - first_s, STEADY_S)
 
     def _holds(self, steady: _Steady, shortest_s: float) -> bool:
         at_edge = self._is_at_edge(steady.start_s) or self._is_at_edge(steady.end_s)

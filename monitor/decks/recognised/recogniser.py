@@ -52,23 +52,24 @@ class Recogniser:
         ]
         # A step's last column is centred short of the second, which its window just passes.
         self._needed = (STEP - 1) * self._rate // STEP + 2 * self._reach + 1
-        self._audio = np.zeros((len(self._columns), self._needed), np.float32)
+        self._audio = [np.zeros((self._needed, len(each)), np.float32) for each in self._columns]
         self._filled = self._reach
         self._step = self._frames = 0
         self._missing = 0
 
     def feed(self, block: Block) -> list[Recognised]:
         self._frames += len(block)
-        taps = [mono(block[:, columns[0] : columns[-1] + 1]) for columns in self._columns]
+        taps = [block[:, columns[0] : columns[-1] + 1] for columns in self._columns]
         return self._take(taps, False)
 
     def skip(self, frames: int) -> list[Recognised]:
         self._frames += frames
-        return self._take([np.broadcast_to(np.float32(0), frames)] * len(self._columns), True)
+        return self._take([np.broadcast_to(np.float32(0), (frames, 1))] * len(self._audio), True)
 
     def finish(self) -> list[Recognised]:
         end_s = self._frames / self._rate
-        self._audio[:, self._filled :] = 0
+        for audio in self._audio:
+            audio[self._filled :] = 0
         return [self._listen(end_s)]
 
     def _search(self, found: Attacks, column: float) -> list[tuple[ReferenceTrack, Candidate]]:
@@ -78,14 +79,15 @@ class Recogniser:
         heard, taken = [], 0
         while taken < len(taps[0]):
             count = min(len(taps[0]) - taken, self._needed - self._filled)
-            for row, audio in zip(self._audio, taps, strict=True):
-                row[self._filled : self._filled + count] = audio[taken : taken + count]
+            for audio, tap in zip(self._audio, taps, strict=True):
+                audio[self._filled : self._filled + count] = tap[taken : taken + count]
             self._filled, taken = self._filled + count, taken + count
             self._missing += count * missing
             if self._filled == self._needed:
                 heard.append(self._listen(None))
                 self._filled -= self._rate
-                self._audio[:, : self._filled] = self._audio[:, self._rate :]
+                for audio in self._audio:
+                    audio[: self._filled] = audio[self._rate :]
         return [each for each in heard if each.plays]
 
     def _listen(self, end_s: float | None) -> Recognised:
@@ -94,7 +96,7 @@ class Recogniser:
         for audio, listener, reporter in zip(
             self._audio, self._listeners, self._reporters, strict=True
         ):
-            listener.hear(self._step, band_power(audio, self._rate, STEP), whole)
+            listener.hear(self._step, band_power(mono(audio), self._rate, STEP), whole)
             news += reporter.news(self._step, end_s)
         self._step += 1
         return Recognised(heard_s=self._step if end_s is None else end_s, plays=tuple(news))

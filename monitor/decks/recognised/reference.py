@@ -38,25 +38,27 @@ class ReferenceMaker:
 
     def __init__(self, rate: int) -> None:
         self._rate, self._reach = rate, reach(rate)
-        self._rest = np.zeros(self._reach, np.float32)
+        self._rest = np.zeros((self._reach, 1), np.float32)
         self._bands: list[NDArray[np.uint8]] = []
         self._hashes: list[NDArray[np.void]] = []
         self._power = np.zeros((0, BANDS), np.float32)  # from a margin before the next piece
 
     def add(self, audio: Floats) -> None:
-        self._rest = np.concatenate([self._rest, mono(audio)])
+        rest = np.broadcast_to(self._rest, (len(self._rest), audio.shape[1]))
+        self._rest = np.concatenate([rest, audio])
         # In whole seconds, so that the next column is centred on a whole frame at any rate.
-        if (seconds := (len(self._rest) - 2 * self._reach) // self._rate) > 0:
-            self._keep(band_power(self._rest, self._rate, seconds * COLUMNS_PER_S))
-            self._rest = self._rest[seconds * self._rate :]
-        while len(self._power) >= _PIECE + 2 * _MARGIN:
-            self._hash_piece()
+        while len(self._rest) >= (needed := self._rate + 2 * self._reach):
+            self._keep(band_power(mono(self._rest[:needed]), self._rate, COLUMNS_PER_S))
+            self._rest = self._rest[self._rate :]
+            if len(self._power) >= _PIECE + 2 * _MARGIN:
+                self._hash_piece()
 
     def finish(self) -> dict[str, NDArray[Any]]:
         """`bands` is the spectrogram, read only while the track may be playing. `hashes` is small,
         and goes into the pool's index."""
         columns = (len(self._rest) - self._reach) * COLUMNS_PER_S // self._rate + 1
-        self._keep(band_power(np.pad(self._rest, (0, self._reach + 1)), self._rate, columns))
+        padded = np.pad(mono(self._rest), (0, self._reach + 1))
+        self._keep(band_power(padded, self._rate, columns))
         bands = np.concatenate(self._bands)
         while len(self._hashes) * _PIECE < len(bands):
             self._hash_piece()

@@ -35,6 +35,8 @@ class _Told:
     ended: bool = False
     playhead: list[Stretch] = field(default_factory=list)
     drawn: int = 0
+    blended: bool = False
+    """Its start has been judged beside the end of a play that was there before it."""
 
 
 @dataclass
@@ -59,14 +61,16 @@ class Reporter:
             if play.changed_from is None:
                 continue
             if play.proven:
-                news.append(self._observe(play, now, bool(over), end_s))
+                news.append(self._observe(play, now, over, end_s))
             elif told := self._told.pop(play, None):
                 news.append(Observation(play=told.number, tap=self._tap, withdrawn=True))
             play.changed_from = None
         return news + self._unknown_news(now, end_s)
 
-    def _observe(self, play: Followed, now: int, turn: bool, end_s: float | None) -> Observation:
-        """`turn` is whether some play has just ended, so that a transition will be measured."""
+    def _observe(
+        self, play: Followed, now: int, over: list[Followed], end_s: float | None
+    ) -> Observation:
+        """The plays in `over` have just ended, so a transition will be measured."""
         fields: dict[str, Any] = {}
         changed_from = now if play.changed_from is None else max(play.changed_from, min(play.steps))
         if not (told := self._told.get(play)):
@@ -74,10 +78,13 @@ class Reporter:
         if told.track != play.track.id:
             told.track, told.playhead = play.track.id, []
             fields["track"], changed_from = play.track.track, min(play.steps)
-        revised = changed_from < now or turn or end_s is not None
+        revised = changed_from < now or bool(over) or end_s is not None
         reached_back = revised and changed_from <= min(play.heard, default=now)
-        if play.whole and (reached_back or turn or end_s is not None):
+        earlier = any(min(other.steps) < min(play.steps) for other in over)
+        turn = earlier or (not told.blended and (over or end_s is not None))
+        if play.whole and (reached_back or turn):
             fields["start"] = self._edge(play, 1)
+        told.blended |= earlier
         # An end is not judged again from what little is left of its play.
         if (end_s is not None and play.playing) or not (
             play.playing or (told.ended and len(play.steps) < ENOUGH_STEPS)
