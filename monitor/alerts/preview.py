@@ -34,7 +34,7 @@ class Preview:
         taps = len(layout.taps)
         room = np.zeros((2, taps), HOP), np.zeros((2, taps), READING)
         self._states = *self.meter.state, self._watch, *room
-        self._hear = direct(_hear, *self._states, _NO_AUDIO, 0)
+        self._hear = direct(_hear, *self._states, _NO_AUDIO)
 
     def follow(self, frame: int) -> None:
         """Start again from where the engine now is."""
@@ -46,16 +46,14 @@ class Preview:
     def hear(self, frame: int, block: Block) -> None:
         """The block starts at `frame`. What has been heard of it already is passed over."""
         if 0 <= (heard := self.frame - frame) < len(block):
-            self.urgent |= self._hear(*self._states, with_master(block, self._layout), heard)
+            self.urgent |= self._hear(*self._states, with_master(block[heard:], self._layout))
             self.frame = frame + len(block)
 
 
 @kernel
-def _hear(
-    meters: Any, samples: Any, watches: Any, hops: Any, readings: Any, block: Any, first: int
-) -> bool:
-    """From row `first` on, a hop at a time. True at an alert's edge, or at a whole second."""
-    meter, urgent = meters[0], False
+def _hear(meters: Any, samples: Any, watches: Any, hops: Any, readings: Any, block: Any) -> bool:
+    """A hop at a time. True at an alert's edge, or at a whole second."""
+    meter, urgent, first = meters[0], False, 0
     while first < len(block):
         hop = meter.hop
         to_end = (hop + 1) * meter.rate // HOPS_PER_S - meter.frame

@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from monitor.engine import Engine
+from monitor.model import taps
 from monitor.model.alerts import Alert, AlertKind
 from monitor.model.config import Config
 from monitor.model.inputs import Gap, Start
@@ -81,3 +82,17 @@ def test_levels_are_unknown_once_the_audio_is_lost():
     engine.preview.follow(engine.frame)
     levels = engine.levels(engine.preview.meter)[Tap.MASTER]
     assert (levels.peak_dbfs, levels.momentary_lufs) == (None, None)
+
+
+def test_the_decks_are_summed_only_where_the_audio_is_new(monkeypatch):
+    summed = []
+
+    def with_master(block, layout):
+        summed.append(len(block))
+        return taps.with_master(block, layout)
+
+    monkeypatch.setattr("monitor.alerts.preview.with_master", with_master)
+    preview, ring = started("decks").preview, music(1, 4)
+    for ticks in 1, 2, 3:
+        preview.hear(0, ring[: ticks * TICK])
+    assert summed == [TICK] * 3
