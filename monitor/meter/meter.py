@@ -74,9 +74,11 @@ class Meter:
         self._state.data.cast("B")[:] = other._state.data.cast("B")
         self._samples[:] = other._samples
         self._frame, self._hop = other._frame, other._hop
-        for live, own in zip(self._live, peaks, strict=True):
-            if not math.isnan(live["peak"]):  # or the audio has been lost since
-                live["peak"], live["true_peak"], live["shown"] = own
+        for live, (peak, true_peak, shown) in zip(self._live, peaks, strict=True):
+            # The other's peaks are never shown, so they outlast the start of a gap.
+            if math.isnan(live["peak"]) or (shown and math.isnan(live["momentary"])):
+                peak = true_peak = math.nan
+            live["peak"], live["true_peak"], live["shown"] = peak, true_peak, shown
 
     def skip(self, frames: int) -> Metered:
         """Let time pass with no audio."""

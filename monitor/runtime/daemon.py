@@ -24,7 +24,7 @@ from monitor.model.alerts import Alert, PlannedWindow
 from monitor.model.config import Config
 from monitor.model.config_file import runs_folder
 from monitor.model.errors import InputError, RunError
-from monitor.model.events import Autopilot, OwnerDeclared, PlannedSilence
+from monitor.model.events import Autopilot, OwnerDeclared, PlannedSilence, TransitionDeclared
 from monitor.model.facts import Fact
 from monitor.model.inputs import Carry, Gap, Input, Reload, Start, Tick
 from monitor.model.ownership import OwnerChange
@@ -56,6 +56,7 @@ CARRY_EVERY_S = 2.0
 TRIM_EVERY_S = 10  # clips, and blocks of unequal sizes, leave holes of tens of megabytes
 CARRIED = Alert, PlannedWindow, OwnerChange
 PREVIEWED = Start, Gap, PlannedSilence, Reload  # they change what the meter and the alerts do
+AFTER_AUDIO = *PREVIEWED, TransitionDeclared  # any other input may overtake audio that is held
 CLOCK_JUMP_S = 0.25
 MAX_ROLLOVER_DELAY_S = 3600  # a "transition" this long is a wiring fault, not a blend
 NEEDS_RESTART = ("audio", "taps", "midi", "osc", "library", "zmq", "http", "storage", "labels")
@@ -151,7 +152,7 @@ class Daemon(Loop):
 
     def begin(self, writer: RunWriter, carry: Carry | None = None) -> None:
         self._anchor: Anchor | None = None
-        self._state_s, self._state_frame = 0.0, 0
+        self._state_s, self._state_frame, self._heard_frames = 0.0, 0, 0
         super().begin(writer, carry)
         self._health_before = copy(self._source.health)
         self._checked_second = -1
@@ -165,13 +166,12 @@ class Daemon(Loop):
             self._gap_reason = event.reason
             log.info("audio is missing", cause=event.reason)
         self._last_state = None
-        if not isinstance(event, PREVIEWED):
-            super().apply(event)
-            return
-        self._feed_engine()
+        if isinstance(event, AFTER_AUDIO):
+            self._feed_engine()
         super().apply(event)
-        self.preview.follow(self.engine.frame)
-        self.preview.urgent = True  # so that the next state shows its effect
+        if isinstance(event, PREVIEWED):
+            self.preview.follow(self.engine.frame)
+            self.preview.urgent = True  # so that the next state shows its effect
 
     def feed(self, block: Block) -> None:
         """Holds it back, unless it may decide an alert or move the live beat offset."""
@@ -238,7 +238,8 @@ class Daemon(Loop):
             return
         started, self._last_state = time.monotonic(), None
         super().feed(np.concatenate(blocks))
-        self.preview.follow(self.engine.frame)
+        if self.preview.urgent:  # or else it is still right, and may be further on
+            self.preview.follow(self.engine.frame)
         self.outputs.exporter.block_seconds.observe(time.monotonic() - started)
 
     def _check(self, now: float) -> None:
@@ -341,10 +342,11 @@ class Daemon(Loop):
         preview, engine = self.preview, self.engine
         self._state_s = max(self._state_s, engine.now, preview.frame / self.writer.rate)
         self._state_frame = preview.frame
+        heard = self._heard_frames = max(self._heard_frames, preview.frame - engine.missing_frames)
         if last := self._last_state:
             levels = engine.levels(preview.meter)
-            return replace(last, t=self._state_s, unix=time.time(), taps=levels)
-        snapshot = replace(engine.snapshot(preview.meter), t=self._state_s)
+            return replace(last, t=self._state_s, unix=time.time(), taps=levels, audio_frames=heard)
+        snapshot = replace(engine.snapshot(preview.meter), t=self._state_s, audio_frames=heard)
         self._last_state = state_of(self.writer.id, self.writer.rate, snapshot, self._health())
         return self._last_state
 

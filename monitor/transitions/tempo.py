@@ -5,7 +5,7 @@ from collections import Counter, defaultdict, deque
 
 from msgspec.structs import replace
 
-from monitor.decks.evidence import DECKS, TempoMove
+from monitor.decks.evidence import DECKS, Answer, TempoMove
 from monitor.model.metric import Evidence
 from monitor.model.mix import NO_TIME, DeckTime, TempoChanged
 from monitor.model.taps import Tap
@@ -22,6 +22,8 @@ class TempoWatch:
         self._context = context
         self._presumed: deque[TempoChanged] = deque(maxlen=PRESUMED_KEPT)
         """Changes on decks that are only presumed to have been audible."""
+        self._unheard: list[Answer[TempoMove]] = []
+        """Declared ahead of the audio, which has yet to tell whether they were audible."""
         self._watched_s: defaultdict[Evidence, float] = defaultdict(float)
         self._unfollowed_s: Counter[Tap] = Counter()
         """Since the last tally: audible, with no source following its playhead."""
@@ -48,7 +50,12 @@ class TempoWatch:
 
     def decide(self, until_s: float) -> None:
         context = self._context
-        for move in context.decks.tempo_moves(until_s, context.now_s):
+        moves = [*self._unheard, *context.decks.tempo_moves(until_s, context.now_s)]
+        self._unheard, heard_s = [], max(until_s, context.now_s)
+        for move in moves:
+            if max(move.value.start_s, move.value.end_s - EDGE_S) >= heard_s:
+                self._unheard.append(move)
+                continue
             fact, deck = self._fact(move.value, move.evidence), move.value.deck
             context.facts.append(fact)
             if context.decks.audible(deck) is None and not context.windows.naming(deck):
