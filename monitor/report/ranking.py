@@ -17,6 +17,7 @@ MAX_WEIGHT = 5.0
 MAX_HEURISTIC_WEIGHT = 1.5
 STEADY_SHARE = 0.7  # an offset that is less of the error has changed its sign on the way
 
+NOT_IN_POOL = "not in the pool"
 REASONS = {
     MissingReason.CUT: "a cut",
     MissingReason.NO_ANCHORS: "no beat in the overlap",
@@ -60,7 +61,11 @@ def track_names(blend: Transition) -> str:
         (blend.title_from, blend.path_from, blend.outgoing),
         (blend.title_to, blend.path_to, blend.incoming),
     )
-    return " > ".join(title or PurePath(path or "").stem or deck for title, path, deck in sides)
+    unknown = MissingReason.UNKNOWN_TRACK in blend.missing.values()
+    return " > ".join(
+        title or PurePath(path or "").stem or (NOT_IN_POOL if unknown else deck)
+        for title, path, deck in sides
+    )
 
 
 def why_missing(blend: Transition, metric: MixMetric) -> str:

@@ -13,7 +13,7 @@ from monitor.ownership.summary import Takeover
 from monitor.report.coverage import AlertTimes
 from monitor.report.measures import MEASURES
 from monitor.report.nights import Nights, run_id_at
-from monitor.report.ranking import track_names, why_missing, worst_first
+from monitor.report.ranking import NOT_IN_POOL, track_names, why_missing, worst_first
 from monitor.report.result import Result, when
 from monitor.report.verdict import OWNERS, Statement, Tone, findings, period
 
@@ -156,7 +156,7 @@ def track_table(result: Result) -> Table:
     return [["Time", "Track", "Played for", "From (s)", "Rate"]] + [
         [
             _time(result, play.start_s),
-            play.title or play.path or "not in the pool",
+            play.title or play.path or NOT_IN_POOL,
             _length(None if play.end_s is None else play.end_s - play.start_s),
             _number(play.position_s),
             _number(play.rate, 3),

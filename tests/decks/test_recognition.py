@@ -32,6 +32,7 @@ from monitor.model.metric import Evidence
 from monitor.model.mix import MissingReason, MixMetric, TransitionStatus
 from monitor.model.recognition import Edge, Observation, PlayLevels, Stretch
 from monitor.model.taps import Layout, Tap
+from monitor.report.ranking import track_names
 from monitor.runtime import recognition
 from monitor.runtime.recognition import LiveRecognition, ReplayRecognition
 from monitor.runtime.replay import replay_files
@@ -188,6 +189,7 @@ def test_unknown_music_is_not_named_and_its_transitions_are_missing():
     reasons = [each.missing[MixMetric.BEAT_ERROR] for each in played.transitions]
     assert reasons == [MissingReason.UNKNOWN_TRACK] * 2
     assert played.metrics["beat_error"].missing["unknown_track"] == 2
+    assert track_names(played.transitions[0]) == "song 1 > not in the pool"
 
 
 def test_a_pool_without_the_music_says_so():

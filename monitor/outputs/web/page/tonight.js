@@ -131,7 +131,8 @@ function incidentWords({ group, title, place, unix, end_unix, ongoing }) {
 
 function blendWords(transition) {
   const { status, duration_s, beat_error_ms, loudness_change_lu, key_from, key_to } = transition;
-  const title = `Into ${transition.title_to ?? tapName(transition.to)}`;
+  const unknown = transition.missing.beat_error === "unknown_track";
+  const title = `Into ${transition.title_to ?? (unknown ? "an unknown track" : tapName(transition.to))}`;
   if (OUTCOMES[status]) return [title, [[OUTCOMES[status]]]];
   const cut = duration_s === 0;
   const beat = beat_error_ms == null ? `beat ${UNKNOWN}` : number(beat_error_ms, 0, "ms");
