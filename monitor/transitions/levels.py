@@ -24,8 +24,8 @@ FULL_PERCENTILE = 75
 """A deck's bass is at its full level in the top quarter of the time around a transition."""
 CONTEXT_S = 8.0
 CONTEXT = round(CONTEXT_S * READINGS_PER_S)
-REST = READINGS_PER_S
-"""A bass line plays on through a rest of this many readings."""
+REST = 2 * READINGS_PER_S
+"""A bass line plays on through a rest of this many readings, which is about a bar."""
 SUDDEN, SWAP = 15, 6
 """In readings: how soon a step in the bass must show, and how long a swap takes."""
 MAIN_STEP = 0.25

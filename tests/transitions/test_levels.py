@@ -91,9 +91,10 @@ def test_instruments_that_come_and_go_together_are_no_swap():
     assert play(summed(*decks)).transition.bass_overlap_s > 12
 
 
-def test_a_bass_line_plays_through_its_rests():
+@pytest.mark.parametrize("note_s", [1, 0.25])
+def test_a_bass_line_plays_through_its_rests(note_s):
     first, second = mixed()[0]
-    notes = np.arange(SECONDS * RATE) / RATE % 2 < 1
+    notes = np.arange(SECONDS * RATE) / RATE % 2 < note_s
     assert play(summed(gated(first, notes) * OUT, second * IN)).transition.bass_overlap_s > 11
 
 
