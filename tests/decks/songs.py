@@ -51,7 +51,12 @@ def recording(song):
         phrases=tuple(Phrase(beat) for beat in range(0, 160, 32)),
     )
     t = times(LENGTH_S)
-    audio = np.where(t < 20, sound(1, t), sound(8, t)) if song == "edit" else sound(song, t)
+    if song == "edit":
+        audio = np.where(t < 20, sound(1, t), sound(8, t))
+    elif song == "clean":
+        audio = sound(1, t + 3) + sound(8, t) * (t > 8) * (t % 4 < 0.25)
+    else:
+        audio = sound(song, t)
     audio = audio.astype(np.float32)[:, None]
     return HeldTrack(str(song), track, reference_features(audio, RATE))
 

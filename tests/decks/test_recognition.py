@@ -306,6 +306,15 @@ def test_of_two_edits_of_a_track_the_one_that_plays_on_is_named(songs):
     assert not played.transitions
 
 
+@pytest.mark.parametrize("songs", [(1, "clean"), ("clean", 1)])
+@pytest.mark.parametrize("start_s", [3, 3.3, 4.1])
+def test_of_two_versions_that_differ_in_a_few_notes_the_right_one_is_named(songs, start_s):
+    played = score(sound(1, times(45) + start_s), songs=songs)
+    [entry] = plays(played.facts)
+    assert entry.title == "song 1"
+    assert entry.position_s == pytest.approx(entry.start_s + start_s, abs=0.005)
+
+
 def test_block_size_changes_nothing():
     audio = sum(blend()).astype(np.float32)[:, None]
     assert observe(audio, block=777) == observe(audio)

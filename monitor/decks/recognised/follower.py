@@ -1,5 +1,6 @@
 """Follows one play of a track, a step at a time, forwards or back."""
 
+from copy import copy
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -24,6 +25,8 @@ SLIPPED = 0.8
 """A match under this share of the usual may mean that the DJ has done something."""
 BETTER = 0.07
 """How much better another rate or a jump must match."""
+BETTER_VERSION = 0.01
+"""The same for another version of the track, over the whole play."""
 EXPLAINED_MATCH = 1.5
 CLOSED, KEPT_LEVEL = 3e-4, 0.1
 """The shares of its level under which a fader is closed, and a jump has landed on other music."""
@@ -200,6 +203,31 @@ class Follower:
                 self.steps[number] = step
         self.template, self._open = later.template, later._open
         self._lock_lead, self._steady = later._lock_lead, later._steady
+
+    def try_version(self, template: Template, shift: float) -> float:
+        """Follows another version of the track, this many columns on, if it matches better all
+        told. Returns its lead."""
+        heard = [n for n, step in self.steps.items() if step.heard and step.target is not None]
+        if not heard:
+            return 0.0
+        other = copy(self)
+        other.template, other.steps = template, {}
+        for number, step in self.steps.items():
+            travelled, measured = step.travelled + shift, step.measured + shift
+            other.steps[number] = replace(step, travelled=travelled, measured=measured)
+        other._move(max(heard), anywhere=True)
+        lead = other._mean_match(heard) - self._mean_match(heard)
+        if lead > BETTER_VERSION:
+            self.template, self.steps = template, other.steps
+            for step in self.steps.values():
+                step.render(template)
+                step.gains = None
+        return lead
+
+    def _mean_match(self, numbers: list[int]) -> float:
+        steps = [self.steps[number] for number in numbers]
+        parts = [(step.target, step.path) for step in steps if step.target is not None]
+        return float(np.mean([self._locate(*each, 1.5).match for each in _spread(parts, COMPARED)]))
 
     def _pitch(self, rate: float) -> float:
         return 1.0 if self._lock_lead > 0 else round(rate, 4)

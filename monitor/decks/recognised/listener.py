@@ -7,7 +7,7 @@ from functools import cache
 import numpy as np
 
 from monitor.decks.recognised.bands import BANDS, Floats
-from monitor.decks.recognised.follower import BETTER, HEARD, Follower, Step
+from monitor.decks.recognised.follower import BETTER, BETTER_VERSION, HEARD, Follower, Step
 from monitor.decks.recognised.hashes import Attacks, attacks
 from monitor.decks.recognised.index import Candidate
 from monitor.decks.recognised.matching import (
@@ -34,6 +34,8 @@ LIKELY = 0.2
 """The match at which a candidate is followed."""
 TWIN, TWIN_STEPS = 0.5, 8
 """The match between two edits of a track, and in how many of a play's first steps it is sought."""
+ALIKE = 0.8
+"""A candidate with this share of the best one's match may be another version of its track."""
 MAX_FOLLOWED = 4
 MISSES, MAX_UNHEARD = 7, 30
 """A play is over after so many steps in which it would have been heard, or so many of any kind."""
@@ -77,6 +79,27 @@ class Followed(Follower):
         self.whole = True
         """None of its steps has been forgotten."""
         self.since_jump = 0
+        self.versions: list[tuple[ReferenceTrack, float]] = []
+        """Tracks that matched about as well when it was found, and how far on in each that was."""
+
+    def place(self, number: int) -> float:
+        """Its column in the middle of a step, going by its first."""
+        first, step = next(iter(self.steps.items()))
+        return step.travelled + (number - first) * STEP * step.rate
+
+    def choose_version(self) -> None:
+        """A clean edit or a new master differs too little for a few seconds to tell."""
+        waiting, self.versions = self.versions, []
+        while waiting and self.whole:
+            track, shift = waiting.pop()
+            lead = self.try_version(Template(track.features("bands")), shift)
+            if lead > BETTER_VERSION:
+                waiting, self.versions = (
+                    [(other, by - shift) for other, by in each] for each in (waiting, self.versions)
+                )
+                self.track, track, shift = track, self.track, -shift
+            if abs(lead) < BETTER:
+                self.versions.append((track, shift))
 
     @property
     def proven(self) -> bool:
@@ -119,6 +142,7 @@ class Listener:
             if not play.playing:
                 play.trim(1)
             if not play.playing or play.since_jump in RECONSIDERED_AT:
+                play.choose_version()
                 self._reconsider(play, max(play.heard, default=number))
             if not play.playing:
                 play.template.release()
@@ -240,7 +264,7 @@ class Listener:
 
         recent = [play for play in self.plays if max(play.steps) > number - RESUMED_STEPS]
         recent.sort(key=lambda play: -max(play.steps))
-        best, best_lead = None, 0.0
+        best, best_lead, likely = None, 0.0, {}
         for track, candidate in self._search(found, middle):
             template = Template(track.features("bands"))
             rival = next((play for play in recent if play.track.id == track.id), None)
@@ -250,10 +274,17 @@ class Listener:
             play = Followed(track, template, checked[at], step, candidate.key_lock)
             if not rival and (rival := self._twin(play, checked[at])):
                 match = _check(template, candidate, targets(rival), since)[0]
+            likely[play] = match
             held = [rival.steps[n].match for n in checked if n in rival.steps] if rival else []
             if (lead := match - max(LIKELY, sum(held) / len(checked) + BETTER)) > best_lead:
                 best, best_lead = (play, rival), lead
         if best:
+            play = best[0]
+            play.versions = [
+                (other.track, other.place(number) - play.place(number))
+                for other, match in likely.items()
+                if other is not play and match > ALIKE * likely[play]
+            ]
             self._adopt(*best, number)
 
     def _twin(self, play: Followed, number: int) -> Followed | None:
@@ -318,6 +349,7 @@ class Listener:
             self.plays.remove(later)
             earlier.take_over(later, first)
             earlier.track, earlier.playing, earlier.since_jump = later.track, True, 0
+            earlier.versions = later.versions
         self._refit(range(min(first - RESUMED_STEPS, *later.steps), numbers.stop))
         if later not in self.plays and first - 1 in earlier.steps:
             self._reconsider(earlier, first - 1)
