@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from monitor.meter.jit import step
+from monitor.meter.jit import inlined, step
 from monitor.meter.lanes import COLUMNS, larger, load_columns, over, store
 
 LOW_BAND_HZ = 150.0
@@ -59,39 +59,58 @@ def _poles(cycles: float, q: float) -> tuple[tuple[float, float], float]:
     return ((1 - k / q - 3 * k * k) * scale, 4 * k * k * scale), scale
 
 
-@step
-def weigh(meter: Any, samples: Any, start: int, stop: int, column: int) -> None:
-    """Filter COLUMNS columns from `column`, and leave their sums in `meter.sums`.
+Weighing = tuple[Any, ...]
+"""Of COLUMNS columns: the DC blocker, four pairs of poles, and the sums so far."""
 
-    Lanes past the last column hold the next frame's samples, and nobody reads them.
-    """
+
+@inlined
+def start_weighing(meter: Any, column: int) -> Weighing:
+    """Lanes past the last column hold the next frame's samples, and nobody reads them."""
     delays = meter.delays[column // COLUMNS]
-    alternating, shelf, high_pass = _at(delays, 0), _pair(delays, 1), _pair(delays, 3)
-    low_a, low_b = _pair(delays, 5), _pair(delays, 7)
-    energy = low_energy = spike = alternating - alternating
+    poles = _pair(delays, 1), _pair(delays, 3), _pair(delays, 5), _pair(delays, 7)
+    nothing = over(_at(delays, 0), np.float32(np.inf))  # zeros
+    return _at(delays, 0), poles, (nothing, nothing, nothing)
 
-    for index in range(start + column, stop + column, meter.width):
-        # Always from 0, but the compiler cannot tell. If it could, it would keep the coefficients
-        # in registers, and the state, which is needed sooner, in memory.
-        filters = meter.filters[np.uint64(index) >> np.uint64(63)]
-        change = load_columns(samples, index) - load_columns(samples, index - meter.width)
-        alternating = change + alternating * _at(filters, DC_KEEP)
-        low_a = _recur(filters, LOW_A, alternating, low_a)
-        low_b = _recur(filters, LOW_B, low_a[0], low_b)
-        low_energy = low_energy + low_b[0] * low_b[0]
 
-        last_slope, shelf = shelf[1], _recur(filters, SHELF, change, shelf)
-        shelved = shelf[1] + last_slope * _at(filters, OF_SLOPE) + shelf[0] * _at(filters, OF_LEVEL)
-        high_pass = _recur(filters, HIGH_PASS, shelved, high_pass)
-        energy, spike = energy + high_pass[1] * high_pass[1], larger(spike, abs(high_pass[1]))
+@inlined
+def weigh(meter: Any, index: int, change: Any, state: Weighing) -> Weighing:
+    """Take the step from the frame before to the one at `index`."""
+    alternating, (shelf, high_pass, low_a, low_b), (energy, low_energy, spike) = state
+    # Always from 0, but the compiler cannot tell. If it could, it would keep the coefficients
+    # in registers, and the state, which is needed sooner, in memory.
+    filters = meter.filters[np.uint64(index) >> np.uint64(63)]
+    alternating = change + alternating * _at(filters, DC_KEEP)
+    low_a = _recur(filters, LOW_A, alternating, low_a)
+    low_b = _recur(filters, LOW_B, low_a[0], low_b)
+    low_energy = low_energy + low_b[0] * low_b[0]
 
+    last_slope, shelf = shelf[1], _recur(filters, SHELF, change, shelf)
+    shelved = shelf[1] + last_slope * _at(filters, OF_SLOPE) + shelf[0] * _at(filters, OF_LEVEL)
+    high_pass = _recur(filters, HIGH_PASS, shelved, high_pass)
+    energy, spike = energy + high_pass[1] * high_pass[1], larger(spike, abs(high_pass[1]))
+    return alternating, (shelf, high_pass, low_a, low_b), (energy, low_energy, spike)
+
+
+@inlined
+def end_weighing(meter: Any, column: int, state: Weighing) -> None:
+    """Leaves the sums in `meter.sums`."""
+    alternating, (shelf, high_pass, low_a, low_b), (energy, low_energy, spike) = state
     for slot, delay in enumerate((alternating, *shelf, *high_pass, *low_a, *low_b)):
         # Or silence would decay into denormal numbers, which are slow.
-        store(delays, slot * COLUMNS, over(delay, NEGLIGIBLE))
+        store(meter.delays[column // COLUMNS], slot * COLUMNS, over(delay, NEGLIGIBLE))
     filters = meter.filters[0]
     store(meter.sums[ENERGY], column, energy * _at(filters, POWER_GAIN))
     store(meter.sums[LOW_ENERGY], column, low_energy * _at(filters, LOW_POWER_GAIN))
     store(meter.sums[SPIKE], column, spike * spike * _at(filters, POWER_GAIN))
+
+
+@step
+def weigh_span(meter: Any, samples: Any, start: int, stop: int, column: int) -> None:
+    state = start_weighing(meter, column)
+    for index in range(start + column, stop + column, meter.width):
+        change = load_columns(samples, index) - load_columns(samples, index - meter.width)
+        state = weigh(meter, index, change, state)
+    end_weighing(meter, column, state)
 
 
 @step

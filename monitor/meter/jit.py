@@ -81,6 +81,13 @@ def step(function: Function) -> Function:
     return cast(Function, njit(no_cpython_wrapper=True, **_NO_ALLOCATION)(function))
 
 
+def inlined(function: Function) -> Function:
+    """A step that is always written into its caller, so that its values stay in registers."""
+    return cast(
+        Function, njit(forceinline=True, no_cpython_wrapper=True, **_NO_ALLOCATION)(function)
+    )
+
+
 @cache
 def _sources_checksum(module: str) -> tuple[int, ...]:
     """Of a module, and of all that it imports from its own package, directly or not."""

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from monitor.meter.filters import COEFFICIENTS, DELAYS, ENERGY, LOW_ENERGY, SPIKE, weigh
+from monitor.meter.filters import COEFFICIENTS, DELAYS, ENERGY, LOW_ENERGY, SPIKE
 from monitor.meter.gating import ABSOLUTE_GATE_LUFS
 from monitor.meter.hops import HOPS_PER_READING, HOPS_PER_S, MOMENTARY_HOPS, SHORT_TERM_HOPS
 from monitor.meter.jit import kernel, step
@@ -308,7 +308,6 @@ def _measure(meter: Any, samples: Any, reading: Any, closing: bool) -> None:
         return
     for column in range(0, width, COLUMNS):
         survey(meter, samples, start, stop, column)
-        weigh(meter, samples, start, stop, column)
     _recall_peaks(meter, reading, closing)
     find_true_peaks(meter, samples, start, stop)
     find_corners(meter, samples, start, stop)

@@ -14,12 +14,15 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.registry import cpu_target
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from monitor.meter.jit import step
 
 SINGLES = 16  # lanes in a long vector
 COLUMNS = 8  # lanes in a short one, which holds one frame, and fits one AVX2 register
+MANY_REGISTERS = "+avx512vl" in cpu_target.target_context.codegen().magic_tuple()[2]
+"""32 of them, not 16."""
 _FUSE = ("contract",)  # allow fused multiply-add
 
 

@@ -4,9 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from monitor.meter.filters import end_weighing, start_weighing, weigh, weigh_span
 from monitor.meter.jit import step
 from monitor.meter.lanes import (
     COLUMNS,
+    MANY_REGISTERS,
     SINGLES,
     any_positive,
     larger,
@@ -182,11 +184,14 @@ _PER_PEAK, _PER_BEND = np.max([*map(_bound, (-0.25, 0, 0.25))], 0).astype(np.flo
 
 @step
 def survey(meter: Any, samples: Any, start: int, stop: int, column: int) -> None:
-    """Raise the sample peaks of COLUMNS columns, and note what each chunk may hide.
+    """Weigh COLUMNS columns, raise their sample peaks, and note what each chunk may hide.
 
-    Interpolation is the meter's dearest work, and most chunks cannot hold the highest point.
+    Interpolation is the meter's dearest work, and most chunks cannot hold the highest point. The
+    notes fill the filters' waits, where there are registers for both.
     """
-    width = meter.width
+    width, weighing = meter.width, start_weighing(meter, column)
+    if not MANY_REGISTERS:
+        weigh_span(meter, samples, start, stop, column)
     nothing = load_columns(_ONES_THEN_ZEROS, SINGLES)
     highest = peak = bend = nothing
     # Chunk 0 comes before `start`, as the first points and corners rest on it.
@@ -200,6 +205,8 @@ def survey(meter: Any, samples: Any, start: int, stop: int, column: int) -> None
             rise, last = sample - last, sample
             peak, bend = larger(peak, abs(sample)), larger(bend, abs(rise - last_rise))
             ripple = smaller(ripple, larger(abs(rise), abs(rise + last_rise)))
+            if MANY_REGISTERS and chunk:
+                weighing = weigh(meter, index, rise, weighing)
         notes = meter.chunks[chunk]
         reach = larger(peak, peak_before) * _PER_PEAK + larger(bend, bend_before) * _PER_BEND
         tolerance = larger(peak * FLAT_TOLERANCE, DITHER) * _ROUNDING
@@ -208,6 +215,8 @@ def survey(meter: Any, samples: Any, start: int, stop: int, column: int) -> None
         store(notes[FLAT], column, smaller(tolerance - ripple, peak - MIN_FLAT_LEVEL))
         if chunk:
             highest = larger(highest, peak)
+    if MANY_REGISTERS:
+        end_weighing(meter, column, weighing)
     store(meter.found, 0, highest)
     for lane in range(min(COLUMNS, width - column)):
         channel = meter.channels[column + lane]
