@@ -1,4 +1,4 @@
-"""Has glibc give back freed memory, which a process that lives for weeks would otherwise keep."""
+"""Whether glibc gives back freed memory, which a process that lives for weeks must not keep."""
 
 import ctypes
 
@@ -14,3 +14,11 @@ def trim_heap() -> None:
         libc.mallopt(M_MMAP_THRESHOLD, LARGE_BYTES)
         libc.mallopt(M_TRIM_THRESHOLD, 2 * LARGE_BYTES)
         libc.malloc_trim(0)
+
+
+def keep_heap() -> None:
+    """For a replay, whose next block would otherwise fault in the pages of the last one again."""
+    libc = ctypes.CDLL(None)
+    if hasattr(libc, "malloc_trim"):
+        libc.mallopt(M_MMAP_THRESHOLD, 2 * LARGE_BYTES)
+        libc.mallopt(M_TRIM_THRESHOLD, 16 * LARGE_BYTES)

@@ -56,6 +56,7 @@ def replay(
     """Score a recording, or a stored run again. The result is stored as a new run."""
     skip_optional_imports(draws=sys.stderr.isatty())
 
+    from drivers.memory import keep_heap
     from monitor.model.config_file import load_changes, runs_folder, with_labels, with_tracks
     from monitor.outputs.log import configure_log
     from monitor.report.gate import parse_rule
@@ -71,6 +72,7 @@ def replay(
         name: Path(path) for name, path in _pairs("--tap", tap).items()
     }
     configure_log()
+    keep_heap()
     tell_of_compiling()
     with progress_bar() as step:
         on_analysis, on_progress = step(ANALYSING), step("Replaying")
