@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from monitor.alerts.seconds import FAINT, Values, spread
+from monitor.alerts.seconds import FAINT, Values, add_probes
 from monitor.meter.hops import HOPS_PER_S
 from monitor.meter.jit import summing
 
@@ -49,7 +49,7 @@ def find_match(
         return None
     errors = np.zeros(longest - shortest, np.float32)
     for band in flux:
-        _probe(band, span, longest, errors)
+        add_probes(band, PROBES, span, longest, errors)
     candidates = []
     for _ in range(CANDIDATES):
         index = int(errors.argmin())
@@ -91,15 +91,6 @@ def same_notes(seconds: Sequence[Values], span_s: int) -> bool:
 def warm_up() -> None:
     """Calls the kernels, which a run would not need until its first minute was over."""
     find_match(np.zeros((1, 3 * HOPS_PER_S), np.float32), 1, 0.2, 1)
-
-
-@summing
-def _probe(flux: Any, span: int, longest: int, errors: Any) -> None:
-    for probe in range(PROBES):
-        at = len(flux) - span + spread(probe, span)
-        now, earlier = flux[at], flux[at - longest :]
-        for index in range(len(errors)):
-            errors[index] += (now - earlier[index]) * (now - earlier[index])
 
 
 @summing

@@ -278,17 +278,20 @@ def _add_cells(wave: Any, rate: int, cells: Any, treble: Any) -> None:
         cells[KEPT_CELLS + cell] = total / len(now)
 
 
-@kernel
+@summing
 def _correlation(sides: Any) -> float:
-    """Of short means, which leave the bass: that is in the middle even in wide stereo."""
-    shared, power = 0.0, FAINT
-    for start in range(0, SIDES_HZ - MEAN_FRAMES, MEAN_FRAMES):
-        one = _mean(sides[0], start, start + MEAN_FRAMES)
-        other = _mean(sides[1], start, start + MEAN_FRAMES)
-        if abs(one) < 1e3 and abs(other) < 1e3:
-            shared += 2 * one * other
-            power += one * one + other * other
-    return shared / power
+    """Of short sums, which leave the bass: that is in the middle even in wide stereo."""
+    left, right, zero, most = sides[0], sides[1], np.float32(0), np.float32(1e3 * MEAN_FRAMES)
+    shared, power = zero, np.float32(FAINT * MEAN_FRAMES**2)
+    for group in range((SIDES_HZ - 1) // MEAN_FRAMES):
+        one = other = zero
+        for frame in range(MEAN_FRAMES):
+            one += left[MEAN_FRAMES * group + frame]
+            other += right[MEAN_FRAMES * group + frame]
+        audio = (abs(one) < most) & (abs(other) < most)
+        shared += one * other if audio else zero
+        power += one * one + other * other if audio else zero
+    return float(2 * shared / power)
 
 
 @kernel
@@ -301,7 +304,7 @@ def _find_cuts(
     for cell in range(KEPT_CELLS, len(cells)):
         power = cells[cell]
         if power >= HOLE * cuts.around:
-            cuts.around += (power - cuts.around) / CELLS_PER_S
+            cuts.around += (power - cuts.around) * (1 / CELLS_PER_S)
             rests += cuts.hole_cells >= REST_CELLS and not cuts.counted
             if cuts.hole_cells and cuts.counted and row < len(ended):
                 ended[row, 0] = (cell - KEPT_CELLS - cuts.hole_cells) / CELLS_PER_S
@@ -373,11 +376,8 @@ def _repeat_error(wave: Any, errors: Any, rate: int, shortest_s: float, longest_
     for check in range(CHECKS):  # DC is the same at every lag, so it must not count as power
         offset += wave[start + spread(check, rate)] / CHECKS
     for probe in range(PROBES):
-        at = start + spread(probe, rate)
-        sample, earlier = wave[at], wave[at - longest :]
-        probed += (sample - offset) ** 2
-        for index in range(len(errors)):
-            errors[index] += (sample - earlier[index]) * (sample - earlier[index])
+        probed += (wave[start + spread(probe, rate)] - offset) ** 2
+    add_probes(wave, PROBES, rate, longest, errors)
     for check in range(CHECKS):
         power += (wave[start + spread(check, rate)] - offset) ** 2
 
@@ -395,6 +395,19 @@ def _repeat_error(wave: Any, errors: Any, rate: int, shortest_s: float, longest_
             if tries >= MAX_CANDIDATES:  # a smooth sound fits many lags: go on with the best only
                 allowed = min(allowed, errors[index])
     return least / power if least < NEAR * power else 1.0
+
+
+@summing
+def add_probes(series: Any, probes: int, span: int, longest: int, errors: Any) -> None:
+    """How far a few values of the last `span` differ from those at each lag, from the longest."""
+    start = len(series) - span
+    for probe in range(0, probes, 2):  # in pairs, which halves the passes over `errors`
+        one, other = start + spread(probe, span), start + spread(probe + 1, span)
+        first, before_first = series[one], series[one - longest :]
+        second, before_second = series[other], series[other - longest :]
+        for index in range(len(errors)):
+            a, b = first - before_first[index], second - before_second[index]
+            errors[index] += a * a + b * b
 
 
 @step

@@ -118,8 +118,9 @@ def related(one: ArrayLike, other: float) -> NDArray[np.bool_]:
 
 def _powers(flux: Values) -> Values:
     latest = flux[:, -len(_WINDOW) :]
-    spectra = np.fft.rfft(latest * _WINDOW[-latest.shape[1] :], FFT_HOPS)[:, : len(_HERTZ)]
-    return np.square(np.abs(spectra), dtype=np.float32)
+    # With no `norm`, numpy works in double precision.
+    spectra = np.fft.rfft(latest * _WINDOW[-latest.shape[1] :], FFT_HOPS, norm="forward")
+    return np.asarray(np.square(np.abs(spectra[:, : len(_HERTZ)]) * FFT_HOPS), np.float32)
 
 
 def _apart_from(tempo: float) -> NDArray[np.bool_]:
@@ -134,7 +135,7 @@ def _heights(powers: Values, kept: NDArray[np.bool_]) -> Values:
     counts = kept.reshape(GROUPS, GROUP_BINS).sum(axis=1, dtype=np.float32) @ _AROUND
     scales = counts / (groups.sum(axis=-1) @ _AROUND + FAINT)
     ratios = (groups * scales[..., None]).mean(axis=-3).reshape(*powers.shape[:-2], -1)
-    return np.asarray(np.where(kept, np.log1p(ratios), CHANCE).take(_BINS, axis=-1) @ WEIGHTS)
+    return np.asarray(np.where(kept, np.log(1 + ratios), CHANCE).take(_BINS, axis=-1) @ WEIGHTS)
 
 
 def _lines(flux: Values, pair: Pair, span_s: int) -> list[NDArray[np.complex128]]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, cast, get_args
 
 import msgspec
 
@@ -15,10 +15,15 @@ from monitor.model.taps import Tap
 MAX_EVENT_BYTES = 1 << 20
 MAX_FILE_BYTES = 512 << 20
 
+_LIVE_KINDS, _FILE_KINDS = (
+    {kind.__struct_config__.tag: kind for kind in get_args(union)}
+    for union in (LiveEvent, FileEvent)
+)
+
 
 def parse_live_event(text: bytes, decks: Collection[Tap]) -> LiveEvent:
     """Raises ValueError with a message for the sender."""
-    return cast(LiveEvent, _event(_fields(text), LiveEvent, decks))
+    return cast(LiveEvent, _event(_fields(text), _LIVE_KINDS, decks))
 
 
 def read_events(given: Path | Iterable[Any], decks: Collection[Tap]) -> Iterator[FileEvent]:
@@ -32,7 +37,7 @@ def read_events(given: Path | Iterable[Any], decks: Collection[Tap]) -> Iterator
             if len(line) <= MAX_EVENT_BYTES and not line.strip():
                 continue
             fields = _fields(line)
-            event = _event(fields, FileEvent, decks)
+            event = _event(fields, _FILE_KINDS, decks)
             if "t" not in fields or event.t < 0:
                 raise ValueError("give `t`, the time in seconds from the audio's first frame")
         except ValueError as error:
@@ -44,7 +49,9 @@ def _fields(text: bytes) -> dict[str, Any]:
     if len(text) > MAX_EVENT_BYTES:
         raise ValueError(f"an event may hold {MAX_EVENT_BYTES} bytes at most")
     try:
-        fields = fold_keys(msgspec.json.decode(text.decode("utf-8-sig")))
+        fields = msgspec.json.decode(text.decode().removeprefix("\ufeff"))
+        if not _is_folded(text):
+            fields = fold_keys(fields)
     except RecursionError as error:
         raise ValueError("nested too deeply") from error
     except msgspec.DecodeError as error:
@@ -56,14 +63,17 @@ def _fields(text: bytes) -> dict[str, Any]:
     return fields
 
 
-def _event(fields: dict[str, Any], schema: Any, decks: Collection[Tap]) -> FileEvent:
-    types = schema.__args__
-    kind = next((each for each in types if each.__struct_config__.tag == fields.get("type")), None)
-    if kind is None:
-        names = ", ".join(each.__struct_config__.tag for each in types)
-        raise ValueError(f"`type` must be one of {names}")
+def _is_folded(text: bytes) -> bool:
+    """As most events are, which saves a walk through every value."""
+    return text.isascii() and text.islower() and b"\\" not in text
+
+
+def _event(fields: dict[str, Any], kinds: dict[str, Any], decks: Collection[Tap]) -> FileEvent:
+    tag = fields.get("type")
+    if not isinstance(tag, str) or tag not in kinds:
+        raise ValueError(f"`type` must be one of {', '.join(kinds)}")
     fields.pop("producer", None)
-    event: FileEvent = convert(fields, kind)
+    event: FileEvent = convert(fields, kinds[tag])
     # A booth with its decks tapped knows them all. Any other must take the sender's word.
     if len(decks) >= 2:
         for name in ("deck", "outgoing", "incoming"):

@@ -130,7 +130,8 @@ def _change_db(level: Series, up: NDArray[np.bool_], readings: int) -> Series:
 
 
 def _highest_near(values: NDArray[Any], reach: int) -> NDArray[Any]:
-    return np.asarray(sliding_window_view(np.pad(values, reach), 2 * reach + 1).max(axis=1))
+    shifted = sliding_window_view(np.pad(values, reach), len(values))  # a few long rows are quick
+    return np.asarray(shifted.max(axis=0))
 
 
 def _ratio(db_down: float) -> float:

@@ -37,7 +37,9 @@ class TempoWatch:
         """Call once a second."""
         context, now_s = self._context, self._context.now_s
         for deck in DECKS:
-            answer, heard = context.decks.playing(deck, now_s), context.decks.audible(deck)
+            if (heard := context.decks.audible(deck)) is False:
+                continue
+            answer = context.decks.playing(deck, now_s)
             playing = answer if answer and answer.value else None
             if heard is None and playing and context.windows.on_air(deck, now_s):
                 self._unchecked_s[deck] += 1

@@ -28,6 +28,7 @@ from monitor.decks.estimated.tempo import (
     strongest_pulse,
 )
 from monitor.decks.evidence import BeatOffset, Span
+from monitor.decks.playheads import Memo
 from monitor.model.config import Config, EstimateConfig
 from monitor.model.taps import READINGS_PER_S, Block, Layout, Tap
 
@@ -47,7 +48,7 @@ class TapAnalysis:
         self._bpms = np.full(HISTORY_S, np.nan)  # at the end of each second
         self._played = np.zeros(HISTORY_S, bool)  # through each second
         self._playing_s = 0
-        self._last_beats: tuple[tuple[float, Span, Span], Beats | None] | None = None
+        self._beats, self._notes = Memo(), Memo()
 
     def load_kernels(self) -> None:
         """Compile everything now, on silence, so that no block of a live run has to wait."""
@@ -55,6 +56,7 @@ class TapAnalysis:
         self._repetition.add(0)
         TempoPath().add(self._repetition.row(0))
         self.tempo(0, _MIN_TEMPO_S)
+        estimate_key(self.history, 0, 4)
         find_beats(self.history, 0, 6000, [np.arange(0.0, 6000, 500)])
 
     def follow_tempo(self, now_s: int) -> list[TempoChange]:
@@ -91,7 +93,8 @@ class TapAnalysis:
         if len(known) > max(LOCAL_S, len(bpms) / 2):
             return float(known[len(known) // 2])
         if long:
-            pulse = strongest_pulse(note_repetition(self.history, first, end), comb)
+            notes = self._notes.get((first, end), lambda: note_repetition(self.history, first, end))
+            pulse = strongest_pulse(notes, comb)
         return pulse.bpm if pulse.strength >= self.gates.min_pulse else None
 
     def pulse_at(self, bpm: float, span: Span) -> Pulse:
@@ -102,9 +105,7 @@ class TapAnalysis:
     def beats(self, bpm: float, overlap: Span, context: Span) -> Beats | None:
         """The beats of the overlap, learnt from as much of the context as shares its tempo."""
         query = bpm, overlap, context
-        if self._last_beats is None or self._last_beats[0] != query:
-            self._last_beats = query, self._find_beats(*query)
-        return self._last_beats[1]
+        return self._beats.get(query, lambda: self._find_beats(*query))
 
     def _find_beats(self, bpm: float, overlap: Span, context: Span) -> Beats | None:
         context = self._sounding(context)

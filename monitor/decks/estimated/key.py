@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from monitor.decks.estimated.history import PITCH_RATE, History
+from monitor.meter.jit import compiled
 from monitor.model.schema import Record
 
 Values = NDArray[np.float64]
@@ -179,7 +180,14 @@ def _peaks(spectra: Values) -> tuple[NDArray[np.intp], Values, Values]:
     return slices, notes, np.linalg.norm(np.maximum(0, spectra[around] - floor[around]), axis=0)
 
 
+@compiled()
 def _blur(spectra: Values) -> Values:
     """A centred moving average."""
-    sums = np.pad(spectra, ((0, 0), (_FLOOR_BINS // 2 + 1, _FLOOR_BINS // 2))).cumsum(axis=1)
-    return np.asarray((sums[:, _FLOOR_BINS:] - sums[:, :-_FLOOR_BINS]) / _FLOOR_BINS)
+    means, reach, bins = np.empty_like(spectra), _FLOOR_BINS // 2, spectra.shape[1]
+    for row in range(len(spectra)):
+        total = spectra[row, :reach].sum()
+        for at in range(bins):
+            coming = spectra[row, at + reach] if at + reach < bins else 0.0
+            total += coming - (spectra[row, at - reach - 1] if at > reach else 0.0)
+            means[row, at] = total * (1 / _FLOOR_BINS)
+    return means

@@ -143,19 +143,21 @@ def beat_scores(xp: Any, weights: Mapping[str, Any], heard: Any) -> Any:
 
 def _layers(xp: Any, weights: Mapping[str, Any], stage: str, steps: Any) -> Any:
     for index, reach in enumerate(REACHES[stage]):
-        now = _unit(steps)
-        around = xp.concatenate([xp.roll(now, reach, -2), now, xp.roll(now, -reach, -2)], -1)
+        now = _unit(xp, steps)
+        ring = xp.concatenate([now[..., -reach:, :], now, now[..., :reach, :]], -2)
+        around = xp.concatenate([ring[..., : -2 * reach, :], now, ring[..., 2 * reach :, :]], -1)
         found = around @ weights[f"{stage}{index}"] + weights[f"{stage}{index}_bias"]
         steps = steps + found.clip(min=0) @ weights[f"{stage}{index}_out"]
-    return _unit(steps)
+    return _unit(xp, steps)
 
 
 def _fold(steps: Any, period: int) -> Any:
     return steps.reshape(*steps.shape[:-2], -1, period, steps.shape[-1]).mean(-3)
 
 
-def _unit(steps: Any) -> Any:
-    return steps * ((steps * steps).mean(-1)[..., None] + 1e-3) ** -0.5
+def _unit(xp: Any, steps: Any) -> Any:
+    powers = xp.einsum("...i,...i->...", steps, steps) / steps.shape[-1]
+    return steps * ((powers + 1e-3) ** -0.5)[..., None]
 
 
 # Which twelfth of a beat is the beat.
