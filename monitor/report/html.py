@@ -1,7 +1,5 @@
 """The morning-after page: one HTML file that needs nothing else."""
 
-import base64
-import io
 import math
 from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
@@ -14,21 +12,19 @@ from typing import NamedTuple, TypeVar
 
 import msgspec
 import numpy as np
-import soundfile
 from msgspec.structs import replace
 
 from monitor.model.alerts import ALERTS, AlertKind, Severity
 from monitor.model.mix import BlendTrace, Transition
-from monitor.model.taps import Block
 from monitor.report import charts, text
 from monitor.report.coverage import AlertTimes
 from monitor.report.measures import MEASURES
 from monitor.report.nights import Nights, run_id_at, spans_of
 from monitor.report.pages import render
+from monitor.report.previews import Preview, Previews
 from monitor.report.ranking import RankedTransition, track_names, worst_first
 from monitor.report.result import Result, when
 from monitor.report.verdict import Statement, period
-from monitor.store.audio import read_clip, recorded_master
 from monitor.store.clips import SAME_CLIP_S
 from monitor.store.format import Clip
 from monitor.store.run import Run
@@ -37,24 +33,9 @@ HOUR_S = 3600
 MAX_CLOSER_LOOKS = 48
 MAX_CLIPS = 50
 MAX_EXCERPTS = 100
-EXCERPT_MARGIN_S = 4.0
-MAX_EXCERPT_S = 70.0
-# FLAC of a reduced signal encodes ten times as fast as MP3 or Vorbis, at about twice their size.
-MIN_RATE = 16_000
-BITS = 12
-HEARD_IN_STEREO = (AlertKind.DEAD_CHANNEL, AlertKind.OUT_OF_PHASE)
 
 Started = TypeVar("Started")
 _START = attrgetter("start_s")
-
-
-class Preview(NamedTuple):
-    """A small copy of some audio, with the place in it of what it is about."""
-
-    url: str
-    length_s: float
-    from_s: float
-    until_s: float
 
 
 class ClipCard(NamedTuple):
@@ -75,27 +56,30 @@ class TransitionCard(NamedTuple):
 
 def report_page(result: Result, folder: Path, statements: Sequence[Statement]) -> str:
     """`folder` is the run's, or holds the runs of several nights."""
+    with ThreadPoolExecutor(1) as encoder:  # libsndfile leaves the interpreter free
+        return _page(result, folder, statements, Previews(folder, encoder))
 
-    def with_preview(card: ClipCard) -> ClipCard:
-        return card._replace(preview=_clip_preview(folder, card.clip, card.lasted_s))
 
+def _page(result: Result, folder: Path, statements: Sequence[Statement], previews: Previews) -> str:
     powers, traces, excerpts = {}, {}, {}
     clips, ranked = _clip_cards(result), worst_first(result)
+    clips[:MAX_CLIPS] = [
+        card._replace(preview=previews.of_clip(card.clip, card.lasted_s))
+        for card in clips[:MAX_CLIPS]
+    ]
     playable = sorted((each.transition for each in ranked[:MAX_EXCERPTS]), key=_START)
-    with ThreadPoolExecutor(1) as beside:  # libsndfile leaves the interpreter free
-        previewed = beside.map(with_preview, clips[:MAX_CLIPS])
-        for span in spans_of(result):
-            with Run(folder / span.run_id if isinstance(result, Nights) else folder) as run:
-                readings, facts = run.readings(), run.facts(BlendTrace)
-                powers[span.start_s] = np.concatenate(list(map(charts.master_powers, readings)))
-                for trace in (fact for fact in facts if isinstance(fact, BlendTrace)):
-                    start_s = span.start_s + trace.start_s
-                    traces[span.run_id, trace.id] = replace(trace, start_s=start_s)
-                for blend in playable:
-                    if run_id_at(result, blend.start_s) == span.run_id:
-                        excerpt = _excerpt(run, blend.start_s - span.start_s, blend.duration_s or 0)
-                        excerpts[blend.start_s] = excerpt or _clipped_excerpt(result, folder, blend)
-        clips[:MAX_CLIPS] = previewed
+    for span in spans_of(result):
+        with Run(folder / span.run_id if isinstance(result, Nights) else folder) as run:
+            readings, facts = run.readings(), run.facts(BlendTrace)
+            powers[span.start_s] = np.concatenate(list(map(charts.master_powers, readings)))
+            for trace in (fact for fact in facts if isinstance(fact, BlendTrace)):
+                start_s = span.start_s + trace.start_s
+                traces[span.run_id, trace.id] = replace(trace, start_s=start_s)
+            for blend in playable:
+                if run_id_at(result, blend.start_s) == span.run_id:
+                    start_s, length_s = blend.start_s - span.start_s, blend.duration_s or 0
+                    excerpt = previews.of_recording(run, start_s, length_s)
+                    excerpts[blend.start_s] = excerpt or _clipped_excerpt(result, blend, previews)
 
     blends = []
     for each in ranked:
@@ -168,42 +152,10 @@ def _held(clip: Clip, in_order: Sequence[Started]) -> Sequence[Started]:
     return in_order[first : bisect_left(in_order, clip.at_s + SAME_CLIP_S, key=_START)]
 
 
-def _clip_preview(folder: Path, clip: Clip, length_s: float) -> Preview | None:
-    found, stereo = read_clip(folder, clip), clip.incident in HEARD_IN_STEREO
-    return found and _preview(*found, clip.at_s - clip.start_s, length_s, stereo=stereo)
-
-
-def _excerpt(run: Run, start_s: float, length_s: float) -> Preview | None:
-    first_s = max(start_s - EXCERPT_MARGIN_S, 0)
-    last_s = min(start_s + length_s + EXCERPT_MARGIN_S, first_s + MAX_EXCERPT_S)
-    audio = recorded_master(run, first_s, last_s)
-    return None if audio is None else _preview(audio, run.layout.rate, start_s - first_s, length_s)
-
-
-def _clipped_excerpt(result: Result, folder: Path, blend: Transition) -> Preview | None:
+def _clipped_excerpt(result: Result, blend: Transition, previews: Previews) -> Preview | None:
     """A live run with no recording keeps a clip of each transition."""
     own = (c for c in result.clips if c.incident == "transition" and _held(c, [blend]))
-    return next((_clip_preview(folder, clip, blend.duration_s or 0) for clip in own), None)
-
-
-def _preview(
-    audio: Block, rate: int, from_s: float, length_s: float, *, stereo: bool = False
-) -> Preview | None:
-    step = max(1, rate // MIN_RATE)
-    audio = audio[: len(audio) // step * step]
-    if not len(audio):
-        return None
-    sides = [audio[:, 0], audio[:, -1]]
-    with np.errstate(all="ignore"):
-        sides = sides if stereo else [(sides[0] + sides[1]) / 2]
-        small = np.stack([sum(side[n::step] for n in range(step)) for side in sides], axis=1) / step
-    levels = np.clip(np.nan_to_num(small, copy=False), -1, 1) * (2 ** (BITS - 1) - 1)
-    data = io.BytesIO()
-    samples = levels.round().astype(np.int16) << (16 - BITS)
-    soundfile.write(data, samples, rate // step, format="FLAC")
-    url = "data:audio/flac;base64," + base64.b64encode(data.getvalue()).decode()
-    whole_s = len(audio) / rate
-    return Preview(url, whole_s, max(from_s, 0), min(from_s + length_s, whole_s))
+    return next((previews.of_clip(clip, blend.duration_s or 0) for clip in own), None)
 
 
 def _histograms(result: Result) -> dict[str, charts.Histogram]:
