@@ -9,8 +9,10 @@ import soundfile
 
 from benchmarks.cost import Cost, Row, cost, setwatch
 from benchmarks.night import Night
+from monitor.meter.lanes import AVX_512
 
 MINUTES = 30
+TARGET = 14 if AVX_512 else 10
 FILTERS = "ebur128=peak=true,astats,silencedetect"
 
 
@@ -26,8 +28,8 @@ def against_peers(music: Path, folder: Path) -> Iterator[Row]:
             f"Replay, {MINUTES} minutes of {name} WAV",
             f"{ratio:.1f} times the peers ({speed:.0f} and {MINUTES * 60 / peers_s:.0f} times "
             "real time)",
-            "10 times",
-            ratio >= 10,
+            f"{TARGET} times",
+            ratio >= TARGET,
         )
 
 

@@ -16,6 +16,7 @@ from pathlib import Path
 
 from benchmarks import commands, live, replay, tenfold
 from benchmarks.cost import Row
+from monitor.meter.lanes import AVX_512
 
 MEASURE_METER = (
     "import json, pathlib, sys; from benchmarks.meter import measure;"
@@ -24,7 +25,8 @@ MEASURE_METER = (
 
 
 def meter(music: Path, _: Path) -> Iterator[Row]:
-    for name, target, env in (("", 13, {}), (", with no AVX", 1, {"NUMBA_CPU_NAME": "generic"})):
+    native = "", 18 if AVX_512 else 13, {}
+    for name, target, env in (native, (", with no AVX", 1, {"NUMBA_CPU_NAME": "generic"})):
         command = [sys.executable, "-c", MEASURE_METER, music]
         ours, peer = json.loads(subprocess.check_output(command, env=os.environ | env))
         yield Row(

@@ -21,8 +21,8 @@ from monitor.meter.jit import step
 
 SINGLES = 16  # lanes in a long vector
 COLUMNS = 8  # lanes in a short one, which holds one frame, and fits one AVX2 register
-MANY_REGISTERS = "+avx512vl" in cpu_target.target_context.codegen().magic_tuple()[2]
-"""32 of them, not 16."""
+AVX_512 = "+avx512vl" in cpu_target.target_context.codegen().magic_tuple()[2]
+"""Whether kernels are compiled for it, and so have 32 vector registers instead of 16."""
 _FUSE = ("contract",)  # allow fused multiply-add
 
 

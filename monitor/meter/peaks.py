@@ -7,8 +7,8 @@ import numpy as np
 from monitor.meter.filters import end_weighing, start_weighing, weigh, weigh_span
 from monitor.meter.jit import step
 from monitor.meter.lanes import (
+    AVX_512,
     COLUMNS,
-    MANY_REGISTERS,
     SINGLES,
     any_positive,
     larger,
@@ -190,7 +190,7 @@ def survey(meter: Any, samples: Any, start: int, stop: int, column: int) -> None
     notes fill the filters' waits, where there are registers for both.
     """
     width, weighing = meter.width, start_weighing(meter, column)
-    if not MANY_REGISTERS:
+    if not AVX_512:
         weigh_span(meter, samples, start, stop, column)
     nothing = load_columns(_ONES_THEN_ZEROS, SINGLES)
     highest = peak = bend = nothing
@@ -205,7 +205,7 @@ def survey(meter: Any, samples: Any, start: int, stop: int, column: int) -> None
             rise, last = sample - last, sample
             peak, bend = larger(peak, abs(sample)), larger(bend, abs(rise - last_rise))
             ripple = smaller(ripple, larger(abs(rise), abs(rise + last_rise)))
-            if MANY_REGISTERS and chunk:
+            if AVX_512 and chunk:
                 weighing = weigh(meter, index, rise, weighing)
         notes = meter.chunks[chunk]
         reach = larger(peak, peak_before) * _PER_PEAK + larger(bend, bend_before) * _PER_BEND
@@ -215,7 +215,7 @@ def survey(meter: Any, samples: Any, start: int, stop: int, column: int) -> None
         store(notes[FLAT], column, smaller(tolerance - ripple, peak - MIN_FLAT_LEVEL))
         if chunk:
             highest = larger(highest, peak)
-    if MANY_REGISTERS:
+    if AVX_512:
         end_weighing(meter, column, weighing)
     store(meter.found, 0, highest)
     for lane in range(min(COLUMNS, width - column)):
