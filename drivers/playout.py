@@ -41,12 +41,16 @@ class Playout:
         """How long it has been low, with nothing new."""
         return now - self._fed_at
 
+    def paused_s(self, now: float) -> float:
+        """How long nothing new has come, whatever is in hand."""
+        return now - self._added_at
+
     def add(self, item: Piece | str, now: float) -> None:
         """A title keeps its place among the audio."""
         self._waiting.append(item)
         if not isinstance(item, str):
             self._frames += len(item)
-            self._longest_pause_s = max(self._longest_pause_s, now - self._added_at)
+            self._longest_pause_s = max(self._longest_pause_s, self.paused_s(now))
             self._added_at = self._fed_at = now
 
     def take(self, now: float, *, ended: bool = False) -> list[Piece | str]:
@@ -108,7 +112,9 @@ class WithheldSilence:
         return self._sounding > self._rate
 
     def fill(self, playout: Playout, now: float) -> None:
-        self._silent |= playout.starved_s(now) > self._stall_s
+        # The waits add up, so after the first they would pass for a stream that is too slow.
+        waited_before = min(playout.behind_s, playout.paused_s(now)) > self._stall_s
+        self._silent |= waited_before or playout.starved_s(now) > self._stall_s
         while self._silent and playout.seconds < LOW_S and self._assumed < PAGE_FRAMES:
             playout.add(self._zeros, now)
             self._assumed += len(self._zeros)

@@ -222,6 +222,13 @@ def test_withheld_silence_is_played_at_its_true_length(silent_s):
     assert np.count_nonzero(heard == 0) == sum(silent_s) * 44_100
 
 
+@pytest.mark.parametrize("music_s", [3, 20])
+def test_one_withheld_silence_after_another_is_no_slow_stream(music_s):
+    sound = [(0.1, 1)] * 10 * music_s
+    heard, stalled_s = played_as_flac([*sound, *[(10, 0), *sound] * 6, *[(0.1, 1)] * 60])
+    assert stalled_s is None and np.count_nonzero(heard == 0) == 60 * 44_100
+
+
 def test_a_stall_shows_once_the_page_is_overdue_or_has_sound_in_it():
     assert played_as_flac([(60, 0)])[1] == pytest.approx(34, abs=2)
     assert played_as_flac([(8, 1), (1, 1)])[1] == pytest.approx(8, abs=0.1)
