@@ -73,7 +73,7 @@ class BandLevels(NamedTuple):
 class PlayedKey(NamedTuple):
     original: Key
     shift: int = 0
-    """In semitones, from the rate."""
+    """In semitones, from the rate or a shift of key."""
     shift_assumed: bool = False
     """Nothing says whether key lock is on."""
     confidence: float | None = None

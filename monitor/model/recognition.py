@@ -61,6 +61,8 @@ class Observation(Record, frozen=True, kw_only=True, omit_defaults=True):
     end: Edge | None = None
     playhead: tuple[Stretch, ...] = ()
     key_lock: bool | None = None
+    key_shift: int = 0
+    """In semitones, under key lock. It holds if the playhead is given."""
     levels: PlayLevels | None = None
     resumed: bool = False
     """It had not ended after all."""

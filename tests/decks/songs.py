@@ -15,14 +15,14 @@ BPM, BEAT_S, LENGTH_S = 120, 0.5, 80
 MASTER = Config(taps=Taps(MasterTap((1,))))
 
 
-def sound(song, positions_s, key_lock=False):
+def sound(song, positions_s, key_lock=False, key_shift=0):
     """Three voices of random notes. Under key lock they ring in real time."""
     random = np.random.default_rng(song)
     audio = np.zeros(len(positions_s))
     clock_s = np.arange(len(audio)) / RATE if key_lock else positions_s
     for note_s, lowest_hz, semitones in ((0.5, 55, 12), (0.25, 220, 24), (0.125, 700, 24)):
         notes = round(LENGTH_S / note_s)
-        hz = lowest_hz * 2 ** (random.integers(semitones, size=notes) / 12)
+        hz = lowest_hz * 2 ** ((random.integers(semitones, size=notes) + key_shift) / 12)
         level = random.uniform(0.12 if note_s == BEAT_S else 0.03, 0.15, notes)
         note = (positions_s // note_s).astype(int).clip(0, notes - 1)
         age = positions_s / note_s % 1

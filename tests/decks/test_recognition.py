@@ -98,6 +98,15 @@ def test_a_blend_gives_every_metric(rate, key_lock):
     assert not played.changes
 
 
+@pytest.mark.parametrize(("key_shift", "key"), [(1, "Bbm"), (-2, "Gm"), (3, "Cm")])
+def test_a_key_that_is_shifted_apart_from_the_tempo_is_followed(key_shift, key):
+    t = times(45)
+    incoming = sound(2, t * 1.02 - 10, True, key_shift) * fader(t, (15, 0), (27, 1))
+    transition = score(sound(1, t * 1.02) * fader(t, (15, 1), (27, 0)) + incoming).transition
+    assert (transition.title_to, transition.key_from, transition.key_to) == ("song 2", "Am", key)
+    assert (transition.start_s, transition.end_s) == pytest.approx((15, 27), abs=1)
+
+
 def test_the_state_names_the_tracks_and_shows_the_offset_during_a_blend():
     states = score(sum(blend()), watch=(6, 23, 31, 41)).states
     assert states[6].decks[A].title == "song 1"

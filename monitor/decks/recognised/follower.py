@@ -1,5 +1,6 @@
 """Follows one play of a track, a step at a time, forwards or back."""
 
+import math
 from copy import copy
 from dataclasses import dataclass, replace
 
@@ -41,6 +42,8 @@ MOVED = 0.6
 FAR = 0.25
 """Within this many columns, the fit of the gains gives the rest."""
 SAME_PITCH = 0.004
+OFF_KEY = 0.45
+"""Under this match, the semitones on either side are tried."""
 RIVALS, SCANNED, COMPARED = 8, 5, 24
 RIVAL_REACH = 240 * STEP
 
@@ -94,8 +97,14 @@ class Step:
 
 
 class Follower:
-    def __init__(self, template: Template, number: int, first: Step, key_lock: bool) -> None:
+    def __init__(
+        self, template: Template, number: int, first: Step, key_lock: bool, key_shift: int
+    ) -> None:
         self.template = template
+        self.key_shift = key_shift
+        """In semitones, while the key is locked."""
+        self._likelier_shift: int | None = None
+        """One that matched better when last tried. It must do so twice running."""
         self.steps = {number: first}
         self._lock_lead = 0.1 if key_lock else -0.1
         """How much better key lock has matched of late."""
@@ -203,6 +212,7 @@ class Follower:
                 self.steps[number] = step
         self.template, self._open = later.template, later._open
         self._lock_lead, self._steady = later._lock_lead, later._steady
+        self.key_shift = later.key_shift
 
     def try_version(self, template: Template, shift: float) -> float:
         """Follows another version of the track, this many columns on, if it matches better all
@@ -230,20 +240,42 @@ class Follower:
         return float(np.mean([self._locate(*each, 1.5).match for each in _spread(parts, COMPARED)]))
 
     def _pitch(self, rate: float) -> float:
-        return 1.0 if self._lock_lead > 0 else round(rate, 4)
+        return pitch_of(rate, self._lock_lead > 0, self.key_shift)
 
     def _align(self, step: Step, target: Floats) -> Alignment:
         """Key lock can be switched, and shows only away from the track's own rate."""
+        if self.key_shift and not _is_shifted(step.rate, self.key_shift):
+            self.key_shift, self._lock_lead = 0, -0.1
         step.target = unpitched(target, step.pitch)
         found = self._locate(step.target, step.path, REACH)
-        if abs(step.rate - 1) > SAME_PITCH and abs(self._lock_lead) * found.match < 0.2:
+        apart = self.key_shift or abs(step.rate - 1) > SAME_PITCH
+        if apart and abs(self._lock_lead) * found.match < 0.2:
             locked = self._lock_lead > 0
-            other = unpitched(target, step.rate if locked else 1.0)
+            other = unpitched(target, pitch_of(step.rate, not locked, self.key_shift))
             rival = self._locate(other, step.path, REACH)
             lead = (found.match - rival.match) * (1 if locked else -1)
             self._lock_lead = min(max(self._lock_lead + lead, -0.6), 0.6)
             if locked != (self._lock_lead > 0):
+                self.key_shift = 0
                 step.pitch, step.target, found = self._pitch(step.rate), other, rival
+        return self._shift_key(step, target, found) if HEARD < found.match < OFF_KEY else found
+
+    def _shift_key(self, step: Step, target: Floats, found: Alignment) -> Alignment:
+        """A track still matches a little at a pitch that is up to a semitone out."""
+        semitones, bar = 12 * math.log2(step.pitch), found.match + 3 * BETTER
+        earlier, self._likelier_shift = self._likelier_shift, None
+        for shift in (math.floor(semitones - 0.3), math.ceil(semitones + 0.3)):
+            if shift and not _is_shifted(step.rate, shift):
+                continue
+            pitch = pitch_of(step.rate, True, shift)
+            other = unpitched(target, pitch)
+            if (rival := self._locate(other, step.path, REACH)).match > bar:
+                self._likelier_shift = shift
+            if self._likelier_shift == shift == earlier:
+                self.key_shift, self._lock_lead = shift, 0.15
+                step.pitch, step.target = pitch, other
+                step.render(self.template)
+                return rival
         return found
 
     def _locate(self, target: Floats, path: Doubles, reach: float) -> Alignment:
@@ -410,6 +442,15 @@ class Follower:
             : (heights > 0.85 * heights.max(initial=0)).sum()
         ]
         return [float(shift) for shift in tops + lowest if abs(shift) > 1 / LAG_STEP]
+
+
+def pitch_of(rate: float, key_lock: bool, key_shift: int) -> float:
+    return round(2 ** (key_shift / 12) if key_lock else rate, 4)
+
+
+def _is_shifted(rate: float, key_shift: int) -> bool:
+    """False if the rate alone, without key lock, would give much the same pitch."""
+    return abs(12 * math.log2(rate) - key_shift) > 0.35
 
 
 def _spread(steps: list[tuple[Floats, Doubles]], most: int) -> list[tuple[Floats, Doubles]]:

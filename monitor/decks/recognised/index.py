@@ -42,6 +42,8 @@ class Candidate(NamedTuple):
     rate: float
     key_lock: bool
     votes: int
+    key_shift: int = 0
+    """In semitones, under key lock."""
 
 
 class Index:

@@ -1,13 +1,20 @@
 """Finds and follows the plays in one tap's sound, a step at a time."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
 
 from monitor.decks.recognised.bands import BANDS, Floats
-from monitor.decks.recognised.follower import BETTER, BETTER_VERSION, HEARD, Follower, Step
+from monitor.decks.recognised.follower import (
+    BETTER,
+    BETTER_VERSION,
+    HEARD,
+    Follower,
+    Step,
+    pitch_of,
+)
 from monitor.decks.recognised.hashes import Attacks, attacks
 from monitor.decks.recognised.index import Candidate
 from monitor.decks.recognised.matching import (
@@ -46,6 +53,8 @@ PROOF, CLEAR, CLEAR_IN_BLEND = 0.7, 0.4, 0.24
 """A play is named once its matches, less one of the two others, add up to the first. Unknown music
 can match a track that shares its samples, but then much of the sound is left unexplained."""
 WELL_EXPLAINED = 0.45
+KEY_SHIFT, SELDOM = 3, 4
+"""The most semitones that are tried; and in long unknown music, in one search of how many."""
 RECONSIDERED_AT = (12, 40, 120)
 
 Search = Callable[[Attacks, float], Iterable[tuple[ReferenceTrack, Candidate]]]
@@ -69,9 +78,9 @@ class Followed(Follower):
     """A play, with what has happened to it since it was last reported."""
 
     def __init__(
-        self, track: ReferenceTrack, template: Template, number: int, first: Step, lock: bool
+        self, track: ReferenceTrack, template: Template, number: int, first: Step, found: Candidate
     ):
-        super().__init__(template, number, first, lock)
+        super().__init__(template, number, first, found.key_lock, found.key_shift)
         self.track = track
         self.playing = True
         self.changed_from: int | None = number
@@ -125,6 +134,8 @@ class Listener:
         """Those with steps that are still kept."""
         self._search = search
         self._searched = 0
+        self._puzzled = 0
+        """How many searches in a row have been for sound that no play explains."""
 
     def hear(self, number: int, power: Floats, whole: bool) -> None:
         floor = floor_of(power)
@@ -265,13 +276,20 @@ class Listener:
         recent = [play for play in self.plays if max(play.steps) > number - RESUMED_STEPS]
         recent.sort(key=lambda play: -max(play.steps))
         best, best_lead, likely = None, 0.0, {}
-        for track, candidate in self._search(found, middle):
+        for track, candidate in self._candidates(found, middle, number):
             template = Template(track.features("bands"))
             rival = next((play for play in recent if play.track.id == track.id), None)
             match, at, step = _check(template, candidate, targets(rival), since)
             if match <= LIKELY:
                 continue
-            play = Followed(track, template, checked[at], step, candidate.key_lock)
+            # Drums match at any pitch, and the rate alone can give the shifted one.
+            plain = (candidate._replace(key_shift=0, key_lock=lock) for lock in (False, True))
+            if candidate.key_shift and any(
+                _check(template, each, targets(rival), since)[0] > match - 2 * BETTER
+                for each in plain
+            ):
+                continue
+            play = Followed(track, template, checked[at], step, candidate)
             if not rival and (rival := self._twin(play, checked[at])):
                 match = _check(template, candidate, targets(rival), since)[0]
             likely[play] = match
@@ -286,6 +304,19 @@ class Listener:
                 if other is not play and match > ALIKE * likely[play]
             ]
             self._adopt(*best, number)
+
+    def _candidates(
+        self, found: Attacks, column: float, number: int
+    ) -> Iterator[tuple[ReferenceTrack, Candidate]]:
+        """A shifted key is rare, so each size is tried in turn, and only for unexplained sound."""
+        yield from self._search(found, column)
+        explained = sum(play.steps[number].match for play in self.at(number)) > CLEAR
+        self._puzzled = 0 if explained else self._puzzled + 1
+        if self._puzzled and (self._puzzled <= 2 * KEY_SHIFT or self._puzzled % SELDOM == 0):
+            size = (self._puzzled - 1) % KEY_SHIFT + 1
+            for shift in (size, -size):
+                for track, each in self._search(found._replace(pitch=found.pitch - shift), column):
+                    yield track, each._replace(key_lock=True, key_shift=shift)
 
     def _twin(self, play: Followed, number: int) -> Followed | None:
         """The play that this one sounds like in a step, as another edit of its track would."""
@@ -401,7 +432,7 @@ def _check(
 ) -> tuple[float, int, Step]:
     """A candidate's mean match at the best rate near its own; and its best step, with its place."""
     rates = candidate.rate * (1 + np.arange(-6, 7) * 0.004)
-    pitch = 1.0 if candidate.key_lock else round(candidate.rate, 4)
+    pitch = pitch_of(candidate.rate, candidate.key_lock, candidate.key_shift)
     centre, pivot = candidate.column + candidate.rate * np.mean(since), np.mean(since)
     matches = np.array(
         [
@@ -415,7 +446,7 @@ def _check(
     which, lag = np.unravel_index(mean.argmax(), mean.shape)
     best, rate = int(matches[:, which, lag].argmax()), float(rates[which])
     place = centre + peak(mean[which]).lag + rate * (since[best] - pivot)
-    pitch = 1.0 if candidate.key_lock else round(rate, 4)
+    pitch = pitch_of(rate, candidate.key_lock, candidate.key_shift)
     step = Step(float(place), rate, np.zeros(STEP), pitch)
     step.render(template)
     return float(mean.max()), best, step

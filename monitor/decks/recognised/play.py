@@ -59,6 +59,7 @@ class Play:
         self.start: Edge = first.start
         self.end: Edge | None = None
         self.key_lock: bool | None = None
+        self.key_shift = 0
         self.withdrawn = False
         self.stretches: list[Stretch] = []
         self._table: Series | None = None
@@ -88,6 +89,7 @@ class Play:
         if news.key_lock is not None:
             self.key_lock = news.key_lock
         if news.playhead:
+            self.key_shift = news.key_shift
             kept = bisect_left(self.stretches, news.playhead[0].start_s, key=_start_of)
             self.stretches[kept:] = news.playhead
             del self.stretches[1:-STRETCHES_KEPT]

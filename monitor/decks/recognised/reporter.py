@@ -94,7 +94,7 @@ class Reporter:
         every = REDRAWN_STEPS if len(play.heard) > 3 * REDRAWN_STEPS else 1
         if revised or now - told.drawn >= every or self._astray(play, told, now):
             fields["playhead"], told.drawn = self._playhead(play, told), now
-            fields["key_lock"] = play.key_lock
+            fields["key_lock"], fields["key_shift"] = play.key_lock, play.key_shift
         if self._tap is Tap.MASTER:
             fields["levels"] = self._levels(play, changed_from)
         return Observation(play=told.number, tap=self._tap, **fields)

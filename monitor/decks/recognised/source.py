@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 from monitor.decks.evidence import (
     DECKS,
@@ -9,6 +10,7 @@ from monitor.decks.evidence import (
     BandLevels,
     BeatOffset,
     Passage,
+    PlayedKey,
     Playhead,
     Reply,
     Span,
@@ -80,8 +82,13 @@ class Recognition(PlayheadSource):
         return Transport(deck, True, position_s, rate, play.key_lock, t=t)
 
     def playhead(self, passage: Passage) -> Playhead | None:
-        track = passage.tracks.get(self.evidence)
-        return next((p for p in self._on(passage.deck) if p.track is track and p.stretches), None)
+        return self._play_of(passage)
+
+    def key(self, passage: Passage) -> Reply[PlayedKey]:
+        reply, play = super().key(passage), self._play_of(passage)
+        if isinstance(reply, Answer) and play and play.key_lock:
+            return replace(reply, value=reply.value._replace(shift=play.key_shift))
+        return reply
 
     def beat_offset(self, outgoing: Passage, incoming: Passage) -> Reply[BeatOffset]:
         """A play is followed for some seconds after it has gone, and has no beats to show then."""
@@ -118,6 +125,10 @@ class Recognition(PlayheadSource):
 
     def _on(self, deck: Tap) -> Iterator[Play]:
         return (play for play in self.plays if play.deck is deck)
+
+    def _play_of(self, passage: Passage) -> Play | None:
+        track = passage.tracks.get(self.evidence)
+        return next((p for p in self._on(passage.deck) if p.track is track and p.stretches), None)
 
     def _at(self, deck: Tap, t: float) -> Play | None:
         near = [
