@@ -18,6 +18,7 @@ from benchmarks import commands, live, replay, tenfold
 from benchmarks.cost import Row
 from monitor.meter.lanes import AVX_512
 
+NO_AVX = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}
 MEASURE_METER = (
     "import json, pathlib, sys; from benchmarks.meter import measure;"
     "speed = measure(pathlib.Path(sys.argv[1])); print(json.dumps([speed.meter, speed.libebur128]))"
@@ -26,7 +27,7 @@ MEASURE_METER = (
 
 def meter(music: Path, _: Path) -> Iterator[Row]:
     native = "", 18 if AVX_512 else 13, {}
-    for name, target, env in (native, (", with no AVX", 1, {"NUMBA_CPU_NAME": "generic"})):
+    for name, target, env in (native, (", with no AVX", 1, NO_AVX)):
         command = [sys.executable, "-c", MEASURE_METER, music]
         ours, peer = json.loads(subprocess.check_output(command, env=os.environ | env))
         yield Row(
