@@ -265,6 +265,17 @@ def test_loops_and_seeks_stay_one_play(jumps):
     assert last[-1].position_at(t[-1]) == pytest.approx(positions_s[-1], abs=0.005)
 
 
+@pytest.mark.parametrize("back_s", [40, 28])
+def test_a_track_that_is_mixed_into_itself_makes_a_transition(back_s):
+    t = times(42)
+    played = score(
+        sound(1, t + 30) * fader(t, (15, 1), (27, 0))
+        + sound(1, t + 30 - back_s) * fader(t, (15, 0), (27, 1))
+    )
+    assert titles(played) == ["song 1"] * 2
+    assert played.edges[0][2:] == pytest.approx((15, 27), abs=1.5)
+
+
 def test_a_track_that_comes_in_and_leaves_again_is_an_abandoned_blend():
     t = times(45)
     played = score(sound(1, t) + sound(2, t) * fader(t, (10, 0), (13, 1), (22, 1), (25, 0)))

@@ -55,6 +55,8 @@ can match a track that shares its samples, but then much of the sound is left un
 WELL_EXPLAINED = 0.45
 KEY_SHIFT, SELDOM = 3, 4
 """The most semitones that are tried; and in long unknown music, in one search of how many."""
+BLENDED_STEPS, ECHO = 2, 4 * STEP
+"""A track is mixed into itself if so many steps need two places in it, further apart than this."""
 RECONSIDERED_AT = (12, 40, 120)
 
 Search = Callable[[Attacks, float], Iterable[tuple[ReferenceTrack, Candidate]]]
@@ -350,7 +352,9 @@ class Listener:
             self.plays.remove(rival := rival_found)
             play.steps = {number: step for number, step in play.steps.items() if number >= found}
             self._follow_back(play, found)
-        if rival:
+        if rival and len(both := self._blended(rival, play)) >= BLENDED_STEPS:
+            self._part(rival, play, both[len(both) // 2], now)
+        elif rival:
             self._settle(rival, play)
 
     def _follow_back(self, play: Followed, start: int) -> None:
@@ -398,6 +402,32 @@ class Listener:
         ended = earlier.steps[earlier.heard[-1]].path[-1] > earlier.template.columns - 5 * STEP
         again = ended and later.steps[later.heard[0]].path[0] < 5 * STEP
         return len(between) <= RESUMED_STEPS and not replaced and not again
+
+    def _blended(self, earlier: Followed, later: Followed) -> list[int]:
+        """The steps in which two places in the music are heard at once. Where they are only alike,
+        one of them explains as much as both."""
+        both = []
+        for number in sorted(set(earlier.heard) & set(later.heard)):
+            steps, sound = (earlier.steps[number], later.steps[number]), self.sounds[number]
+            powers = [step.power for step in steps if step.power is not None]
+            if abs(steps[0].path[0] - steps[1].path[0]) > ECHO and len(powers) == 2:
+                gains = unmix(sound.power, powers)
+                parts = [power * each.by_band for power, each in zip(powers, gains, strict=True)]
+                left = _energy(sound.detail(parts[0] + parts[1]))
+                alone = min(_energy(sound.detail(step.sound)) for step in steps)
+                both += [number] if left < (1 - WELL_EXPLAINED) * alone else []
+        return both
+
+    def _part(self, earlier: Followed, later: Followed, middle: int, now: int) -> None:
+        """Each may have strayed onto the other, so is followed again from inside their blend."""
+        earlier.steps = {n: step for n, step in earlier.steps.items() if n <= middle}
+        later.steps = {n: step for n, step in later.steps.items() if n >= middle}
+        self.plays.append(earlier)
+        earlier.playing = True
+        self._refit(range(min(earlier.steps), middle + 1))
+        for number in range(middle + 1, now + 1):
+            self._follow([earlier], number, 1)
+        self._follow_back(later, middle)
 
     def _refit(self, numbers: Iterable[int]) -> None:
         for number in numbers:
