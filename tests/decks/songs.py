@@ -55,6 +55,8 @@ def recording(song):
         audio = np.where(t < 20, sound(1, t), sound(8, t))
     elif song == "clean":
         audio = sound(1, t + 3) + sound(8, t) * (t > 8) * (t % 4 < 0.25)
+    elif song == "reprise":
+        audio = sound(1, t % 68) + sound(8, t) * (t < 12) / 2
     else:
         audio = sound(song, t)
     audio = audio.astype(np.float32)[:, None]

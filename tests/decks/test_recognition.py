@@ -335,6 +335,15 @@ def test_of_two_versions_that_differ_in_a_few_notes_the_right_one_is_named(songs
     assert entry.position_s == pytest.approx(entry.start_s + start_s, abs=0.005)
 
 
+def test_an_opening_that_was_taken_for_the_track_s_ending_is_still_one_play():
+    [entry] = plays(score(sound(1, times(30) + 1), songs=("reprise",)).facts)
+    assert entry.start_s < 1
+
+
+def test_a_track_that_starts_again_at_its_end_is_two_plays():
+    assert titles(score(sound(1, (times(40) + 60) % 80))) == ["song 1"] * 2
+
+
 def test_block_size_changes_nothing():
     audio = sum(blend()).astype(np.float32)[:, None]
     assert observe(audio, block=777) == observe(audio)

@@ -401,6 +401,8 @@ class Listener:
         replaced = any(play.proven and play.steps[n].proof for n in between for play in self.at(n))
         ended = earlier.steps[earlier.heard[-1]].path[-1] > earlier.template.columns - 5 * STEP
         again = ended and later.steps[later.heard[0]].path[0] < 5 * STEP
+        # A track's ending can be like its opening, and then the two began together.
+        again &= later.heard[0] > earlier.heard[0] + CHECKED
         return len(between) <= RESUMED_STEPS and not replaced and not again
 
     def _blended(self, earlier: Followed, later: Followed) -> list[int]:
