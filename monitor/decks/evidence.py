@@ -171,6 +171,10 @@ class EvidenceSource:
         """The error is in ms."""
         return None
 
+    def own_levels(self, deck: Tap, start_s: float, end_s: float) -> BandLevels | None:
+        """Those of the deck's track itself, before any fader or EQ."""
+        return None
+
     def levels(self, deck: Tap, start_s: float, end_s: float) -> Reply[BandLevels]:
         """The error is in dB."""
         return None

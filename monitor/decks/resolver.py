@@ -173,6 +173,10 @@ class Resolver:
         replies = (source.levels(tap, start_s, end_s) for source in self._sources)
         return _tightest(replies, MissingReason.NO_DECK_AUDIO)
 
+    def own_levels(self, deck: Tap, start_s: float, end_s: float) -> BandLevels | None:
+        replies = (source.own_levels(deck, start_s, end_s) for source in self._sources)
+        return next((reply for reply in replies if reply is not None), None)
+
     def audible(self, deck: Tap) -> bool | None:
         """None if nothing can hear the deck."""
         replies = (source.audible(deck) for source in self._listeners)

@@ -48,6 +48,9 @@ class PlayLevels(Record, frozen=True, array_like=True):
     first: int
     power_db: tuple[int, ...]
     low_db: tuple[int, ...]
+    own_power_db: tuple[int, ...] = ()
+    """Of the track itself, before any fader or EQ."""
+    own_low_db: tuple[int, ...] = ()
 
 
 class Observation(Record, frozen=True, kw_only=True, omit_defaults=True):

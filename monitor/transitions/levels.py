@@ -1,7 +1,7 @@
 """Bass overlap and energy continuity of one transition."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -36,6 +36,13 @@ FADED_DB = 30.0
 """A deck this far under its loudest shows nothing of its EQ."""
 
 
+class _Deck(NamedTuple):
+    power: Series
+    low: Series
+    own: BandLevels | None
+    """The track's, before fader and EQ, if it is known."""
+
+
 def bass_overlap(transition: FinishedTransition, bpm: float | None) -> Measurement:
     if not transition.has_levels:
         return Measurement(MissingReason.NO_DECK_AUDIO)
@@ -56,22 +63,25 @@ def bass_overlap(transition: FinishedTransition, bpm: float | None) -> Measureme
     return Measurement(transition.level_evidence, {"bass_overlap_s": seconds})
 
 
-def _smoothed(transition: FinishedTransition, deck: Tap, beat: int) -> BandLevels | None:
+def _smoothed(transition: FinishedTransition, deck: Tap, beat: int) -> _Deck | None:
     """Over a beat, through the transition and its context. None if capture failed, or if the deck
     was never audible, as when its tap is dead."""
-    power, low = _levels(
-        transition, deck, transition.start_s - CONTEXT_S, transition.end_s + CONTEXT_S
-    )
+    span_s = transition.start_s - CONTEXT_S, transition.end_s + CONTEXT_S
+    power, low = _levels(transition, deck, *span_s)
     unheard = np.isnan(low[CONTEXT:-CONTEXT])
     audible = (power > from_lufs(transition.rules.audible_lufs)).any()
     if not audible or unheard.sum() > MAX_UNHEARD * len(unheard):
         return None
-    over_a_beat = np.full(beat, 1 / beat)
-    return BandLevels(*(np.convolve(np.nan_to_num(x), over_a_beat, "same") for x in (power, low)))
+
+    def smooth(level: Series) -> Series:
+        return np.convolve(np.nan_to_num(level), np.full(beat, 1 / beat), "same")
+
+    own = transition.decks.own_levels(deck, *span_s)
+    return _Deck(smooth(power), smooth(low), own and BandLevels(*map(smooth, own)))
 
 
-def _plays(deck: BandLevels, mix: float, rules: MixConfig) -> NDArray[np.bool_]:
-    power, low = deck
+def _plays(deck: _Deck, mix: float, rules: MixConfig) -> NDArray[np.bool_]:
+    power, low, _ = deck
     full = low >= np.percentile(low, FULL_PERCENTILE)
     if low[full].sum() < power[full].sum() * _ratio(rules.bass_faint_db):
         return np.zeros(len(low), bool)
@@ -81,7 +91,7 @@ def _plays(deck: BandLevels, mix: float, rules: MixConfig) -> NDArray[np.bool_]:
     return ~_highest_near(~_highest_near(not_faded & not_cut & not_buried, REST // 2), REST // 2)
 
 
-def _swap(outgoing: BandLevels, incoming: BandLevels, rules: MixConfig) -> int | None:
+def _swap(outgoing: _Deck, incoming: _Deck, rules: MixConfig) -> int | None:
     """The reading at which the basses were traded.
 
     A gentle filter lowers the bass no more than an arrangement does. But two arrangements seldom
@@ -102,19 +112,21 @@ def _swap(outgoing: BandLevels, incoming: BandLevels, rules: MixConfig) -> int |
     return None
 
 
-def _steps_db(deck: BandLevels, direction: int) -> Series:
+def _steps_db(deck: _Deck, direction: int) -> Series:
     """How far the bass steps up, or down, at each reading of the transition; 0 in its context.
 
     A step is sudden and it lasts. It shows against the rest of the deck, unlike a fader's move,
-    and by itself, unlike an instrument that joins in.
+    and by itself, unlike an instrument that joins in. If the track is known, it is not the track's.
     """
     up = deck.power > deck.power.max() * _ratio(FADED_DB)
-    sudden = _change_db(deck.low, up, SUDDEN)
-    changes = [
-        sudden,
-        sudden - _change_db(deck.power, up, SUDDEN),
-        _change_db(deck.low, up, CONTEXT) - _change_db(deck.power, up, CONTEXT),
-    ]
+
+    def against_rest(levels: _Deck | BandLevels, readings: int) -> Series:
+        return _change_db(levels.low, up, readings) - _change_db(levels.power, up, readings)
+
+    sudden = against_rest(deck, SUDDEN)
+    changes = [_change_db(deck.low, up, SUDDEN), sudden, against_rest(deck, CONTEXT)]
+    if deck.own:
+        changes.append(sudden - against_rest(deck.own, SUDDEN))
     steps = np.pad(np.nan_to_num(np.min(direction * np.array(changes), axis=0)), CONTEXT)
     return np.where(steps >= MAIN_STEP * _highest_near(steps, CONTEXT), steps, 0)
 

@@ -64,4 +64,5 @@ def recording(song):
 
 
 def pool(*songs):
-    return [recording(song) for song in songs]
+    """Each is a song's number, or a recording."""
+    return [song if isinstance(song, HeldTrack) else recording(song) for song in songs]

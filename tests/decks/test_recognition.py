@@ -107,6 +107,20 @@ def test_a_key_that_is_shifted_apart_from_the_tempo_is_followed(key_shift, key):
     assert (transition.start_s, transition.end_s) == pytest.approx((15, 27), abs=1)
 
 
+@pytest.mark.parametrize("by_eq", [False, True])
+def test_basses_that_the_tracks_trade_by_themselves_are_no_swap(by_eq):
+    t, held, decks = times(42), [], []
+    for song, bass, faded in ((1, (1, 0.5), (1, 0)), (2, (0.5, 1), (0, 1))):
+        whole = sound(song, t)
+        low = signal.sosfiltfilt(signal.butter(4, 160, fs=RATE, output="sos"), whole)
+        deck = whole - low * (1 - np.where(t < 21, *bass))
+        own = (whole if by_eq else deck).astype(np.float32)[:, None]
+        held.append(HeldTrack(str(song), Track(A, bpm=120), reference_features(own, RATE)))
+        decks.append(deck * fader(t, *zip((15, 27), faded, strict=True)))
+    overlap_s = score(sum(decks), songs=held).transition.bass_overlap_s
+    assert overlap_s < 2 if by_eq else overlap_s > 6
+
+
 def test_the_state_names_the_tracks_and_shows_the_offset_during_a_blend():
     states = score(sum(blend()), watch=(6, 23, 31, 41)).states
     assert states[6].decks[A].title == "song 1"

@@ -3,12 +3,13 @@
 import math
 from array import array
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise, zip_longest
 from operator import attrgetter
 
 import numpy as np
+from numpy.typing import NDArray
 
 from monitor.decks.evidence import BandLevels, TempoMove
 from monitor.decks.track import USUAL_BPM, LoadedTrack, Series
@@ -64,7 +65,7 @@ class Play:
         self.stretches: list[Stretch] = []
         self._table: Series | None = None
         self._first_reading = 0
-        self._levels = array("h"), array("h")
+        self._levels = [array("h") for _ in range(4)]
         self._steady: _Steady | None = None
         """The last tempo that a change was reported to, or the first."""
 
@@ -109,15 +110,19 @@ class Play:
 
     def levels(self, start_s: float, end_s: float) -> BandLevels:
         """Nothing outside the play's edges, and unknown where it has not been listened to yet."""
-        readings = np.arange(round(start_s * READINGS_PER_S), round(end_s * READINGS_PER_S))
+        readings = _readings(start_s, end_s)
         times_s, index = readings / READINGS_PER_S, readings - self._first_reading
         outside = (times_s < self.start_s) | (times_s >= self.end_s)
         # A slow fade is traced beyond the levels, to where it was too quiet to be followed.
         outside |= (index < 0) & (times_s < self.start_s + TRACED_S)
         outside |= (index >= len(self._levels[0])) & (times_s >= self.end_s - TRACED_S)
-        index[(index < 0) | (index >= len(self._levels[0]))] = -1
-        decibels = (np.append(np.array(kept, float), np.nan)[index] for kept in self._levels)
-        return BandLevels(*(np.where(outside, 0.0, 10 ** (db / 10)) for db in decibels))
+        return BandLevels(*(np.where(outside, 0.0, _at(kept, index)) for kept in self._levels[:2]))
+
+    def own_levels(self, start_s: float, end_s: float) -> BandLevels | None:
+        """None in a run that was stored without them."""
+        index = _readings(start_s, end_s) - self._first_reading
+        power, low = self._levels[2:]
+        return BandLevels(_at(power, index), _at(low, index)) if power else None
 
     def tempo_moves(self, heard_s: float, rules: MixConfig) -> Iterator[TempoMove]:
         """Each once. Whatever lies between two steady rates is one move."""
@@ -211,6 +216,17 @@ class Play:
             kept, self._first_reading = 0, levels.first
         surplus = kept - LEVELS_KEPT if kept > 2 * LEVELS_KEPT else 0
         self._first_reading += surplus
-        for series, new in zip(self._levels, (levels.power_db, levels.low_db), strict=True):
+        news = levels.power_db, levels.low_db, levels.own_power_db, levels.own_low_db
+        for series, new in zip(self._levels, news, strict=True):
             series[kept:] = array("h", new)
             del series[:surplus]
+
+
+def _readings(start_s: float, end_s: float) -> NDArray[np.int64]:
+    return np.arange(round(start_s * READINGS_PER_S), round(end_s * READINGS_PER_S))
+
+
+def _at(decibels: Sequence[int], index: NDArray[np.int64]) -> Series:
+    """As powers, and NaN where there is none."""
+    index = np.where((index >= 0) & (index < len(decibels)), index, -1)
+    return np.asarray(10 ** (np.append(np.array(decibels, float), np.nan)[index] / 10))

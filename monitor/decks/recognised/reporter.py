@@ -137,14 +137,15 @@ class Reporter:
         for number in range(first, max(play.steps) + 1):
             power, known = self._listener.sounds[number].power, self._listener.known(number)
             assert known is not None
-            share = play.steps[number].sound / (np.maximum(known, power / 2) + SILENT)
-            parts.append(
-                ((share * power) @ self._weights).reshape(READINGS_PER_S, -1, 2).mean(axis=1)
-            )
+            step = play.steps[number]
+            assert step.power is not None
+            heard = step.sound / (np.maximum(known, power / 2) + SILENT) * power
+            columns = np.hstack([heard @ self._weights, step.power @ self._weights])
+            parts.append(columns.reshape(READINGS_PER_S, -1, 4).mean(axis=1))
         if not parts:
             return None
-        power_db, low_db = np.rint(10 * np.log10(np.concatenate(parts) + 1e-12)).astype(int).T
-        return PlayLevels(first * READINGS_PER_S, tuple(power_db.tolist()), tuple(low_db.tolist()))
+        decibels = np.rint(10 * np.log10(np.concatenate(parts) + 1e-12)).astype(int).T
+        return PlayLevels(first * READINGS_PER_S, *map(tuple, decibels.tolist()))
 
     def _explained(self, number: int) -> bool:
         steps = [p.steps[number] for p in self._listener.at(number) if p in self._told]

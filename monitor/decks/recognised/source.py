@@ -107,13 +107,12 @@ class Recognition(PlayheadSource):
         return [move for play in recent for move in play.tempo_moves(heard_s, self.rules)]
 
     def levels(self, deck: Tap, start_s: float, end_s: float) -> Reply[BandLevels]:
-        """Those of the play that has most of the span, or is nearest to it."""
-        if not (self.from_master and (plays := list(self._on(deck)))):
-            return None
-        play = max(plays, key=lambda p: min(p.end_s, end_s) - max(p.start_s, start_s))
-        if not play.track:
-            return None
-        return Answer(play.levels(start_s, end_s), self.evidence, LEVEL_ERROR_DB)
+        play = self._heard_in(deck, start_s, end_s)
+        return Answer(play.levels(start_s, end_s), self.evidence, LEVEL_ERROR_DB) if play else None
+
+    def own_levels(self, deck: Tap, start_s: float, end_s: float) -> BandLevels | None:
+        play = self._heard_in(deck, start_s, end_s)
+        return play.own_levels(start_s, end_s) if play else None
 
     def audible(self, deck: Tap) -> bool | None:
         plays = list(self._on(deck)) if self.from_master else []
@@ -125,6 +124,12 @@ class Recognition(PlayheadSource):
 
     def _on(self, deck: Tap) -> Iterator[Play]:
         return (play for play in self.plays if play.deck is deck)
+
+    def _heard_in(self, deck: Tap, start_s: float, end_s: float) -> Play | None:
+        """The play in the master that has most of a span, or is nearest to it, if it is named."""
+        plays = self._on(deck) if self.from_master else ()
+        play = max(plays, key=lambda p: min(p.end_s, end_s) - max(p.start_s, start_s), default=None)
+        return play if play and play.track else None
 
     def _play_of(self, passage: Passage) -> Play | None:
         track = passage.tracks.get(self.evidence)
