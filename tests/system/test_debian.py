@@ -125,6 +125,9 @@ class TestAlsaUnderTheSystemUnit(UnitTests):
     def test_a_takeover_comes_over_usb(self, vm):
         vm.run("sudo usb-controller plug")
         vm.state(".control.watched")
+        # The player's DC is silence, and a minute of that loses the AI its ownership.
+        vm.run("""curl -sS 127.0.0.1:9470/api/events -d '{"type": "owner", "owner": "ai"}'""")
+        vm.state('.owner == "ai"')
         vm.run('for v in 10 20 30 40 50 60; do amidi -p hw:fmidi -S "B0 13 $v"; done')
         vm.state(".takeovers > 0")
         vm.run("sudo usb-controller unplug")
