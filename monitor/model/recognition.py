@@ -64,8 +64,9 @@ class Observation(Record, frozen=True, kw_only=True, omit_defaults=True):
     end: Edge | None = None
     playhead: tuple[Stretch, ...] = ()
     key_lock: bool | None = None
-    key_shift: int = 0
-    """In semitones, under key lock. It holds if the playhead is given."""
+    key_shifts: tuple[tuple[int, int], ...] = ()
+    """Each is a second, and by how many semitones the track is off its own key from then on. Only
+    for a play whose key has been shifted apart from its rate."""
     levels: PlayLevels | None = None
     resumed: bool = False
     """It had not ended after all."""

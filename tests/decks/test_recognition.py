@@ -107,6 +107,26 @@ def test_a_key_that_is_shifted_apart_from_the_tempo_is_followed(key_shift, key):
     assert (transition.start_s, transition.end_s) == pytest.approx((15, 27), abs=1)
 
 
+@pytest.mark.parametrize(
+    ("before", "after", "key"), [(0, 1, "Bbm"), (0, 2, "Bm"), (1, -1, "G#m"), (-2, 0, "Am")]
+)
+def test_a_key_that_is_shifted_in_mid_play_is_no_new_play_or_tempo(before, after, key):
+    t = times(56)
+    first = np.where(t < 12, sound(1, t, True, before), sound(1, t, True, after))
+    played = score(first * fader(t, (32, 1), (44, 0)) + sound(2, t) * fader(t, (32, 0), (44, 1)))
+    assert titles(played) == ["song 1", "song 2"]
+    assert played.transition.key_from == key
+    assert not played.changes
+
+
+@pytest.mark.parametrize(("during", "after", "key"), [(2, 0, "Bm"), (0, 1, "Am")])
+def test_a_transition_has_the_key_that_was_heard_in_it(during, after, key):
+    t = times(45)
+    second = np.where(t < 28, sound(2, t, True, during), sound(2, t, True, after))
+    played = score(sound(1, t) * fader(t, (15, 1), (27, 0)) + second * fader(t, (15, 0), (27, 1)))
+    assert played.transition.key_to == key
+
+
 @pytest.mark.parametrize("by_eq", [False, True])
 def test_basses_that_the_tracks_trade_by_themselves_are_no_swap(by_eq):
     t, held, decks = times(42), [], []

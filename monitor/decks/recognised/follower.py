@@ -1,6 +1,8 @@
 """Follows one play of a track, a step at a time, forwards or back."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from copy import copy
 from dataclasses import dataclass, replace
 
@@ -83,6 +85,10 @@ class Step:
         return self.travelled + self.rate * FROM_CENTRE + self.jumped
 
     @property
+    def semitones(self) -> int:
+        return round(12 * math.log2(self.pitch))
+
+    @property
     def heard(self) -> bool:
         return self.match > HEARD
 
@@ -117,6 +123,14 @@ class Follower:
     def key_lock(self) -> bool | None:
         """None while the rate has been too near the track's own to tell."""
         return None if abs(self._lock_lead) <= 0.1 else self._lock_lead > 0
+
+    @contextmanager
+    def going_back(self) -> Iterator[None]:
+        """The key may have been shifted in mid-play, and the play goes on in its latest."""
+        key_shift, lock_lead = self.key_shift, self._lock_lead
+        yield
+        if self.key_shift != key_shift:
+            self.key_shift, self._lock_lead, self._likelier_shift = key_shift, lock_lead, None
 
     def expect(self, number: int, direction: int) -> Step:
         """Adds the step that follows if nothing changes."""
@@ -305,6 +319,12 @@ class Follower:
             match, lag = self._locate(unpitched(target, self._pitch(other)), path, REACH)
             if match > bar:
                 best, bar, rate, jumped = Alignment(match, lag + ahead), match, other, step.jumped
+        # A new pitch can come from a shift of key, with no new rate.
+        shift = round(12 * math.log2(self._pitch(rate)))
+        if self._pitch(rate) != step.pitch and rate != step.rate and _is_shifted(step.rate, shift):
+            shifted = unpitched(target, pitch_of(step.rate, True, shift))
+            if (rival := self._locate(shifted, step.path, REACH)).match > best.match + BETTER:
+                best, rate, self.key_shift, self._lock_lead = rival, step.rate, shift, 0.15
         step.rate, step.jumped, step.pitch = rate, jumped, self._pitch(rate)
         step.target = unpitched(target, step.pitch)
         return best

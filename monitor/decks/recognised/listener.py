@@ -360,11 +360,12 @@ class Listener:
     def _follow_back(self, play: Followed, start: int) -> None:
         self._reconsider(play, start)
         number = start
-        while number - 1 in self.sounds and not self._lost(play, number, -1):
-            number -= 1
-            self._follow([play], number, -1)
-            if play.steps[number].jumped[0] != play.steps[number + 1].jumped[0]:
-                self._reconsider(play, number + 1)
+        with play.going_back():
+            while number - 1 in self.sounds and not self._lost(play, number, -1):
+                number -= 1
+                self._follow([play], number, -1)
+                if play.steps[number].jumped[0] != play.steps[number + 1].jumped[0]:
+                    self._reconsider(play, number + 1)
         play.trim(-1)
         self._reconsider(play, start)
 

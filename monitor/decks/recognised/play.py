@@ -2,11 +2,12 @@
 
 import math
 from array import array
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise, zip_longest
-from operator import attrgetter
+from operator import attrgetter, itemgetter
+from statistics import mode
 
 import numpy as np
 from numpy.typing import NDArray
@@ -60,9 +61,9 @@ class Play:
         self.start: Edge = first.start
         self.end: Edge | None = None
         self.key_lock: bool | None = None
-        self.key_shift = 0
         self.withdrawn = False
         self.stretches: list[Stretch] = []
+        self._key_shifts: list[tuple[int, int]] = []
         self._table: Series | None = None
         self._first_reading = 0
         self._levels = [array("h") for _ in range(4)]
@@ -89,8 +90,10 @@ class Play:
         self.withdrawn = news.withdrawn
         if news.key_lock is not None:
             self.key_lock = news.key_lock
+        if news.key_shifts:
+            kept = bisect_left(self._key_shifts, news.key_shifts[0][0], key=itemgetter(0))
+            self._key_shifts[kept:] = news.key_shifts
         if news.playhead:
-            self.key_shift = news.key_shift
             kept = bisect_left(self.stretches, news.playhead[0].start_s, key=_start_of)
             self.stretches[kept:] = news.playhead
             del self.stretches[1:-STRETCHES_KEPT]
@@ -104,6 +107,14 @@ class Play:
         inside = (times_s > self.start_s - MARGIN_S) & (times_s < self.end_s + MARGIN_S)
         speeds = np.where(inside, rate + slope * since_s, np.nan)
         return position_s + since_s * (rate + speeds) / 2, speeds
+
+    def key_shift(self, start_s: float, end_s: float) -> int | None:
+        """In semitones, for most of a span. None if its key has only ever followed its rate."""
+        if not self._key_shifts:
+            return None
+        seconds, shifts = zip(*self._key_shifts, strict=True)
+        times_s = np.linspace(start_s, end_s, 11)
+        return int(mode(shifts[bisect_right(seconds, t, 1) - 1] for t in times_s))
 
     def error_s(self, times_s: Series) -> float:
         return float(np.median(self._rows(times_s)[-1]))

@@ -35,6 +35,7 @@ class _Told:
     ended: bool = False
     playhead: list[Stretch] = field(default_factory=list)
     drawn: int = 0
+    shifted: bool = False
     blended: bool = False
     """Its start has been judged beside the end of a play that was there before it."""
 
@@ -94,7 +95,7 @@ class Reporter:
         every = REDRAWN_STEPS if len(play.heard) > 3 * REDRAWN_STEPS else 1
         if revised or now - told.drawn >= every or self._astray(play, told, now):
             fields["playhead"], told.drawn = self._playhead(play, told), now
-            fields["key_lock"], fields["key_shift"] = play.key_lock, play.key_shift
+            fields["key_lock"], fields["key_shifts"] = play.key_lock, self._key_shifts(play, told)
         if self._tap is Tap.MASTER:
             fields["levels"] = self._levels(play, changed_from)
         return Observation(play=told.number, tap=self._tap, **fields)
@@ -131,6 +132,15 @@ class Reporter:
                 told.playhead = [*kept[-len(stretches) :], *stretches[index:]]
                 return tuple(stretches[index:])
         return ()
+
+    def _key_shifts(self, play: Followed, told: _Told) -> tuple[tuple[int, int], ...]:
+        """By the steps that are clear."""
+        told.shifted |= bool(play.key_shift)
+        shifts: list[tuple[int, int]] = []
+        for number, step in sorted(play.steps.items()) if told.shifted else ():
+            if step.proof and not (shifts and shifts[-1][1] == step.semitones):
+                shifts.append((number if shifts else min(play.steps), step.semitones))
+        return tuple(shifts)
 
     def _levels(self, play: Followed, first: int) -> PlayLevels | None:
         parts = []

@@ -86,8 +86,10 @@ class Recognition(PlayheadSource):
 
     def key(self, passage: Passage) -> Reply[PlayedKey]:
         reply, play = super().key(passage), self._play_of(passage)
-        if isinstance(reply, Answer) and play and play.key_lock:
-            return replace(reply, value=reply.value._replace(shift=play.key_shift))
+        start_s, end_s = passage.start_s, passage.end_s
+        span_s = (start_s, end_s) if start_s < end_s else (passage.t, passage.t)
+        if isinstance(reply, Answer) and play and (shift := play.key_shift(*span_s)) is not None:
+            return replace(reply, value=reply.value._replace(shift=shift, shift_assumed=False))
         return reply
 
     def beat_offset(self, outgoing: Passage, incoming: Passage) -> Reply[BeatOffset]:
