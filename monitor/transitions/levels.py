@@ -26,6 +26,8 @@ CONTEXT_S = 8.0
 CONTEXT = round(CONTEXT_S * READINGS_PER_S)
 REST = 2 * READINGS_PER_S
 """A bass line plays on through a rest of this many readings, which is about a bar."""
+NO_REST_DB = 18.0
+"""A bass this far under its track's own has been killed, and is not resting."""
 SUDDEN, SWAP = 15, 6
 """In readings: how soon a step in the bass must show, and how long a swap takes."""
 MAIN_STEP = 0.25
@@ -81,14 +83,18 @@ def _smoothed(transition: FinishedTransition, deck: Tap, beat: int) -> _Deck | N
 
 
 def _plays(deck: _Deck, mix: float, rules: MixConfig) -> NDArray[np.bool_]:
-    power, low, _ = deck
+    power, low, own = deck
     full = low >= np.percentile(low, FULL_PERCENTILE)
     if low[full].sum() < power[full].sum() * _ratio(rules.bass_faint_db):
         return np.zeros(len(low), bool)
     not_faded = low > np.median(low[full]) * _ratio(rules.bass_faded_db)
     not_cut = low * power[full].sum() > power * low[full].sum() * _ratio(rules.bass_cut_db)
     not_buried = low > mix * _ratio(rules.bass_buried_db)
-    return ~_highest_near(~_highest_near(not_faded & not_cut & not_buried, REST // 2), REST // 2)
+    sounds = not_faded & not_cut & not_buried
+    plays = ~_highest_near(~_highest_near(sounds, REST // 2), REST // 2)
+    if own:
+        plays &= sounds | (low * own.power >= power * own.low * _ratio(NO_REST_DB))
+    return plays
 
 
 def _swap(outgoing: _Deck, incoming: _Deck, rules: MixConfig) -> int | None:

@@ -141,6 +141,16 @@ def test_basses_that_the_tracks_trade_by_themselves_are_no_swap(by_eq):
     assert overlap_s < 2 if by_eq else overlap_s > 6
 
 
+def test_basses_that_are_killed_in_turn_for_a_bar_are_not_resting():
+    t, decks = times(42), []
+    for song, faded in ((1, (1, 0)), (2, (0, 1))):
+        whole = sound(song, t)
+        low = signal.sosfiltfilt(signal.butter(4, 160, fs=RATE, output="sos"), whole)
+        deck = whole - low * (t // 2 % 2 == song - 1)
+        decks.append(deck * fader(t, *zip((15, 27), faded, strict=True)))
+    assert score(sum(decks)).transition.bass_overlap_s < 4
+
+
 def test_the_state_names_the_tracks_and_shows_the_offset_during_a_blend():
     states = score(sum(blend()), watch=(6, 23, 31, 41)).states
     assert states[6].decks[A].title == "song 1"
