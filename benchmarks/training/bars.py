@@ -11,7 +11,7 @@ from benchmarks.training.labelled import examples_and_file
 from monitor.tracks.bars import bar_cues, downbeat_votes
 from monitor.tracks.sounds import Sounds
 
-WIDTH = 24
+WIDTH = 64
 STEPS, BATCH, BEATS, RATE, DECAY = 2000, 24, 32, 4e-3, 0.1
 DROPPED, JITTER = 0.3, 0.3
 MISLABELLED = 0.03  # so that no passage pulls without limit

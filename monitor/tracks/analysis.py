@@ -17,7 +17,7 @@ from monitor.tracks.sounds import beat_sounds
 
 # When the same audio gives other values, raise these and `VERSION` in cache.py.
 GRID_MODEL = "setwatch-grid/1"
-DOWNBEAT_MODEL = "setwatch-bars/1"
+DOWNBEAT_MODEL = "setwatch-bars/2"
 PHRASE_MODEL = "setwatch-phrases/4"
 
 _LEAST_KEY_CONFIDENCE = 0.1  # under it lie noise, hum and drums

@@ -27,7 +27,7 @@ from monitor.model.schema import MAX_TEXT, Record, valid_text
 from monitor.tracks.files import stamp_of
 from monitor.tracks.merge import BLANK
 
-VERSION = 7
+VERSION = 8
 """It goes up whenever the same file could get another analysis, or other arrays."""
 
 MAX_TRACK_S = 30 * 60  # longer files are mixes

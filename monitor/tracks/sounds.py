@@ -65,9 +65,13 @@ def novelty(sound: Floats, span: int) -> Floats:
     """
     if len(sound) < 2 * span:
         return np.zeros(len(sound), np.float32)
-    sums = np.cumsum(np.pad(sound, ((1, 0), (0, 0))), axis=0, dtype=np.float64)
-    turn = np.linalg.norm(sums[2 * span :] - 2 * sums[span:-span] + sums[: -2 * span], axis=1)
-    return np.pad(standard(turn), (span, span - 1))
+    return np.pad(standard(np.linalg.norm(turns(sound, span), axis=1)), (span, span - 1))
+
+
+def turns(values: Floats, span: int) -> Floats:
+    """The sum of the next `span` rows less that of the last, wherever both fit."""
+    sums = np.cumsum(np.insert(values, 0, 0, axis=0), axis=0, dtype=np.float64)
+    return np.asarray(sums[2 * span :] - 2 * sums[span:-span] + sums[: -2 * span], np.float32)
 
 
 def standard(values: Floats) -> Floats:

@@ -5,6 +5,8 @@ from hypothesis import strategies as st
 
 from monitor.decks.recognised.reference import ReferenceMaker, reference_features
 from monitor.tracks.analysis import TrackHistory, analyse_audio, history_of
+from monitor.tracks.bars import find_downbeat
+from monitor.tracks.beatgrid import find_beatgrid
 from monitor.tracks.merge import BLANK
 from monitor.tracks.phrases import find_phrases
 from monitor.tracks.sounds import Sounds
@@ -50,6 +52,16 @@ def test_hashing_a_track_in_pieces_changes_nothing(whole, monkeypatch):
     in_pieces = reference_features(whole, RATE)
     monkeypatch.setattr("monitor.decks.recognised.reference._PIECE", 10**6)
     np.testing.assert_equal(in_pieces, reference_features(whole, RATE))
+
+
+@pytest.mark.parametrize("skipped", range(4))
+def test_bars_are_found_from_nothing_but_their_repeats(skipped):
+    random = np.random.default_rng(skipped)
+    bars = random.random((5, 6, 4, 12), np.float32)[:, random.integers(6, size=48)]
+    sounds = Sounds(*bars.reshape(5, -1, 12)[:, skipped:])
+    cues = find_beatgrid(history_of(song(), RATE), 24).cues
+    downbeat, chance = find_downbeat(np.zeros((len(sounds.levels), *cues.shape[1:])), sounds)
+    assert (downbeat + skipped) % 4 == 0 and chance > 0.9
 
 
 def starts_among_sections(lengths_bars, seed):
