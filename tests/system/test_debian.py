@@ -108,6 +108,8 @@ class TestAlsaUnderTheSystemUnit(UnitTests):
         heard_at(vm, 22_050)
 
     def test_a_busy_device_and_a_missing_card_are_waited_for(self, vm):
+        play(vm, aplay("S16_LE", 22_050))
+        heard_at(vm, 22_050)
         self.unit(vm, "stop")
         record = "arecord -q -D hw:Loopback,1 -f S16_LE -r 22050 -c 2 /dev/null"
         vm.run(f"systemd-run --user --collect --unit recorder {record}")
