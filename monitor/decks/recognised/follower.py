@@ -86,7 +86,7 @@ class Step:
 
     @property
     def semitones(self) -> int:
-        return round(12 * math.log2(self.pitch))
+        return round(_semitones(self.pitch))
 
     @property
     def heard(self) -> bool:
@@ -276,7 +276,7 @@ class Follower:
 
     def _shift_key(self, step: Step, target: Floats, found: Alignment) -> Alignment:
         """A track still matches a little at a pitch that is up to a semitone out."""
-        semitones, bar = 12 * math.log2(step.pitch), found.match + 3 * BETTER
+        semitones, bar = _semitones(step.pitch), found.match + 3 * BETTER
         earlier, self._likelier_shift = self._likelier_shift, None
         for shift in (math.floor(semitones - 0.3), math.ceil(semitones + 0.3)):
             if shift and not _is_shifted(step.rate, shift):
@@ -320,7 +320,7 @@ class Follower:
             if match > bar:
                 best, bar, rate, jumped = Alignment(match, lag + ahead), match, other, step.jumped
         # A new pitch can come from a shift of key, with no new rate.
-        shift = round(12 * math.log2(self._pitch(rate)))
+        shift = round(_semitones(self._pitch(rate)))
         if self._pitch(rate) != step.pitch and rate != step.rate and _is_shifted(step.rate, shift):
             shifted = unpitched(target, pitch_of(step.rate, True, shift))
             if (rival := self._locate(shifted, step.path, REACH)).match > best.match + BETTER:
@@ -468,9 +468,13 @@ def pitch_of(rate: float, key_lock: bool, key_shift: int) -> float:
     return round(2 ** (key_shift / 12) if key_lock else rate, 4)
 
 
+def _semitones(ratio: float) -> float:
+    return 12 * math.log2(ratio)
+
+
 def _is_shifted(rate: float, key_shift: int) -> bool:
     """False if the rate alone, without key lock, would give much the same pitch."""
-    return abs(12 * math.log2(rate) - key_shift) > 0.35
+    return abs(_semitones(rate) - key_shift) > 0.35
 
 
 def _spread(steps: list[tuple[Floats, Doubles]], most: int) -> list[tuple[Floats, Doubles]]:
