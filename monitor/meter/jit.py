@@ -8,9 +8,10 @@ from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
+from llvmlite.binding import add_symbol
 from numba import njit, typeof
 from numba.core.caching import FunctionCache, IndexDataCacheFile
-from numba.core.runtime import rtsys
+from numba.core.runtime._nrt_python import c_helpers
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -46,8 +47,18 @@ class _Cache(FunctionCache):  # type: ignore[misc]
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         """numba would first import the rest of its compiler, and scipy, which doubles a start."""
-        rtsys.initialize(context)
+        _link_runtime()
         return self._load_overload(signature, context)
+
+
+@cache
+def _link_runtime() -> None:
+    """A cached kernel has all of numba's runtime but these C functions.
+
+    numba would compile the rest again at each start, which takes 20 MB.
+    """
+    for name, address in c_helpers.items():
+        add_symbol(name if name.startswith("_") else f"NRT_{name}", address)
 
 
 def compiled(**options: Any) -> Callable[[Function], Function]:
