@@ -216,7 +216,7 @@ def compare(
         from monitor.experiment.page import comparison_page
         from monitor.report.pages import write_page
 
-        write_page(html, comparison_page(outcome))
+        write_page(html, [comparison_page(outcome).encode()])
     if as_json:
         print_json(outcome)
     else:

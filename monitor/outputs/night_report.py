@@ -88,7 +88,7 @@ async def _output_of(*command: str) -> list[bytes]:
     return chunks
 
 
-def _report(form: Form, night: date, runs: Path, rollover_hour: int) -> str:
+def _report(form: Form, night: date, runs: Path, rollover_hour: int) -> list[bytes]:
     from monitor.report import html, nights, verdict
 
     result = nights.last_night(runs, rollover_hour, datetime.combine(night + timedelta(1), time()))
@@ -96,13 +96,13 @@ def _report(form: Form, night: date, runs: Path, rollover_hour: int) -> str:
     if form is Form.PAGE:
         return html.report_page(result, runs, statements)
     lines = [f"{each.headline} {each.detail}".strip().replace("`", "") for each in statements]
-    return "\n".join(map(printable, [f"{verdict.period(result)}.", *lines]))
+    return ["\n".join(map(printable, [f"{verdict.period(result)}.", *lines])).encode()]
 
 
 if __name__ == "__main__":
     form, night, runs, hour = sys.argv[1:]
     try:
-        text = _report(Form(form), date.fromisoformat(night), Path(runs), int(hour))
+        pieces = _report(Form(form), date.fromisoformat(night), Path(runs), int(hour))
     except InputError as error:
         sys.exit(str(error))
-    sys.stdout.buffer.write(text.encode())
+    sys.stdout.buffer.writelines(pieces)

@@ -21,7 +21,7 @@ from monitor.report.coverage import AlertTimes
 from monitor.report.measures import MEASURES
 from monitor.report.nights import Nights, run_id_at, spans_of
 from monitor.report.pages import render
-from monitor.report.previews import Preview, Previews
+from monitor.report.previews import PendingPreview, Preview, Previews
 from monitor.report.ranking import RankedTransition, track_names, worst_first
 from monitor.report.result import Result, when
 from monitor.report.verdict import Statement, period
@@ -33,6 +33,8 @@ HOUR_S = 3600
 MAX_CLOSER_LOOKS = 48
 MAX_CLIPS = 50
 MAX_EXCERPTS = 100
+THREADS = 2
+AUDIO_TAG = b'<audio controls preload="metadata" src="data:audio/flac;base64,'
 
 Started = TypeVar("Started")
 _START = attrgetter("start_s")
@@ -45,22 +47,36 @@ class ClipCard(NamedTuple):
     """Of the incidents that it holds."""
     lasted_s: float
     rank: tuple[bool, float]
-    preview: Preview | None = None
+    preview: PendingPreview | None = None
 
 
 class TransitionCard(NamedTuple):
     ranked: RankedTransition
     chart: charts.BlendChart | None
-    preview: Preview | None
+    preview: PendingPreview | None
 
 
-def report_page(result: Result, folder: Path, statements: Sequence[Statement]) -> str:
-    """`folder` is the run's, or holds the runs of several nights."""
-    with ThreadPoolExecutor(1) as encoder:  # libsndfile leaves the interpreter free
-        return _page(result, folder, statements, Previews(folder, encoder))
+def report_page(result: Result, folder: Path, statements: Sequence[Statement]) -> list[bytes]:
+    """In pieces. `folder` is the run's, or holds the runs of several nights."""
+    played: list[Preview] = []
+    with ThreadPoolExecutor(THREADS) as threads:  # libsndfile leaves the interpreter free
+        page = _page(result, folder, statements, Previews(folder, threads), played)
+    # The templates leave the audio out, as each of their levels would copy tens of megabytes.
+    first, *rest = page.encode().split(AUDIO_TAG)
+    pieces = [first]
+    for preview, after in zip(played, rest, strict=True):
+        pieces += AUDIO_TAG, preview.flac_base64, after
+    return pieces
 
 
-def _page(result: Result, folder: Path, statements: Sequence[Statement], previews: Previews) -> str:
+def _page(
+    result: Result,
+    folder: Path,
+    statements: Sequence[Statement],
+    previews: Previews,
+    played: list[Preview],
+) -> str:
+    """Adds to `played` the preview of each of the page's players, in order."""
     powers, traces, excerpts = {}, {}, {}
     clips, ranked = _clip_cards(result), worst_first(result)
     clips[:MAX_CLIPS] = [
@@ -107,6 +123,7 @@ def _page(result: Result, folder: Path, statements: Sequence[Statement], preview
         clips=clips,
         blends=blends,
         links=links,
+        played=played,
         track_names=track_names,
         text=text,
         measures=MEASURES,
@@ -152,7 +169,9 @@ def _held(clip: Clip, in_order: Sequence[Started]) -> Sequence[Started]:
     return in_order[first : bisect_left(in_order, clip.at_s + SAME_CLIP_S, key=_START)]
 
 
-def _clipped_excerpt(result: Result, blend: Transition, previews: Previews) -> Preview | None:
+def _clipped_excerpt(
+    result: Result, blend: Transition, previews: Previews
+) -> PendingPreview | None:
     """A live run with no recording keeps a clip of each transition."""
     own = (c for c in result.clips if c.incident == "transition" and _held(c, [blend]))
     return next((previews.of_clip(clip, blend.duration_s or 0) for clip in own), None)

@@ -3,7 +3,7 @@
 import base64
 import hashlib
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, PrefixLoader, StrictUndefined
@@ -33,9 +33,9 @@ def render(template: str, **context: object) -> str:
     return environment.get_template(template).render(context)
 
 
-def write_page(path: Path, page: str) -> None:
-    with writing(path):
-        path.write_text(page, encoding="utf-8")
+def write_page(path: Path, pieces: Iterable[bytes]) -> None:
+    with writing(path), path.open("wb") as file:
+        file.writelines(pieces)
 
 
 def _prose(text: str) -> Markup:

@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 import soundfile
-from markupsafe import Markup
 from numpy.typing import NDArray
 
 from monitor.model.alerts import AlertKind
@@ -22,56 +21,70 @@ MAX_EXCERPT_S = 70.0
 # FLAC of a reduced signal encodes ten times as fast as MP3 or Vorbis, at about twice their size.
 MIN_RATE = 16_000
 BITS = 12
-HEARD_IN_STEREO = (AlertKind.DEAD_CHANNEL, AlertKind.OUT_OF_PHASE)
+TOP = 2 ** (BITS - 1) - 1
+PLAYED_IN_STEREO = (AlertKind.DEAD_CHANNEL, AlertKind.OUT_OF_PHASE)
 
 
 class Preview(NamedTuple):
-    """Some audio, with the place in it of what it is about."""
-
-    url: Future[Markup]
+    flac_base64: bytes
     length_s: float
     from_s: float
     until_s: float
+    """Where in it the incident or the transition lies."""
+
+
+PendingPreview = Future[Preview | None]
 
 
 class Previews:
-    def __init__(self, folder: Path, encoder: Executor) -> None:
-        self._folder, self._encoder = folder, encoder
+    def __init__(self, folder: Path, threads: Executor) -> None:
+        self._folder, self._threads = folder, threads
 
-    def of_clip(self, clip: Clip, length_s: float) -> Preview | None:
-        found, stereo = read_clip(self._folder, clip), clip.incident in HEARD_IN_STEREO
-        return found and self._of(*found, clip.at_s - clip.start_s, length_s, stereo=stereo)
+    def of_clip(self, clip: Clip, length_s: float) -> PendingPreview:
+        def make() -> Preview | None:
+            if not (found := read_clip(self._folder, clip)):
+                return None
+            reduced = _reduced(*found, stereo=clip.incident in PLAYED_IN_STEREO)
+            return _encoded(*reduced, clip.at_s - clip.start_s, length_s)
 
-    def of_recording(self, run: Run, start_s: float, length_s: float) -> Preview | None:
+        return self._threads.submit(make)
+
+    def of_recording(self, run: Run, start_s: float, length_s: float) -> PendingPreview | None:
+        """A recording is read in order, and so by the caller's thread."""
         first_s = max(start_s - EXCERPT_MARGIN_S, 0)
         last_s = min(start_s + length_s + EXCERPT_MARGIN_S, first_s + MAX_EXCERPT_S)
         if (audio := recorded_master(run, first_s, last_s)) is None:
             return None
-        return self._of(audio, run.layout.rate, start_s - first_s, length_s)
-
-    def _of(
-        self, audio: Block, rate: int, from_s: float, length_s: float, *, stereo: bool = False
-    ) -> Preview | None:
-        step = max(1, rate // MIN_RATE)
-        audio = audio[: len(audio) // step * step]
-        if not len(audio):
-            return None
-        url = self._encoder.submit(_url, _reduced(audio, step, stereo), rate // step)
-        whole_s = len(audio) / rate
-        return Preview(url, whole_s, max(from_s, 0), min(from_s + length_s, whole_s))
+        reduced = _reduced(audio, run.layout.rate, stereo=False)
+        return self._threads.submit(_encoded, *reduced, start_s - first_s, length_s)
 
 
-def _reduced(audio: Block, step: int, stereo: bool) -> NDArray[np.int16]:
+def _reduced(audio: Block, rate: int, *, stereo: bool) -> tuple[NDArray[np.int16], int]:
+    """With fewer bits and a lower rate, which it returns too."""
+    step = max(1, rate // MIN_RATE)
+    audio = audio[: len(audio) // step * step]
     sides = [audio[:, 0], audio[:, -1]]
+    outputs = [[side] for side in sides] if stereo else [sides]
+    levels = np.zeros((len(outputs), len(audio) // step), np.float32)
     with np.errstate(all="ignore"):
-        sides = sides if stereo else [(sides[0] + sides[1]) / 2]
-        small = np.stack([sum(side[n::step] for n in range(step)) for side in sides], axis=1) / step
-    small[np.isnan(small)] = 0
-    levels = small.clip(-1, 1, out=small) * (2 ** (BITS - 1) - 1)
-    return np.asarray(levels.round().astype(np.int16) << (16 - BITS))
+        for total, inputs in zip(levels, outputs, strict=True):
+            for side in inputs:
+                for offset in range(step):
+                    total += side[offset::step]
+            total *= TOP / step / len(inputs)
+    levels[np.isnan(levels)] = 0
+    samples = np.rint(levels.clip(-TOP, TOP, out=levels), out=levels).astype(np.int16)
+    samples <<= 16 - BITS
+    return samples.T, rate // step
 
 
-def _url(samples: NDArray[np.int16], rate: int) -> Markup:
-    data = io.BytesIO()
-    soundfile.write(data, samples, rate, format="FLAC", compression_level=0)
-    return Markup("data:audio/flac;base64," + base64.b64encode(data.getvalue()).decode())
+def _encoded(
+    samples: NDArray[np.int16], rate: int, from_s: float, length_s: float
+) -> Preview | None:
+    if not len(samples):
+        return None
+    file = io.BytesIO()
+    soundfile.write(file, samples, rate, format="FLAC", compression_level=0)
+    flac = base64.b64encode(file.getbuffer())
+    whole_s = len(samples) / rate
+    return Preview(flac, whole_s, max(from_s, 0), min(from_s + length_s, whole_s))

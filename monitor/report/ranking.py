@@ -63,7 +63,7 @@ def track_names(blend: Transition) -> str:
     )
     unknown = MissingReason.UNKNOWN_TRACK in blend.missing.values()
     return " > ".join(
-        title or PurePath(path or "").stem or (NOT_IN_POOL if unknown else deck)
+        title or (path and PurePath(path).stem) or (NOT_IN_POOL if unknown else deck)
         for title, path, deck in sides
     )
 

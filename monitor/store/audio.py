@@ -82,7 +82,8 @@ def recorded_master(run: Run, start_s: float, end_s: float) -> Block | None:
     columns = [n - 1 for n in run.config.taps.channels]
     if cursor.files and columns != list(range(audio.shape[1])):
         audio = audio.take(columns, axis=1)
-    return with_master(audio, run.layout)[:, list(run.layout.columns[Tap.MASTER])]
+    master = run.layout.columns[Tap.MASTER]
+    return with_master(audio, run.layout)[:, master[0] : master[-1] + 1]
 
 
 class _Cursor:
