@@ -1,5 +1,6 @@
 """Reads events from JSON: one at a time from a sender, or a line each from a file."""
 
+from codecs import BOM_UTF8
 from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any, cast, get_args
@@ -49,9 +50,7 @@ def _fields(text: bytes) -> dict[str, Any]:
     if len(text) > MAX_EVENT_BYTES:
         raise ValueError(f"an event may hold {MAX_EVENT_BYTES} bytes at most")
     try:
-        fields = msgspec.json.decode(text.decode().removeprefix("\ufeff"))
-        if not _is_folded(text):
-            fields = fold_keys(fields)
+        fields = fold_keys(msgspec.json.decode(text.removeprefix(BOM_UTF8)))
     except RecursionError as error:
         raise ValueError("nested too deeply") from error
     except msgspec.DecodeError as error:
@@ -61,11 +60,6 @@ def _fields(text: bytes) -> dict[str, Any]:
     if isinstance(fields.get("type"), str):
         fields["type"] = fields["type"].strip().lower()
     return fields
-
-
-def _is_folded(text: bytes) -> bool:
-    """As most events are, which saves a walk through every value."""
-    return text.isascii() and text.islower() and b"\\" not in text
 
 
 def _event(fields: dict[str, Any], kinds: dict[str, Any], decks: Collection[Tap]) -> FileEvent:

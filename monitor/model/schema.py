@@ -41,14 +41,16 @@ def fold_keys(value: Any) -> Any:
 
     Lone surrogates, which JSON can spell but UTF-8 cannot hold, are replaced on the way.
     """
-    if isinstance(value, str):
+    kind = type(value)  # quicker than isinstance, and a replay does this for each event
+    if kind is str:
         return valid_text(value)
-    if isinstance(value, list):
-        return [fold_keys(item) for item in value]
-    if not isinstance(value, dict):
+    if kind is list:
+        return [item if type(item) is int else fold_keys(item) for item in value]
+    if kind is not dict:
         return value
-    folded = {valid_text(key).lower(): fold_keys(item) for key, item in value.items()}
+    folded = {key.lower(): fold_keys(item) for key, item in value.items()}
     if len(folded) < len(value):
-        [(twice, _)] = Counter(valid_text(key).lower() for key in value).most_common(1)
-        raise ValueError(f"`{twice[:MAX_TEXT]}` is given twice, in different letter case; keep one")
+        [(twice, _)] = Counter(map(str.lower, value)).most_common(1)
+        name = valid_text(twice[:MAX_TEXT])
+        raise ValueError(f"`{name}` is given twice, in different letter case; keep one")
     return folded
