@@ -36,7 +36,9 @@ def runs(
         str | None, typer.Option(help="Only `finished`, `running`, `killed` or `failed` runs.")
     ] = None,
     alert: Annotated[str | None, typer.Option(help="Only runs with this kind of alert.")] = None,
-    since: Annotated[datetime | None, typer.Option(help="Only runs made from then on.")] = None,
+    since: Annotated[
+        str | None, typer.Option(metavar="WHEN", help="Only runs from then on: 7d, or a date.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """List the stored runs, oldest first."""
@@ -45,7 +47,8 @@ def runs(
     from monitor.model.config_file import load_config, runs_folder
     from monitor.model.documents import convert
     from monitor.report.listing import listed, listing
-    from monitor.store.folders import list_runs
+    from monitor.report.nights import parse_time
+    from monitor.store.folders import began_at, list_runs
     from monitor.store.run import RunStatus
 
     for option, word, choices in (
@@ -66,13 +69,14 @@ def runs(
         "split": split and Split(split),
     }
     folder = runs_folder(load_config(config_file))
+    start = parse_time("--since", since, datetime.now().astimezone()) if since else None
+    folders = [each for each in list_runs(folder) if not start or began_at(each) >= start]
     found = [
         run
-        for run in map(listed, list_runs(folder))
+        for run in map(listed, folders)
         if all(value in (None, getattr(run.labels, name)) for name, value in labels.items())
         and (not status or run.status == RunStatus(status))
         and (not alert or AlertKind(alert) in (run.alerts or {}))
-        and (not since or (run.created_at or "") >= since.isoformat())
     ]
     if as_json:
         print_json(found)
@@ -141,6 +145,8 @@ def _reported(
     from monitor.model.config_file import load_config, runs_folder
     from monitor.report.nights import last_night, nights_between, parse_time
     from monitor.report.result import load_result
+    from monitor.store.booth import BoothIdentity
+    from monitor.store.format import Mode
     from monitor.store.run import Run
 
     if name:
@@ -150,11 +156,12 @@ def _reported(
             return load_result(run.folder), run.folder
     config, now = load_config(config_file), datetime.now().astimezone()
     folder, hour = runs_folder(config), config.storage.rollover_hour
+    booth = BoothIdentity.of(config, Mode.LIVE)
     if not (since or until):
-        return last_night(folder, hour, now), folder
+        return last_night(folder, hour, now, booth), folder
     start = parse_time("--since", since, now) if since else None
     end = parse_time("--until", until, now, day_end=True) if until else now
-    return nights_between(folder, hour, start, min(end, now)), folder
+    return nights_between(folder, hour, start, min(end, now), booth), folder
 
 
 def note(

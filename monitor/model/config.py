@@ -6,7 +6,7 @@ The docstrings of the tables and keys are the manual's reference. After changing
 
 import re
 import string
-from datetime import time
+from datetime import datetime, time, timedelta
 from enum import auto
 from ipaddress import ip_network
 from typing import Annotated
@@ -558,10 +558,15 @@ class HoursConfig(Section, frozen=True):
         for day in ("daily", *WEEKDAYS):
             _spans(day, getattr(self, day))
 
-    def on(self, weekday: int) -> list[tuple[int, int]]:
-        """When it opens and closes, in minutes from that day's midnight. Monday is 0."""
-        day = WEEKDAYS[weekday]
-        return _spans(day, getattr(self, day) or self.daily)
+    def on(self, midnight: datetime) -> list[tuple[float, float]]:
+        """The spans that open on the day that begins then, in Unix time."""
+
+        def at(minutes: int) -> float:
+            return (midnight + timedelta(minutes=minutes)).timestamp()  # by the clock, across DST
+
+        day = WEEKDAYS[midnight.weekday()]
+        spans = _spans(day, getattr(self, day) or self.daily)
+        return [(at(opens), at(closes)) for opens, closes in spans]
 
 
 def _spans(day: str, text: str | None) -> list[tuple[int, int]]:

@@ -8,10 +8,14 @@ from datetime import date, datetime, time, timedelta
 from enum import StrEnum, auto
 from pathlib import Path
 
+import msgspec
+
 from monitor.model.config import Config
 from monitor.model.config_file import runs_folder
 from monitor.model.errors import InputError, RunError
 from monitor.model.words import printable
+from monitor.store.booth import BoothIdentity
+from monitor.store.format import Mode
 
 PATIENCE_S = 600
 NICENESS = 10
@@ -32,7 +36,8 @@ class NightReports:
     """Makes one at a time. Those who ask for the same one meanwhile share it."""
 
     def __init__(self, config: Config) -> None:
-        self._arguments = str(runs_folder(config)), str(config.storage.rollover_hour)
+        booth = msgspec.json.encode(BoothIdentity.of(config, Mode.LIVE)).decode()
+        self._arguments = str(runs_folder(config)), str(config.storage.rollover_hour), booth
         self._turn = asyncio.Lock()
         self._making: dict[tuple[Form, date], asyncio.Task[list[bytes]]] = {}
 
@@ -88,10 +93,13 @@ async def _output_of(*command: str) -> list[bytes]:
     return chunks
 
 
-def _report(form: Form, night: date, runs: Path, rollover_hour: int) -> list[bytes]:
+def _report(
+    form: Form, night: date, runs: Path, rollover_hour: int, booth: BoothIdentity
+) -> list[bytes]:
     from monitor.report import html, nights, verdict
 
-    result = nights.last_night(runs, rollover_hour, datetime.combine(night + timedelta(1), time()))
+    midnight = datetime.combine(night + timedelta(days=1), time())
+    result = nights.last_night(runs, rollover_hour, midnight, booth)
     statements = nights.findings_of(result)
     if form is Form.PAGE:
         return html.report_page(result, runs, statements)
@@ -100,9 +108,10 @@ def _report(form: Form, night: date, runs: Path, rollover_hour: int) -> list[byt
 
 
 if __name__ == "__main__":
-    form, night, runs, hour = sys.argv[1:]
+    form, night, runs, hour, identity = sys.argv[1:]
+    booth = msgspec.json.decode(identity, type=BoothIdentity)
     try:
-        pieces = _report(Form(form), date.fromisoformat(night), Path(runs), int(hour))
+        pieces = _report(Form(form), date.fromisoformat(night), Path(runs), int(hour), booth)
     except InputError as error:
         sys.exit(str(error))
     sys.stdout.buffer.writelines(pieces)

@@ -1,15 +1,14 @@
 """What a run did not watch. Every all-clear, in a report or a gate, is derived from this."""
 
 from bisect import bisect_left
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from monitor.model.alerts import DEAD_AIR, DEAD_AIR_WEIGHT, PROGRAMME, PROGRAMME_SINCE, AlertKind
 from monitor.model.events import Owner
 from monitor.model.taps import Tap
 from monitor.model.words import duration
+from monitor.report.intervals import Interval, overlap_s, total_s, union
 from monitor.report.result import Incident, Lack, Result
-
-Interval = tuple[float, float]
 
 NEGLIGIBLE_S = 0.05
 PORTS_OPEN_S = 1.0  # a run's ports report a moment after its first frame
@@ -82,18 +81,4 @@ class AlertTimes:
     def _heard_s(self, start_s: float, end_s: float) -> float:
         first, end = (bisect_left(self._unheard, (t,)) for t in (start_s, end_s))
         near = self._unheard[max(first - 1, 0) : end]
-        return total_s(union([(start_s, end_s), *near])) - total_s(near)
-
-
-def union(intervals: Iterable[Interval]) -> list[Interval]:
-    merged: list[Interval] = []
-    for start, end in sorted(intervals):
-        if merged and start <= merged[-1][1]:
-            merged[-1] = merged[-1][0], max(end, merged[-1][1])
-        else:
-            merged.append((start, end))
-    return merged
-
-
-def total_s(intervals: Sequence[Interval]) -> float:
-    return sum(end - start for start, end in intervals)
+        return end_s - start_s - overlap_s(near, start_s, end_s)

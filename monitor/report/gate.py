@@ -14,11 +14,11 @@ from monitor.meter.summary import TapResult
 from monitor.model.alerts import AlertKind, Severity
 from monitor.model.errors import InputError
 from monitor.model.metric import distribution
-from monitor.model.mix import Transition
+from monitor.model.mix import MissingReason, MixMetric, Transition
 from monitor.model.schema import Choice
 from monitor.model.taps import Tap
-from monitor.model.words import printable
-from monitor.report.coverage import blind_spot
+from monitor.model.words import duration, printable
+from monitor.report.coverage import NEGLIGIBLE_S, blind_spot
 from monitor.report.measures import MEASURES
 from monitor.report.result import Result
 
@@ -51,6 +51,8 @@ NUMBERS = {
     ),
 }
 """Listed, since a metric that was not measured has no value to show that a rule is misspelt."""
+TOTALS = ("count", "anchors", "compatible", "cuts", "total_s")
+"""Those that add up over the transitions."""
 
 
 class RuleStatus(Choice):
@@ -72,7 +74,7 @@ class Quantity(NamedTuple):
     value: float | None
     remark: str = ""
     partial: bool = False
-    """It is a total with a part missing, so it can fail a rule but never pass one."""
+    """A part of it is missing, so it can fail a rule but never pass one."""
 
 
 class GateRule(NamedTuple):
@@ -138,17 +140,24 @@ def _metric(name: str, key: str, result: Result) -> Quantity:
     if not MEASURES[name].per_transition:
         unseen = blind_spot(result, name)
         return Quantity(value, unseen or "", partial=bool(unseen))
-    return _of_transitions(result, value, metric.value["count"])
+    found = _of_transitions(result, key, value, metric.value["count"])
+    reasons = {each.missing.get(MixMetric(name)) for each in result.transitions}
+    if key == "total_s" and reasons - {None, MissingReason.CUT}:  # a cut has none to add
+        return found._replace(partial=True)
+    return found
 
 
 def _transitions(field: str, statistic: str, result: Result) -> Quantity:
     values = [value for each in result.transitions if (value := getattr(each, field)) is not None]
-    return _of_transitions(result, distribution(values)[statistic], len(values))
+    return _of_transitions(result, statistic, distribution(values)[statistic], len(values))
 
 
-def _of_transitions(result: Result, value: float | None, count: int) -> Quantity:
-    remark = f"measured on {count} of {len(result.transitions)} transitions"
-    return Quantity(value if count else None, remark)
+def _of_transitions(result: Result, key: str, value: float | None, count: int) -> Quantity:
+    unseen = (
+        blind_spot(result, MixMetric.TRANSITION_DURATION) if key in TOTALS else result.left_out()
+    )
+    remark = unseen or f"measured on {count} of {len(result.transitions)} transitions"
+    return Quantity(value if count else None, remark, partial=bool(unseen))
 
 
 def _alerts(kind: AlertKind | None, severity: Severity | None, result: Result) -> Quantity:
@@ -162,4 +171,6 @@ def _tap(tap: Tap, field: str, result: Result) -> Quantity:
     if levels is None or not levels.heard_s:
         return Quantity(None, f"nothing was heard from {tap}")
     unseen = blind_spot(result, "clipping")  # levels lack what it lacks
+    if (lost_s := result.taps[Tap.MASTER].heard_s - levels.heard_s) >= NEGLIGIBLE_S:
+        unseen = unseen or f"{tap} had no audio for {duration(lost_s)}"
     return Quantity(getattr(levels, field), unseen or "", partial=bool(unseen))

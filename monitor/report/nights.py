@@ -4,28 +4,34 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import date, datetime, time, timedelta
-from itertools import takewhile
+from functools import cached_property
+from itertools import pairwise, takewhile
 from pathlib import Path
 from typing import NamedTuple
 
 from msgspec.structs import asdict
 
 from monitor.model.alerts import DEAD_AIR, Severity
+from monitor.model.config import HoursConfig
 from monitor.model.errors import InputError
 from monitor.model.schema import Record
 from monitor.model.words import counted, duration, printable
-from monitor.report.coverage import AlertTimes, total_s, unheard_s, unwatched
+from monitor.report.coverage import AlertTimes, unheard_s, unwatched
+from monitor.report.intervals import overlap_s, total_s, union
 from monitor.report.joined import RunSpan, join
 from monitor.report.result import Lack, Result, load_result, local_time, when
 from monitor.report.verdict import Statement, Tone, findings, how_it_ended
+from monitor.store.booth import BoothIdentity
 from monitor.store.folders import began_at, list_runs, night_of
 from monitor.store.format import Mode
-from monitor.store.run import Run
+from monitor.store.run import Run, RunStatus
 
 AGO = re.compile(r"(\d{1,4})\s*([mhdw])")
 UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 LONGEST_RUN = timedelta(hours=27)  # a day, a late rollover and the end of summer time
 MAX_EMPTY_NIGHTS = 366
+START_UP_S = 60  # a monitor that is switched on at opening time has missed no more
+AT_ONCE = timedelta(seconds=5)  # runs that follow each other can seem to overlap by a second
 
 
 class Night(Record, frozen=True):
@@ -37,7 +43,9 @@ class Night(Record, frozen=True):
     watched_s: float = 0.0
     unwatched_s: float | None = None
     """With no audio or no monitor, from the start of its first run to the end of its last or, if
-    that was cut short, to the end of the night."""
+    that was cut short, to the end of the night. It includes `missed_open_s`."""
+    missed_open_s: float = 0.0
+    """Of the opening hours, before its first run began and after its last was stopped."""
     dead_air_s: float | None = None
     severe_alerts: int | None = None
     takeovers: int | None = None
@@ -59,9 +67,14 @@ class Nights(Result, frozen=True, kw_only=True):
             return f"{counted(len(self.unreadable), 'run')} cannot be read"
         if any(span.cut_short for span in self.run_spans):
             return "a run was cut short"
-        return f"no run covers {nights}" if (nights := self.nights_since_last_run()) else None
+        return f"no run covers {time}" if (time := self.time_with_no_run()) else None
 
-    def nights_since_last_run(self) -> str | None:
+    def time_with_no_run(self) -> str | None:
+        missed_s = sum(night.missed_open_s for night in self.nights)
+        missed = f"{duration(missed_s)} of the opening hours" if missed_s else None
+        return self._nights_since_last_run() or missed
+
+    def _nights_since_last_run(self) -> str | None:
         """Those that were asked for, in words. Between two runs, the monitor counts as down."""
         empty = [night.date for night in takewhile(lambda n: not n.runs, reversed(self.nights))]
         if len(empty) > 1:
@@ -73,9 +86,14 @@ class Nights(Result, frozen=True, kw_only=True):
 class _Found(NamedTuple):
     folder: Path
     began: datetime
-    mode: Mode | None
+    ended: datetime
+    booth: BoothIdentity | None = None
     """Unknown if the run cannot be read."""
-    duration_s: float = 0.0
+    hours: HoursConfig = HoursConfig()
+
+    @property
+    def mode(self) -> Mode | None:
+        return self.booth.mode if self.booth else None
 
 
 def parse_time(option: str, text: str, now: datetime, *, day_end: bool = False) -> datetime:
@@ -94,17 +112,19 @@ def parse_time(option: str, text: str, now: datetime, *, day_end: bool = False) 
         ) from error
 
 
-def last_night(runs: Path, rollover_hour: int, now: datetime) -> Nights:
+def last_night(
+    runs: Path, rollover_hour: int, now: datetime, booth: BoothIdentity | None = None
+) -> Nights:
     """The night that holds the latest midnight or, if that has no run, the latest that has one."""
     midnight = datetime.combine(now.date(), time.min).astimezone()
     wanted = night_of(midnight - timedelta(seconds=1), rollover_hour)
-    by_night = defaultdict(list)
+    by_night, live = defaultdict(list), _BoothRuns(runs, booth).among
     for folder in list_runs(runs):
         by_night[night_of(began_at(folder), rollover_hour)].append(folder)
     for night in sorted(by_night, key=lambda night: (night == wanted, night), reverse=True):
-        if found := _live(by_night[night]):
+        if found := live(by_night[night]):
             # On the first evening of all, no night has been missed.
-            missed = night != wanted and any(_live(by_night[n]) for n in by_night if n < wanted)
+            missed = night != wanted and any(live(by_night[n]) for n in by_night if n < wanted)
             return _report(found, rollover_hour, now, no_run_since=wanted if missed else None)
     raise InputError(
         f"no live run in {runs}; give the config with -c if it sets storage.dir, or name a run, "
@@ -113,7 +133,11 @@ def last_night(runs: Path, rollover_hour: int, now: datetime) -> Nights:
 
 
 def nights_between(
-    runs: Path, rollover_hour: int, since: datetime | None, until: datetime
+    runs: Path,
+    rollover_hour: int,
+    since: datetime | None,
+    until: datetime,
+    booth: BoothIdentity | None = None,
 ) -> Nights:
     """Every run that overlaps the time counts whole."""
     if since and since >= until:
@@ -123,12 +147,11 @@ def nights_between(
         for folder in list_runs(runs)
         if began_at(folder) < until and not (since and began_at(folder) + LONGEST_RUN < since)
     ]
-    found = [each for each in _live(near) if not since or _reaches(each, since)]
+    live = _BoothRuns(runs, booth).among(near)
+    found = [each for each in live if not since or _reaches(each, since)]
     if not found:
         raise InputError(f"no live run in {runs} falls in that time, so nothing is known of it")
-    # A night whose evening the range does not reach is none of its nights.
-    evenings = (since.date(), until.date() - timedelta(days=1)) if since else None
-    return _report(found, rollover_hour, until, evenings=evenings)
+    return _report(found, rollover_hour, until, since)
 
 
 def spans_of(result: Result) -> list[RunSpan]:
@@ -156,21 +179,20 @@ def _of_runs(report: Nights) -> Iterator[Statement]:
             yield Statement(Tone.BAD, f"The monitor {how_it_ended(span.cut_short)}.", detail)
     for run_id, cause in report.unreadable.items():
         yield Statement(Tone.BAD, f"Run {run_id} cannot be read, and is left out.", cause)
-    if nights := report.nights_since_last_run():
+    if missed := report.time_with_no_run():
         detail = "This is the latest night that has one." * bool(report.no_run_since)
-        yield Statement(Tone.BAD, f"No run covers {nights}.", detail, float("inf"))
+        yield Statement(Tone.BAD, f"No run covers {missed}.", detail, float("inf"))
 
 
 def _of_run_before(result: Result, folder: Path) -> Iterator[Statement]:
     if result.run.origin.mode not in (Mode.LIVE, Mode.DEMO) or result.run.origin.previous_run:
         return
-    began = began_at(folder)
-    siblings = list_runs(folder.resolve().parent)
-    earlier = siblings[: [each.name for each in siblings].index(folder.resolve().name)]
-    for before in reversed(earlier):
+    began, booth, folder = began_at(folder), _found(folder).booth, folder.resolve()
+    earlier = takewhile(lambda each: each.name != folder.name, list_runs(folder.parent))
+    for before in reversed(list(earlier)):
         if began - began_at(before) > LONGEST_RUN:
             return
-        if _found(before).mode is result.run.origin.mode:
+        if (other := _found(before).booth) and booth and other.matches(booth):
             run = load_result(before).run
             if run.cut_short and (ended := local_time(run.clock, run.duration_s)):
                 down_s = max((began - ended).total_seconds(), 0)
@@ -183,55 +205,94 @@ def _of_run_before(result: Result, folder: Path) -> Iterator[Statement]:
 
 
 def _found(folder: Path) -> _Found:
+    began = began_at(folder)
     try:
         with Run(folder) as run:
-            return _Found(folder, began_at(folder), run.header.origin.mode, run.progress.duration_s)
+            ended = began + timedelta(seconds=run.progress.duration_s)
+            latest = [run.config, *(reload.config for reload in run.reloads())][-1]
+            booth = BoothIdentity.of(run.config, run.header.origin.mode)
+            return _Found(folder, began, ended, booth, latest.hours)
     except InputError:
-        return _Found(folder, began_at(folder), None)
+        return _Found(folder, began, began)
 
 
-def _live(folders: Sequence[Path]) -> list[_Found]:
-    """The demo's runs never mix with real ones, but stand in where there are none."""
-    found = list(map(_found, folders))
-    for mode in (Mode.LIVE, Mode.DEMO):
-        if any(each.mode is mode for each in found):
-            return [each for each in found if each.mode in (mode, None)]
-    return []
+class _BoothRuns:
+    """Picks out the live runs of one booth, as several booths may share a folder.
+
+    A booth's config can change in every way, so only running at once shows two to be different.
+    """
+
+    def __init__(self, runs: Path, booth: BoothIdentity | None) -> None:
+        self._runs, self._booth = runs, booth
+
+    def among(self, folders: Sequence[Path]) -> list[_Found]:
+        """The demo's runs never mix with real ones, but stand in where there are none."""
+        found = list(map(_found, folders))
+        if any(each.mode is Mode.LIVE for each in found):
+            ours = [each for each in found if not each.booth or self._owns(each.booth)]
+        else:
+            ours = [each for each in found if each.mode in (Mode.DEMO, None)]
+        return ours if any(each.booth for each in ours) else []
+
+    def _owns(self, booth: BoothIdentity) -> bool:
+        if self._booth and self._booth.matches(booth):
+            return True
+        return booth.mode is Mode.LIVE and not any(map(booth.matches, self._other_booths))
+
+    @cached_property
+    def _other_booths(self) -> list[BoothIdentity]:
+        live = [each for each in map(_found, list_runs(self._runs)) if each.mode is Mode.LIVE]
+        booths = [
+            booth
+            for one, other in pairwise(live)
+            if one.booth and other.booth and other.began + AT_ONCE < one.ended
+            if not one.booth.matches(other.booth)
+            for booth in (one.booth, other.booth)
+        ]
+        others = [booth for booth in booths if not (self._booth and self._booth.matches(booth))]
+        if booths and others == booths:
+            raise InputError(f"several booths keep runs in {self._runs}; give one's config with -c")
+        return others
 
 
 def _reaches(found: _Found, since: datetime) -> bool:
-    if found.began >= since or found.mode is None:
-        return True
-    return found.began + timedelta(seconds=found.duration_s) > since
+    return found.began >= since or found.ended > since or found.booth is None
 
 
 def _report(
     found: Sequence[_Found],
     rollover_hour: int,
     until: datetime,
-    evenings: tuple[date, date] | None = None,
+    since: datetime | None = None,
     no_run_since: date | None = None,
 ) -> Nights:
     by_night: dict[date, list[Result]] = defaultdict(list)
-    results, unreadable = [], {}
+    results, unreadable, hours = [], {}, {}
     for each in found:
         try:
             results.append(load_result(each.folder))
-            by_night[night_of(each.began, rollover_hour)].append(results[-1])
+            day = night_of(each.began, rollover_hour)
+            by_night[day].append(results[-1])
+            hours[day] = each.hours
         except InputError as error:
             unreadable[printable(each.folder.name)] = printable(str(error))
     if not results:
         raise InputError(next(iter(unreadable.values())))
 
-    first, last = min([*by_night, *(evenings or ())[:1]]), max([*by_night, *(evenings or ())[1:]])
+    first, last = min(by_night), max(by_night)
+    if since:  # a night whose evening the range does not reach is none of its nights
+        first, last = min(first, since.date()), max(last, until.date() - timedelta(days=1))
     days = range(min((last - first).days + 1, MAX_EMPTY_NIGHTS))
     dates = sorted({*by_night, *(last - timedelta(days=n) for n in days)})
     joined, spans = join(results)
 
     def row(day: date) -> Night:
-        rollover = datetime.combine(day + timedelta(days=1), time(rollover_hour)).astimezone()
-        end = min(rollover, until.astimezone())
-        return _night(day, by_night[day], end) if day in by_night else Night(day)
+        if day not in by_night:
+            return Night(day)
+        rollover = datetime.combine(day, time(rollover_hour))
+        start = max(rollover.timestamp(), since.timestamp() if since else 0)
+        end = min((rollover + timedelta(days=1)).timestamp(), until.timestamp())
+        return _night(day, by_night[day], hours[day], start, end)
 
     return Nights(
         **asdict(joined),
@@ -244,12 +305,24 @@ def _report(
     )
 
 
-def _night(day: date, results: Sequence[Result], end: datetime) -> Night:
+def _night(
+    day: date, results: Sequence[Result], hours: HoursConfig, start: float, end: float
+) -> Night:
+    """`start` and `end` are those of the night, as far as it was asked for, in Unix time."""
     joined, _ = join(results)
     unwatched_s = unheard_s(joined) + total_s(unwatched(joined, Lack.MONITOR))
     watched_s = joined.run.duration_s - unwatched_s
-    if joined.run.cut_short and (died := local_time(joined.run.clock, joined.run.duration_s)):
-        unwatched_s += max((end - died).total_seconds(), 0)
+    midnight = datetime.combine(day, time.min)
+    opening = union(span for n in (-1, 0, 1) for span in hours.on(midnight + timedelta(days=n)))
+    began, ended = (local_time(joined.run.clock, t) for t in (0, joined.run.duration_s))
+    missed_s = 0.0
+    if began and not results[0].run.origin.previous_run:
+        missed_s += overlap_s(opening, start, began.timestamp())
+    if ended and joined.run.cut_short:
+        unwatched_s += max(end - ended.timestamp(), 0)
+    elif ended and joined.run.status is not RunStatus.RUNNING:
+        missed_s += overlap_s(opening, ended.timestamp(), end)
+    missed_s = missed_s if missed_s > START_UP_S else 0.0
     takeovers, heard = joined.metrics["human_takeover"].value or {}, joined.metrics["silence"].value
     dead_air_s = AlertTimes(joined).lasted_s(
         [each for each in joined.alerts if each.kind in DEAD_AIR]
@@ -258,7 +331,8 @@ def _night(day: date, results: Sequence[Result], end: datetime) -> Night:
         date=day,
         runs=len(results),
         watched_s=round(watched_s, 3),
-        unwatched_s=round(unwatched_s, 3),
+        unwatched_s=round(unwatched_s + missed_s, 3),
+        missed_open_s=round(missed_s, 3),
         dead_air_s=round(dead_air_s, 3) if heard else None,
         severe_alerts=sum(alert.severity is Severity.SEVERE for alert in joined.alerts),
         takeovers=takeovers.get("count"),

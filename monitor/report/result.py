@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+import numpy as np
 from blake3 import blake3
 from msgspec.structs import replace
 
@@ -28,8 +29,9 @@ from monitor.model.metric import Evidence, Metric
 from monitor.model.mix import MetricFailed, MixFact, MixMetric, Transition, TransitionStatus
 from monitor.model.ownership import Note, OwnershipFact, Watch
 from monitor.model.schema import Choice, Record
-from monitor.model.taps import Tap
+from monitor.model.taps import READINGS_PER_S, Tap
 from monitor.ownership.summary import Span, Takeover, ownership_spans, takeover_metric, takeovers
+from monitor.report.intervals import Interval, union
 from monitor.report.measures import MEASURES
 from monitor.store.format import FORMAT_VERSION, RESULT, Anchor, Clip, Origin
 from monitor.store.run import Run, RunStatus, read_notes
@@ -200,7 +202,7 @@ def compute_result(run: Run) -> Result:
             with_titles(plays(facts.mix), facts.mix), list[TracklistEntry], from_attributes=True
         ),
         abandoned=transitions(facts.mix, TransitionStatus.ABANDONED),
-        unwatched=_unwatched(run, facts.ownership),
+        unwatched=_unwatched(run, stats, facts.ownership),
         metrics=metrics,
         clips=run.clips(),
         performance=_performance(run),
@@ -280,19 +282,24 @@ def _latest_statements(facts: Iterable[Fact]) -> list[Alert]:
     return sorted(latest.values(), key=lambda a: (a.start_s, a.kind, a.tap or "", a.port or ""))
 
 
-def _unwatched(run: Run, facts: Sequence[OwnershipFact]) -> list[Unwatched]:
-    rate, spans = run.layout.rate, list[list[int]]()
-    for first, frames in run.gaps:
-        if spans and spans[-1][1] == first:  # a long gap is journalled in pieces
-            spans[-1][1] += frames
-        else:
-            spans.append([first, first + frames])
-    found = [Unwatched(Lack.AUDIO, first / rate, end / rate) for first, end in spans]
+def _unwatched(run: Run, stats: ReadingStats, facts: Sequence[OwnershipFact]) -> list[Unwatched]:
+    rate = run.layout.rate
+    lost = [(first / rate, (first + frames) / rate) for first, frames in run.gaps]
+    if stats.totals["invalid"][0]:
+        lost += _unusable(stats, run.progress.duration_s)
+    found = [Unwatched(Lack.AUDIO, *span) for span in union(lost)]
     changes = [(0.0, False), *((f.t, f.watched) for f in facts if isinstance(f, Watch))]
     for (start_s, watched), (end_s, _) in pairwise([*changes, (run.progress.duration_s, True)]):
         if not watched and end_s > max(start_s, 0):
             found.append(Unwatched(Lack.TAKEOVERS, max(start_s, 0), end_s))
     return found
+
+
+def _unusable(stats: ReadingStats, duration_s: float) -> list[Interval]:
+    """The master's readings that were mostly lost. Samples that are NaN leave no gap to go by."""
+    edges = np.arange(int(duration_s * READINGS_PER_S) + 1) / READINGS_PER_S
+    lost = np.diff(stats.heard_by(edges, duration_s)) < 0.5 / READINGS_PER_S
+    return list(zip(edges[:-1][lost].tolist(), edges[1:][lost].tolist(), strict=True))
 
 
 def _ended_silent_s(facts: Sequence[Fact], duration_s: float) -> float:

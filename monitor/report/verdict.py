@@ -16,12 +16,11 @@ from monitor.report.coverage import (
     AlertTimes,
     blind_spot,
     interval_of,
-    total_s,
     unheard_s,
-    union,
     unwatched,
     unwatched_ports_s,
 )
+from monitor.report.intervals import total_s, union
 from monitor.report.result import Incident, Lack, Result, local_time, when
 from monitor.store.format import INTERRUPTED
 from monitor.store.run import RunStatus

@@ -23,22 +23,14 @@ def next_closure(hours: HoursConfig, unix: float, zone: tzinfo | None = None) ->
     if hours == HoursConfig():
         return None
     today = datetime.combine(datetime.fromtimestamp(unix, zone).date(), time(), zone)
-
-    def at(day: datetime, minutes: int) -> float:
-        return (day + timedelta(minutes=minutes)).timestamp()  # on the wall clock, across DST
-
     days = [today + timedelta(days=offset) for offset in range(-1, LOOK_DAYS)]
-    spans = [
-        (at(day, opens), at(day, closes))
-        for day in days
-        for opens, closes in hours.on(day.weekday())
-    ]
+    spans = [span for day in days for span in hours.on(day)]
     open_until = unix
     for opens, closes in sorted(spans):
         if opens > open_until:
             return Closure(open_until if open_until > unix else -math.inf, opens)
         open_until = max(open_until, closes)
-    return None if spans else Closure(-math.inf, at(days[-1], 0))
+    return None if spans else Closure(-math.inf, days[-1].timestamp())
 
 
 class OpeningHours:

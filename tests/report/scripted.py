@@ -41,8 +41,10 @@ def music():
     )
 
 
-def live_run(runs, began, script, ending="finished", carry=None, limiter="unknown", record=False):
-    tables = {
+def live_run(
+    runs, began, script, ending="finished", carry=None, limiter="unknown", record=False, **more
+):
+    tables = more | {
         "taps": {"master": {"channels": [1, 2], "limiter": limiter}},
         "midi": [{"port": "controller", "role": "human"}],
         "ownership": {"initial": "ai"},

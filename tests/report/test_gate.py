@@ -1,13 +1,17 @@
 """The gate, and the ranking that says what to listen to when it fails."""
 
+import numpy as np
 import pytest
+import soundfile
 from hypothesis import given
 from hypothesis import strategies as st
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from monitor.model.errors import InputError
+from monitor.model.mix import MissingReason, MixMetric
 from monitor.report.export import write_cue_sheet
 from monitor.report.gate import NUMBERS, parse_rule
+from monitor.report.nights import Nights
 from monitor.report.ranking import worst_first
 from monitor.report.result import TracklistEntry
 from monitor.runtime.replay import replay_files
@@ -40,6 +44,33 @@ def played(tmp_path_factory):
 )
 def test_a_rule_is_checked_against_the_result(played, rule, status):
     assert parse_rule(rule).check(played[1]).status == status
+
+
+def test_samples_that_are_not_numbers_count_as_unwatched_and_no_total_passes(played):
+    audio, rate = soundfile.read(played[0] / "set.wav", dtype="float32")
+    audio[45 * rate : 100 * rate] = np.nan
+    soundfile.write(played[0] / "nan.wav", audio, rate, "FLOAT")
+    totals = "alerts.silence<9", "transition_duration.cuts==0", "transitions.duration_s.count<9"
+    rules = [f"--require={rule}" for rule in (*totals, "transition_duration.max<99")]
+    done = setwatch("replay", "nan.wav", "-c", "booth.toml", *rules, status=3, cwd=played[0])
+    assert [line[:6] for line in done.stderr.splitlines()] == [*["not me"] * 3, "passed"]
+    assert "There was no audio for 55.0 s" in done.stdout
+    assert "\nok " not in done.stdout
+
+
+def test_a_sum_over_transitions_needs_all_of_them_but_the_cuts(played):
+    result, rule = played[1], parse_rule("bass_overlap.total_s<999")
+    for reason, status in (MissingReason.CUT, "passed"), (MissingReason.NOT_HEARD, "not_measured"):
+        lacking = replace(result.transitions[0], missing={MixMetric.BASS_OVERLAP: reason})
+        assert rule.check(replace(result, transitions=[lacking])).status == status
+
+
+def test_no_rule_on_transitions_passes_if_a_run_is_left_out(played):
+    result = played[1]
+    fields = {"runs": [], "down_s": 0, "run_spans": [], "nights": []}
+    for unreadable, status in ({}, "passed"), ({"run": "torn"}, "not_measured"):
+        nights = Nights(**asdict(result), **fields, unreadable=unreadable)
+        assert parse_rule("beat_error.p95<=40").check(nights).status == status
 
 
 def test_every_number_of_every_metric_can_be_named(played):

@@ -13,8 +13,9 @@ from monitor.report.nights import findings_of, last_night, nights_between, parse
 from monitor.report.result import Result, load_result
 from monitor.report.verdict import Tone
 from monitor.runtime.replay import replay_files
+from monitor.store.booth import BoothIdentity
 from monitor.store.folders import list_runs
-from monitor.store.format import JOURNAL
+from monitor.store.format import JOURNAL, Mode
 from tests.browser import watched_page
 from tests.daemon import result_of, setwatch
 from tests.report.scripted import live_run
@@ -95,6 +96,40 @@ def test_the_rest_of_a_night_whose_monitor_died_counts_as_unwatched(tmp_path):
     for now, hours in ((at(3, 9), 11), (at(3, 15), 14)):
         [night] = last_night(tmp_path, NOON, now).nights
         assert (night.watched_s, night.unwatched_s) == (3, hours * 3600 - 3)
+
+
+@pytest.mark.parametrize(
+    ("hours", "missed_s"),
+    [("22:00-03:00", 5 * 3600 - 3), ("21:00-22:00", 3600), ("21:59-22:00", 0), ("closed", 0)],
+)
+def test_opening_hours_with_no_run_are_not_all_clear(tmp_path, hours, missed_s):
+    live_run(tmp_path, at(2, 22), "mmm", hours={"daily": hours})
+    report = last_night(tmp_path, NOON, at(3, 9))
+    assert (report.nights[0].missed_open_s, report.nights[0].unwatched_s) == (missed_s, missed_s)
+    assert bool(all_clears(report)) == (not missed_s)
+    assert all_clears(nights_between(tmp_path, NOON, at(2, 22), at(2, 22, 1)))
+
+
+def test_booths_that_share_a_folder_each_have_their_own_night(tmp_path):
+    bar = {"audio": {"device": "bar"}, "http": {"listen": "127.0.0.1:9480"}}
+    main = live_run(tmp_path, at(2, 22), "m" * 10).writer
+    other = live_run(tmp_path, at(2, 22, 0, 1), "msssssmm", **bar).writer
+    live_run(tmp_path, at(3, 22), "mmm", **bar)
+
+    def night(now, writer):
+        return last_night(tmp_path, NOON, now, BoothIdentity.of(writer.config, Mode.LIVE))
+
+    assert (night(at(3, 9), main).runs, night(at(3, 9), other).runs) == ([main.id], [other.id])
+    assert not all_clears(night(at(4, 9), main))
+    with pytest.raises(InputError, match="several booths"):
+        last_night(tmp_path, NOON, at(3, 9))
+
+
+def test_a_booth_whose_whole_config_changed_keeps_its_earlier_runs(tmp_path):
+    live_run(tmp_path, at(2, 22), "mmm")
+    changed = {"audio": {"device": "new"}, "http": {"listen": "127.0.0.1:9480"}}
+    config = live_run(tmp_path, at(2, 23), "mmm", **changed).writer.config
+    assert len(last_night(tmp_path, NOON, at(3, 9), BoothIdentity.of(config, Mode.LIVE)).runs) == 2
 
 
 def test_every_field_in_seconds_is_known_as_a_time_to_shift_or_as_none():

@@ -143,7 +143,8 @@ def test_runs_are_listed_and_filtered_and_a_damaged_one_is_not_dropped(tmp_path)
     def ids(*options):
         return [run["run_id"] for run in result_of("runs", "-c", config, *options)]
 
-    assert ids("--seed", 0) == [first]
+    assert ids("--seed", 0) == ids("--seed", 0, "--since", "1h") == [first]
+    assert ids("--seed", 0, "--since", "2999-01-01") == []
     assert ids("--status", "Killed", "--alert", "audio_lost") == [killed]
     table = setwatch("runs", "-c", config).stdout
     assert [line.split()[0] for line in table.splitlines()[1:3]] == [first, killed]
