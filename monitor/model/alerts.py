@@ -45,6 +45,15 @@ PROGRAMME = (
 """The kinds that judge what the master plays."""
 PROGRAMME_SINCE = 3
 """Runs with an earlier analysis of alerts did not watch for them."""
+SWITCHED_OFF = {
+    AlertKind.SILENCE,
+    AlertKind.AUDIO_LOST,
+    AlertKind.MIDI_LOST,
+    AlertKind.AI_LOST,
+    AlertKind.DEAD_CHANNEL,
+    *PROGRAMME,
+}
+"""What a booth shows when it is switched off, which is no fault while the venue is closed."""
 
 
 class Severity(Choice):

@@ -3,14 +3,22 @@
 from bisect import bisect_left
 from collections.abc import Sequence
 
-from monitor.model.alerts import DEAD_AIR, DEAD_AIR_WEIGHT, PROGRAMME, PROGRAMME_SINCE, AlertKind
+from monitor.model.alerts import (
+    DEAD_AIR,
+    DEAD_AIR_WEIGHT,
+    PROGRAMME,
+    PROGRAMME_SINCE,
+    SWITCHED_OFF,
+    AlertKind,
+)
 from monitor.model.events import Owner
 from monitor.model.taps import Tap
 from monitor.model.words import duration
-from monitor.report.intervals import Interval, overlap_s, total_s, union
+from monitor.report.intervals import Interval, overlap_s, total_s, union, without
 from monitor.report.result import Incident, Lack, Result
 
 NEGLIGIBLE_S = 0.05
+CLOSING_S = 1.0
 PORTS_OPEN_S = 1.0  # a run's ports report a moment after its first frame
 FROM_PORTS = ("human_takeover", AlertKind.MIDI_LOST)
 NEEDS_THE_AI = ("human_takeover", AlertKind.AI_LOST)
@@ -25,7 +33,7 @@ def blind_spot(result: Result, subject: str | None) -> str | None:
         return f"{result.run.lost_entries} journal entries were lost"
     if any(alert.kind is AlertKind.ANALYSIS_FAILED for alert in result.alerts):
         return "an analysis failed"
-    if down_s := total_s(unwatched(result, Lack.MONITOR)):
+    if down_s := total_s(missed(result, Lack.MONITOR)):
         return f"the monitor was down for {duration(down_s)}"
     if left_out := result.left_out():
         return left_out
@@ -46,13 +54,38 @@ def unwatched(result: Result, *lacks: Lack) -> list[Interval]:
     return union((each.start_s, each.end_s) for each in result.unwatched if each.lack in lacks)
 
 
+def missed(result: Result, *lacks: Lack) -> list[Interval]:
+    """What went unwatched while the venue was open."""
+    return _while_open(result, unwatched(result, *lacks))
+
+
+def was_closed(result: Result, interval: Interval) -> bool:
+    """Throughout, but for the moment by which two clocks may differ."""
+    start, end = interval
+    open_s = total_s(_while_open(result, [interval]))
+    return open_s < CLOSING_S and any(c.start_s <= end and c.end_s >= start for c in result.closed)
+
+
+def faults(result: Result) -> list[Incident]:
+    """The alerts, less those of a booth that was switched off while the venue was closed."""
+    return [
+        alert
+        for alert in result.alerts
+        if not (alert.kind in SWITCHED_OFF and was_closed(result, interval_of(result, alert)))
+    ]
+
+
+def _while_open(result: Result, intervals: list[Interval]) -> list[Interval]:
+    return without(intervals, ((each.start_s, each.end_s) for each in result.closed))
+
+
 def unheard_s(result: Result) -> float:
-    seconds = total_s(unwatched(result, Lack.AUDIO))
+    seconds = total_s(missed(result, Lack.AUDIO))
     return seconds if seconds >= NEGLIGIBLE_S else 0.0
 
 
 def unwatched_ports_s(result: Result) -> float:
-    seconds = total_s(unwatched(result, Lack.TAKEOVERS))
+    seconds = total_s(missed(result, Lack.TAKEOVERS))
     return seconds if seconds >= min(PORTS_OPEN_S, result.run.duration_s) else 0.0
 
 

@@ -18,7 +18,7 @@ from monitor.model.mix import MissingReason, MixMetric, Transition
 from monitor.model.schema import Choice
 from monitor.model.taps import Tap
 from monitor.model.words import duration, printable
-from monitor.report.coverage import NEGLIGIBLE_S, blind_spot
+from monitor.report.coverage import NEGLIGIBLE_S, blind_spot, faults
 from monitor.report.measures import MEASURES
 from monitor.report.result import Result
 
@@ -161,7 +161,7 @@ def _of_transitions(result: Result, key: str, value: float | None, count: int) -
 
 
 def _alerts(kind: AlertKind | None, severity: Severity | None, result: Result) -> Quantity:
-    count = sum(kind in (None, a.kind) and severity in (None, a.severity) for a in result.alerts)
+    count = sum(kind in (None, a.kind) and severity in (None, a.severity) for a in faults(result))
     unseen = blind_spot(result, kind)
     return Quantity(count, unseen or "", partial=bool(unseen))
 

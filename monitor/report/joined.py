@@ -1,5 +1,6 @@
 """Joins the results of runs that followed each other into one result, on one clock."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from itertools import chain
 from typing import Any, TypeVar
@@ -14,8 +15,9 @@ from monitor.model.mix import MixMetric
 from monitor.model.schema import Record
 from monitor.model.taps import Tap
 from monitor.ownership.summary import takeover_value
-from monitor.report.result import Incident, Lack, Result, Unwatched, local_time
+from monitor.report.result import Closed, Incident, Lack, Result, Unwatched, local_time
 from monitor.store.format import Clip
+from monitor.store.run import RunStatus
 from monitor.transitions.summary import tempo_value, transition_value
 
 MIN_DOWN_S = 0.5  # less is the clocks' own difference at a rollover
@@ -55,12 +57,14 @@ def join(results: Sequence[Result]) -> tuple[Result, list[RunSpan]]:
         abandoned=all_of(lambda run: run.abandoned),
         tracklist=all_of(lambda run: run.tracklist or ()),
         unwatched=all_of(lambda run: run.unwatched) + down,
+        closed=_closed(runs, spans),
         clips=all_of(_clips),
         run=replace(
             last.run,
             created_at=runs[0].run.created_at,
             clock=all_of(lambda run: run.run.clock),
             duration_s=spans[-1].end_s,
+            cut_short=spans[-1].cut_short,
             reloads_s=[
                 span.start_s + t
                 for result, span in zip(results, spans, strict=True)
@@ -87,9 +91,27 @@ def _places(results: Sequence[Result]) -> tuple[list[RunSpan], list[Unwatched]]:
         began = local_time(run.clock, 0)
         if began and ended and (away_s := (began - ended).total_seconds()) >= MIN_DOWN_S:
             down.append(Unwatched(Lack.MONITOR, t, t := t + away_s))
-        spans.append(RunSpan(result.run_id, t, t := t + run.duration_s, run.cut_short))
+        spans.append(RunSpan(result.run_id, t, t := t + run.duration_s, _cut_short(result)))
         ended = local_time(run.clock, run.duration_s) or ended
     return spans, down
+
+
+def _cut_short(result: Result) -> str | None:
+    """A machine may well be switched off at the wall once the venue has closed."""
+    run = result.run
+    closed = any(each.start_s <= run.duration_s < each.end_s for each in result.closed)
+    return None if closed and run.status is RunStatus.KILLED else run.cut_short
+
+
+def _closed(runs: Sequence[Result], spans: Sequence[RunSpan]) -> list[Closed]:
+    """A run's word holds until the next one starts, which may have other hours."""
+    limits_s = [*(span.start_s for span in spans[1:]), math.inf]
+    return [
+        Closed(each.start_s, min(each.end_s, limit_s))
+        for run, limit_s in zip(runs, limits_s, strict=True)
+        for each in run.closed
+        if each.start_s < limit_s
+    ]
 
 
 def _shifted(value: T, by_s: float) -> T:

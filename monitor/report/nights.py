@@ -16,7 +16,7 @@ from monitor.model.config import HoursConfig
 from monitor.model.errors import InputError
 from monitor.model.schema import Record
 from monitor.model.words import counted, duration, printable
-from monitor.report.coverage import AlertTimes, unheard_s, unwatched
+from monitor.report.coverage import AlertTimes, faults, missed, unheard_s, unwatched
 from monitor.report.intervals import overlap_s, total_s, union
 from monitor.report.joined import RunSpan, join
 from monitor.report.result import Lack, Result, load_result, local_time, when
@@ -42,10 +42,10 @@ class Night(Record, frozen=True):
     runs: int = 0
     watched_s: float = 0.0
     unwatched_s: float | None = None
-    """With no audio or no monitor, from the start of its first run to the end of its last or, if
-    that was cut short, to the end of the night. It includes `missed_open_s`."""
+    """The opening hours with no audio or no monitor. If no hours are given, they last from the
+    start of its first run to the end of its last or, if that was cut short, of the night."""
     missed_open_s: float = 0.0
-    """Of the opening hours, before its first run began and after its last was stopped."""
+    """Of the opening hours, before its first run began and after its last ended."""
     dead_air_s: float | None = None
     severe_alerts: int | None = None
     takeovers: int | None = None
@@ -71,8 +71,8 @@ class Nights(Result, frozen=True, kw_only=True):
 
     def time_with_no_run(self) -> str | None:
         missed_s = sum(night.missed_open_s for night in self.nights)
-        missed = f"{duration(missed_s)} of the opening hours" if missed_s else None
-        return self._nights_since_last_run() or missed
+        hours = f"{duration(missed_s)} of the opening hours" if missed_s else None
+        return self._nights_since_last_run() or hours
 
     def _nights_since_last_run(self) -> str | None:
         """Those that were asked for, in words. Between two runs, the monitor counts as down."""
@@ -124,8 +124,8 @@ def last_night(
     for night in sorted(by_night, key=lambda night: (night == wanted, night), reverse=True):
         if found := live(by_night[night]):
             # On the first evening of all, no night has been missed.
-            missed = night != wanted and any(live(by_night[n]) for n in by_night if n < wanted)
-            return _report(found, rollover_hour, now, no_run_since=wanted if missed else None)
+            skipped = night != wanted and any(live(by_night[n]) for n in by_night if n < wanted)
+            return _report(found, rollover_hour, now, no_run_since=wanted if skipped else None)
     raise InputError(
         f"no live run in {runs}; give the config with -c if it sets storage.dir, or name a run, "
         "such as `latest`"
@@ -179,9 +179,9 @@ def _of_runs(report: Nights) -> Iterator[Statement]:
             yield Statement(Tone.BAD, f"The monitor {how_it_ended(span.cut_short)}.", detail)
     for run_id, cause in report.unreadable.items():
         yield Statement(Tone.BAD, f"Run {run_id} cannot be read, and is left out.", cause)
-    if missed := report.time_with_no_run():
+    if uncovered := report.time_with_no_run():
         detail = "This is the latest night that has one." * bool(report.no_run_since)
-        yield Statement(Tone.BAD, f"No run covers {missed}.", detail, float("inf"))
+        yield Statement(Tone.BAD, f"No run covers {uncovered}.", detail, float("inf"))
 
 
 def _of_run_before(result: Result, folder: Path) -> Iterator[Statement]:
@@ -310,15 +310,15 @@ def _night(
 ) -> Night:
     """`start` and `end` are those of the night, as far as it was asked for, in Unix time."""
     joined, _ = join(results)
-    unwatched_s = unheard_s(joined) + total_s(unwatched(joined, Lack.MONITOR))
-    watched_s = joined.run.duration_s - unwatched_s
+    unwatched_s = unheard_s(joined) + total_s(missed(joined, Lack.MONITOR))
+    watched_s = joined.run.duration_s - total_s(unwatched(joined, Lack.AUDIO, Lack.MONITOR))
     midnight = datetime.combine(day, time.min)
     opening = union(span for n in (-1, 0, 1) for span in hours.on(midnight + timedelta(days=n)))
     began, ended = (local_time(joined.run.clock, t) for t in (0, joined.run.duration_s))
     missed_s = 0.0
     if began and not results[0].run.origin.previous_run:
         missed_s += overlap_s(opening, start, began.timestamp())
-    if ended and joined.run.cut_short:
+    if ended and joined.run.cut_short and hours == HoursConfig():
         unwatched_s += max(end - ended.timestamp(), 0)
     elif ended and joined.run.status is not RunStatus.RUNNING:
         missed_s += overlap_s(opening, ended.timestamp(), end)
@@ -334,7 +334,7 @@ def _night(
         unwatched_s=round(unwatched_s + missed_s, 3),
         missed_open_s=round(missed_s, 3),
         dead_air_s=round(dead_air_s, 3) if heard else None,
-        severe_alerts=sum(alert.severity is Severity.SEVERE for alert in joined.alerts),
+        severe_alerts=sum(alert.severity is Severity.SEVERE for alert in faults(joined)),
         takeovers=takeovers.get("count"),
         takeovers_per_ai_minute=takeovers.get("per_ai_minute"),
     )

@@ -20,9 +20,9 @@ from monitor.alerts.owners import Owners
 from monitor.alerts.summary import clipping_metric, silence_metric
 from monitor.meter.summary import ReadingStats, TapResult, summarise_taps
 from monitor.model import words
-from monitor.model.alerts import Alert, AlertFact, AlertKind, Pause, Severity
+from monitor.model.alerts import Alert, AlertFact, AlertKind, Pause, PlannedWindow, Severity
 from monitor.model.config import Config, Labels
-from monitor.model.events import DAY_S, Owner
+from monitor.model.events import DAY_S, Owner, Producer
 from monitor.model.facts import ANALYSIS, Fact, metric_version, parts_of
 from monitor.model.guard import Guard
 from monitor.model.metric import Evidence, Metric
@@ -117,6 +117,13 @@ class Unwatched(Record, frozen=True):
     end_s: float
 
 
+class Closed(Record, frozen=True):
+    """Time outside the opening hours. It may go on after the run has ended."""
+
+    start_s: float
+    end_s: float
+
+
 class Performance(Record, frozen=True):
     audio_s: float
     wall_s: float
@@ -159,6 +166,7 @@ class Result(Record, frozen=True):
     transitions: list[Transition]
     abandoned: list[Transition]
     unwatched: list[Unwatched]
+    closed: list[Closed]
     tracklist: list[TracklistEntry]
     """Empty unless the run was given the music."""
     metrics: dict[str, Metric]
@@ -203,6 +211,7 @@ def compute_result(run: Run) -> Result:
         ),
         abandoned=transitions(facts.mix, TransitionStatus.ABANDONED),
         unwatched=_unwatched(run, stats, facts.ownership),
+        closed=_closed(facts.audio),
         metrics=metrics,
         clips=run.clips(),
         performance=_performance(run),
@@ -293,6 +302,14 @@ def _unwatched(run: Run, stats: ReadingStats, facts: Sequence[OwnershipFact]) ->
         if not watched and end_s > max(start_s, 0):
             found.append(Unwatched(Lack.TAKEOVERS, max(start_s, 0), end_s))
     return found
+
+
+def _closed(facts: Sequence[AlertFact]) -> list[Closed]:
+    windows = (f for f in facts if isinstance(f, PlannedWindow) and f.producer is Producer.HOURS)
+    ends_s = {window.start_s: window.end_s for window in windows}  # the last statement holds
+    return [
+        Closed(max(start, 0), end) for start, end in union(ends_s.items()) if end > max(start, 0)
+    ]
 
 
 def _unusable(stats: ReadingStats, duration_s: float) -> list[Interval]:

@@ -10,7 +10,7 @@ from monitor.model.metric import Metric
 from monitor.model.mix import MixMetric, Transition
 from monitor.model.words import UNKNOWN, columns, counted, duration, number, printable
 from monitor.ownership.summary import Takeover
-from monitor.report.coverage import AlertTimes
+from monitor.report.coverage import AlertTimes, faults
 from monitor.report.measures import MEASURES
 from monitor.report.nights import Nights, run_id_at
 from monitor.report.ranking import NOT_IN_POOL, track_names, why_missing, worst_first
@@ -79,12 +79,12 @@ def tap_table(result: Result) -> Table:
 
 
 def alert_table(result: Result) -> Table:
-    lasted_s = AlertTimes(result).lasted_s
+    lasted_s, counts = AlertTimes(result).lasted_s, set(faults(result))
     return [["Time", "Alert", "Severity", "Where", "Lasted", "In control", "Detail"]] + [
         [
             _time(result, alert.start_s),
             ALERTS[alert.kind].title,
-            alert.severity,
+            alert.severity + ", while closed" * (alert not in counts),
             alert.tap or alert.port or "",
             _length(lasted_s([alert]), ", not over" * (alert.end_s is None)),
             OWNERS[alert.owner] if alert.owner else UNKNOWN,

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from enum import auto
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from monitor.model.alerts import ALERTS, DEAD_AIR, AlertKind, Severity
 from monitor.model.config import Limiter
 from monitor.model.events import Owner
@@ -15,10 +17,12 @@ from monitor.report.coverage import (
     PORTS_OPEN_S,
     AlertTimes,
     blind_spot,
+    faults,
     interval_of,
+    missed,
     unheard_s,
-    unwatched,
     unwatched_ports_s,
+    was_closed,
 )
 from monitor.report.intervals import total_s, union
 from monitor.report.result import Incident, Lack, Result, local_time, when
@@ -71,15 +75,16 @@ def period(result: Result) -> str:
 
 def findings(result: Result, context: Sequence[Statement] = ()) -> list[Statement]:
     """`context` is what the runs around it add."""
+    result = replace(result, alerts=faults(result))
     found = [
         _ending(result),
         *context,
         *(_alerts(result, kind, severity) for kind in AlertKind for severity in Severity),
-        _no_stop(result),
-        _no_clipping(result),
-        _control(result),
-        _coverage(result),
     ]
+    if was_closed(result, (0, result.run.duration_s)):
+        found.append(Statement(Tone.WARN, "The venue was closed for all of this time."))
+    else:
+        found += _no_stop(result), _no_clipping(result), _control(result), _coverage(result)
     return sorted(filter(None, found), key=lambda each: (list(Tone).index(each.tone), -each.harm_s))
 
 
@@ -200,7 +205,7 @@ def _sees_the_mouse(result: Result) -> bool:
 
 def _coverage(result: Result) -> Statement | None:
     watching = result.metrics["human_takeover"].value is not None
-    down = unwatched(result, Lack.MONITOR)
+    down = missed(result, Lack.MONITOR)
     deaf_s = total_s(down) + unheard_s(result)
     blind = [
         f"{what} for {duration(seconds)}, {seconds / result.run.duration_s:.1%} of the time."
@@ -212,7 +217,9 @@ def _coverage(result: Result) -> Statement | None:
         if seconds
     ]
     if result.run.lost_entries:
-        blind.append(f"The disk was away so long that {result.run.lost_entries} entries are lost.")
+        blind.append(
+            f"The disk failed for so long that {result.run.lost_entries} journal entries are lost."
+        )
     if blind:
         tone = Tone.BAD if deaf_s >= BRIEF_S else Tone.WARN
         return Statement(tone, "Part of the time was not watched.", " ".join(blind), deaf_s)
@@ -221,6 +228,7 @@ def _coverage(result: Result) -> Statement | None:
     what = "All of the audio was watched"
     if watching and _sees_the_mouse(result):
         what = "The whole run was watched"
+    what += " while the venue was open" * bool(result.closed)
     return Statement(Tone.GOOD, what + " so far" * (result.run.status is RunStatus.RUNNING) + ".")
 
 

@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 
 from monitor.model.config import Config
-from monitor.model.events import Owner, OwnerDeclared, Port
+from monitor.model.events import Owner, OwnerDeclared, PlannedSilence, Port, Producer
 from monitor.model.inputs import Gap
 from monitor.runtime.lookups import Lookups
 from monitor.runtime.loop import Loop
@@ -26,11 +26,13 @@ SOUNDS = {
     "p": lambda music: np.vstack([music[1:], np.float32([[1.4, 1.4]])]),
     "l": lambda music: music * np.float32([0, 1]),
 }
-# With music: the controller is unplugged, a takeover, and the AI's return. `g` is a gap.
+# With music: the controller is unplugged, a takeover, the AI's return, and the venue closing
+# for 100 s. `g` is a gap.
 EVENTS = {
     "u": lambda t: Port(t=t, port="controller", connected=False),
     "h": lambda t: OwnerDeclared(t=t, owner=Owner.HUMAN),
     "a": lambda t: OwnerDeclared(t=t, owner=Owner.AI),
+    "c": lambda t: PlannedSilence(100, t=t, source="hours", producer=Producer.HOURS),
 }
 
 

@@ -5,6 +5,7 @@ from hypothesis import strategies as st
 
 from monitor.model.alerts import AlertKind
 from monitor.report.coverage import AlertTimes
+from monitor.report.intervals import without
 from monitor.report.result import Lack, Unwatched
 
 spans = st.lists(st.tuples(st.integers(0, 20), st.integers(0, 20)).map(sorted), max_size=5)
@@ -12,6 +13,12 @@ spans = st.lists(st.tuples(st.integers(0, 20), st.integers(0, 20)).map(sorted), 
 
 def seconds(intervals):
     return {second for span in intervals for second in range(*span)}
+
+
+@given(spans, spans)
+def test_holes_are_cut_out_of_intervals(intervals, holes):
+    left = without(intervals, map(tuple, holes))
+    assert seconds(left) == seconds(intervals) - seconds(holes)
 
 
 @given(spans, spans)

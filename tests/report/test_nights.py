@@ -1,5 +1,5 @@
 import csv
-from datetime import date, datetime
+from datetime import date, datetime, timedelta
 
 import msgspec
 import pytest
@@ -108,6 +108,23 @@ def test_opening_hours_with_no_run_are_not_all_clear(tmp_path, hours, missed_s):
     assert (report.nights[0].missed_open_s, report.nights[0].unwatched_s) == (missed_s, missed_s)
     assert bool(all_clears(report)) == (not missed_s)
     assert all_clears(nights_between(tmp_path, NOON, at(2, 22), at(2, 22, 1)))
+
+
+@pytest.mark.parametrize(("back_s", "clear"), [(100, True), (110, False)])
+def test_a_booth_that_is_switched_off_is_a_fault_only_while_open(tmp_path, back_s, clear):
+    live_run(tmp_path, at(2, 22), "mmmmmcuggg", "killed")
+    live_run(tmp_path, at(2, 22) + timedelta(seconds=back_s), "mmm")
+    report = last_night(tmp_path, NOON, at(3, 9))
+    assert {alert.kind for alert in report.alerts} == {"audio_lost", "midi_lost"}
+    assert (report.nights[0].severe_alerts, report.nights[0].unwatched_s) == (0, 0 if clear else 5)
+    assert ({each.tone for each in findings_of(report)} == {Tone.GOOD}) == clear
+    assert (parse_rule("alerts.severe==0").check(report).status is RuleStatus.PASSED) == clear
+
+
+def test_closing_time_excuses_no_clipping_and_no_fault_from_before_it(tmp_path):
+    live_run(tmp_path, at(2, 22), "mmummmcmoooommm")
+    bad = [s.headline for s in findings_of(last_night(tmp_path, NOON, at(3, 9))) if s.tone == "bad"]
+    assert sorted(bad) == ["It clipped once.", "MIDI lost, once."]
 
 
 def test_booths_that_share_a_folder_each_have_their_own_night(tmp_path):

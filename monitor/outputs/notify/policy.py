@@ -7,7 +7,7 @@ from datetime import datetime
 from enum import StrEnum, auto
 from typing import NamedTuple
 
-from monitor.model.alerts import ALERTS, DEAD_AIR, PROGRAMME, Alert, AlertKind
+from monitor.model.alerts import ALERTS, DEAD_AIR, SWITCHED_OFF, Alert, AlertKind
 from monitor.model.config import NotifyConfig
 from monitor.model.events import Owner
 from monitor.model.words import duration, printable
@@ -16,15 +16,6 @@ FLAP_COUNT = 3  # so many within as many settling times is flapping
 LASTING_SHARE = 0.2  # of the settling time: a return that lasts this long is news after all
 DEAD_AIR_SPACING_S = 10  # each return of it is news, but no sooner after the last message
 OWNERS = {Owner.AI: "The AI", Owner.HUMAN: "A person", Owner.NONE: "Nobody"}
-SWITCHED_OFF = {
-    AlertKind.SILENCE,
-    AlertKind.AUDIO_LOST,
-    AlertKind.MIDI_LOST,
-    AlertKind.AI_LOST,
-    AlertKind.DEAD_CHANNEL,
-    *PROGRAMME,
-}
-"""What a booth shows when it is off for the night."""
 
 
 def is_stray(alert: Alert) -> bool:

@@ -10,14 +10,14 @@ from typing import Any, NamedTuple
 import msgspec
 
 from monitor.alerts.episodes import MAX_WINDOWS
-from monitor.model.alerts import ALERTS, Alert, PlannedWindow, urgency
+from monitor.model.alerts import ALERTS, SWITCHED_OFF, Alert, PlannedWindow, urgency
 from monitor.model.config import Config
 from monitor.model.events import Owner
 from monitor.model.facts import Fact
 from monitor.model.ownership import Cause, OwnerChange
 from monitor.model.taps import Tap
 from monitor.outputs.notify.notifier import ActiveAlert, Notifier
-from monitor.outputs.notify.policy import SWITCHED_OFF, booth_name, is_stray
+from monitor.outputs.notify.policy import booth_name, is_stray
 from monitor.outputs.state import State
 from monitor.outputs.web.tonight import LISTED
 
