@@ -3,7 +3,6 @@
 import re
 import signal
 import socket
-import sys
 from collections import Counter
 from contextlib import ExitStack
 from pathlib import Path
@@ -117,31 +116,20 @@ def batch(
     as_json: AsJson = False,
 ) -> None:
     """Score many recordings on all cores. A bad one fails alone; a rerun skips what is done."""
-    from rich.console import Console
-    from rich.progress import MofNCompleteColumn, Progress
-
     from monitor.runtime.batch import Batch, JobStatus
     from monitor.workers import Workers
 
     with progress_bar() as step:
         work = Batch(manifest, runs, step(ANALYSING))
     outcomes = {job.number: job.outcome(JobStatus.INTERRUPTED) for job in work.jobs}
-    bar = Progress(
-        *Progress.get_default_columns(),
-        MofNCompleteColumn(),
-        console=Console(stderr=True),
-        transient=True,
-        redirect_stdout=sys.stdout.isatty(),
-        refresh_per_second=2,
-        disable=not sys.stderr.isatty(),
-    )
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the workers end too
     try:
-        with Workers(backend, jobs, scheduler) as pool, bar:
-            task = bar.add_task("Scoring", total=len(outcomes))
-            for outcome in work.run(pool, force=force):
+        with Workers(backend, jobs, scheduler) as pool, progress_bar() as step:
+            on_progress = step("Scoring") or (lambda *_: None)
+            on_progress(0, len(outcomes))
+            for done, outcome in enumerate(work.run(pool, force=force), 1):
                 outcomes[outcome.number] = outcome
-                bar.advance(task)
+                on_progress(done, len(outcomes))
                 if not as_json and outcome.status is not JobStatus.SKIPPED:
                     _print_outcome(outcome)
     except KeyboardInterrupt:

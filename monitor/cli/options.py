@@ -81,7 +81,8 @@ def progress_bar() -> Iterator[Callable[[str], Callable[[float, float], None] | 
     from rich.console import Console
     from rich.progress import Progress
 
-    with Progress(console=Console(stderr=True), transient=True) as bar:
+    shared = sys.stdout.isatty()  # so what is printed must go above the bar
+    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=shared) as bar:
 
         def step(name: str) -> Callable[[float, float], None]:
             task = bar.add_task(name, total=None, visible=False)

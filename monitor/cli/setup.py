@@ -286,14 +286,14 @@ def check(
     mappings = {mapped.port: mapped.controls for mapped in read_mappings(config)}
     open_catalogue(config)
     check_exposure(config)
-    heard = None
+    sample = None
     if seconds:
         if config.audio.device or config.audio.url:  # with neither, the source refuses at once
             print(f"Listening for {seconds:g} s. Leave the controller alone.\n", file=sys.stderr)
-        heard = sample_booth(config, seconds)
+        sample = sample_booth(config, seconds)
         tell_of_compiling()
     outputs = _try_storage(config) + (_test_receivers(config) if notify else [])
-    checkup = check_up(config, mappings, heard, outputs)
+    checkup = check_up(config, mappings, sample, outputs)
     if as_json:
         print_json(checkup)
     else:

@@ -23,7 +23,7 @@ from monitor.model.errors import InputError
 from monitor.model.metric import Evidence, distribution
 from monitor.model.schema import Choice, Record
 from monitor.model.words import printable
-from monitor.report.coverage import blind_spot
+from monitor.report.coverage import why_unwatched
 from monitor.report.measures import MEASURES
 from monitor.report.result import Result
 
@@ -256,7 +256,7 @@ def _metric(name: str, pairs: Sequence[Pair], seed: int, tested: int) -> MetricC
 def _alerts(pairs: Sequence[Pair], seed: int, tested: int) -> AlertComparison:
     sides = [pair.a.result for pair in pairs], [pair.b.result for pair in pairs]
     a, b = (
-        [len(_severe(run)) or (None if blind_spot(run, None) else 0) for run in runs]
+        [len(_severe(run)) or (None if why_unwatched(run, None) else 0) for run in runs]
         for runs in sides
     )
     in_a, in_b = (Counter(kind for run in runs for kind in set(_severe(run))) for runs in sides)

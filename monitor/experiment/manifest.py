@@ -10,7 +10,7 @@ from msgspec import Meta, field
 from msgspec.structs import asdict, replace
 
 from monitor.model.config import FaderPoint, Labels
-from monitor.model.documents import read_toml
+from monitor.model.documents import path_from, read_toml
 from monitor.model.errors import InputError
 from monitor.model.schema import Name, Section
 from monitor.model.taps import Tap
@@ -18,7 +18,7 @@ from monitor.model.taps import Tap
 MAX_ENTRIES = 100_000
 LABELS = Labels.__struct_fields__
 PLACEHOLDER = re.compile(r"\{(" + "|".join(LABELS) + r")\}")
-RIVALS = {"audio": "taps", "taps": "audio", "seed": "seeds", "seeds": "seed"}
+ALTERNATIVES = {"audio": "taps", "taps": "audio", "seed": "seeds", "seeds": "seed"}
 
 
 class Table(Labels, frozen=True):
@@ -33,9 +33,9 @@ class Table(Labels, frozen=True):
     seeds: Annotated[tuple[int, ...], Meta(min_length=1)] | None = None
 
     def __post_init__(self) -> None:
-        for key, rival in RIVALS.items():
-            if getattr(self, key) is not None and getattr(self, rival) is not None:
-                raise ValueError(f"give `{key}` or `{rival}`, not both")
+        for key, other in ALTERNATIVES.items():
+            if getattr(self, key) is not None and getattr(self, other) is not None:
+                raise ValueError(f"give `{key}` or `{other}`, not both")
 
 
 class Document(Section, frozen=True):
@@ -79,7 +79,7 @@ def read_manifest(path: Path) -> Manifest:
         if len(entries) > MAX_ENTRIES:
             raise InputError(f"{path}: more than {MAX_ENTRIES} recordings; split the manifest")
     try:
-        runs = _beside(path.parent, document.runs) if document.runs else None
+        runs = path_from(path.parent, document.runs) if document.runs else None
     except ValueError as error:
         raise InputError(f"{path}: runs: {error}") from error
     return Manifest(runs, entries)
@@ -92,7 +92,7 @@ def given(table: Labels) -> dict[str, Any]:
 
 def _over(defaults: Table, table: Table) -> Table:
     own = given(table)
-    displaced = {RIVALS[key]: None for key in own if key in RIVALS}
+    displaced = {ALTERNATIVES[key]: None for key in own if key in ALTERNATIVES}
     return replace(defaults, **displaced, **own)
 
 
@@ -112,7 +112,7 @@ def _entry(table: Table, folder: Path) -> ManifestEntry:
         return str(labels[found[1]])
 
     def path(name: str) -> Path:
-        return _beside(folder, PLACEHOLDER.sub(label, name))
+        return path_from(folder, PLACEHOLDER.sub(label, name))
 
     taps = {tap.value: path(name) for tap, name in (table.taps or {}).items()}
     tracks = (table.tracks,) if isinstance(table.tracks, str) else table.tracks or ()
@@ -124,10 +124,3 @@ def _entry(table: Table, folder: Path) -> ManifestEntry:
         fader=table.fader,
         labels=labels,
     )
-
-
-def _beside(folder: Path, name: str) -> Path:
-    try:
-        return (folder / Path(name).expanduser()).resolve()
-    except (RuntimeError, ValueError) as error:
-        raise ValueError(f"{name!r} is not a usable path: {error}") from error

@@ -19,6 +19,7 @@ from monitor.report.result import Result, load_result
 from monitor.store.folders import list_runs
 from monitor.store.format import INTERRUPTED
 from monitor.store.run import Run, RunStatus
+from monitor.store.source_files import EVENTS
 
 # The runs of a folder as attempts at an experiment: a later attempt replaces an earlier one.
 
@@ -44,13 +45,13 @@ class Attempt:
 
     @property
     def audio_paths(self) -> frozenset[str]:
-        return frozenset(f.path for f in self.result.run.origin.files if f.role != "events")
+        return frozenset(f.path for f in self.result.run.origin.files if f.role != EVENTS)
 
     @property
     def audio_id(self) -> str:
         """The same for every run that scored the same audio."""
         run = self.result.run
-        hashes = [file.blake3 for file in run.origin.files if file.role != "events"]
+        hashes = [file.blake3 for file in run.origin.files if file.role != EVENTS]
         if hashes and all(hashes):
             return "+".join(hashes)
         return run.origin.source_run or self.result.run_id
@@ -93,9 +94,9 @@ def successors(attempts: Iterable[Attempt]) -> dict[Path, Attempt]:
         by_content, by_path = (slot, attempt.audio_id), (slot, attempt.audio_paths)
         later = latest.get(labels) or (latest.get(by_content) if attempt.finished else None)
         # A run that failed may have had no audio to hash, so its path has to do.
-        namesake = latest.get(by_path) if attempt.audio_paths else None
-        if namesake and not (attempt.finished and namesake.finished):
-            later = later or namesake
+        same_path = latest.get(by_path) if attempt.audio_paths else None
+        if same_path and not (attempt.finished and same_path.finished):
+            later = later or same_path
         if later:
             replaced[attempt.folder] = later
         for mark in (labels, by_content, by_path):
@@ -206,16 +207,16 @@ def _pairs(current: list[Attempt], systems: tuple[str, str], left_out: list[Left
         labels = attempt.labels
         slots[labels.scenario or "", labels.seed is None, labels.seed or 0].append(attempt)
     pairs = []
-    for _, rivals in sorted(slots.items()):
-        _check_conditions(rivals)
-        finished = {each.labels.system: each for each in rivals if each.finished}
+    for _, attempts in sorted(slots.items()):
+        _check_conditions(attempts)
+        finished = {each.labels.system: each for each in attempts if each.finished}
         if len(finished) == 2:
             pairs.append(Pair(*(finished[system] for system in systems)))
             continue
-        for attempt in rivals:
+        for attempt in attempts:
             run = attempt.result.run
             if attempt.finished:
-                lack = "did not finish" if len(rivals) == 2 else "has no run of"
+                lack = "did not finish" if len(attempts) == 2 else "has no run of"
                 detail = f"the other system {lack} this scenario and seed"
                 left_out.append(_left(attempt, Reason.UNPAIRED, detail))
             else:
@@ -259,9 +260,9 @@ def _check_split(current: list[Attempt]) -> None:
         )
 
 
-def _check_conditions(rivals: list[Attempt]) -> None:
+def _check_conditions(attempts: list[Attempt]) -> None:
     for key, name in CONDITIONS.items():
-        if clash := _clash(rivals, key):
+        if clash := _clash(attempts, key):
             option = key.replace("_", "-")
             raise InputError(
                 f"the {name} differ: {key} is {clash}. Correct the labels, or use --{option}"

@@ -1,7 +1,6 @@
 """A comparison in words, for the terminal and the page."""
 
 import math
-import textwrap
 from collections import Counter
 from collections.abc import Sequence
 
@@ -14,7 +13,7 @@ from monitor.experiment.comparison import (
 )
 from monitor.experiment.pairing import LeftOut, Reason, describe
 from monitor.model.alerts import ALERTS
-from monitor.model.words import UNKNOWN, columns, counted, number, printable
+from monitor.model.words import UNKNOWN, columns, counted, number, wrapped
 from monitor.report.gate import Checked, RuleStatus
 from monitor.report.measures import MEASURES
 
@@ -36,7 +35,7 @@ WORSE["harmonic_compatibility"] = Verdict.LOWER
 
 
 def paragraph(text: str) -> str:
-    return textwrap.fill(printable(text), WIDTH)
+    return wrapped(text, WIDTH)
 
 
 def figure(name: str, value: float | None, *, signed: bool = False) -> str:

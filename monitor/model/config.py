@@ -348,6 +348,7 @@ class EstimateConfig(Section, frozen=True):
 
 Days = Annotated[float, Meta(gt=0, le=36_500)]
 """Never 0, which other programs take to mean no limit."""
+GB = 1e9
 Gigabytes = Annotated[float, Meta(ge=0, le=1e6)]
 
 

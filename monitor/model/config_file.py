@@ -9,7 +9,7 @@ import platformdirs
 from msgspec.structs import asdict, replace
 
 from monitor.model.config import Config, Labels, LibraryConfig
-from monitor.model.documents import convert, plain_values, read_toml_and_tables
+from monitor.model.documents import convert, path_from, plain_values, read_toml_and_tables
 from monitor.model.errors import InputError
 from monitor.model.schema import fold_keys
 
@@ -59,11 +59,11 @@ def config_of(tables: Mapping[str, Any]) -> Config:
 def _resolved(config: Config, path: Path) -> Config:
     def beside(name: str) -> str:
         try:
-            return str((path.parent / Path(name).expanduser()).resolve()).encode().decode()
+            return str(path_from(path.parent, name)).encode().decode()
         except UnicodeEncodeError as error:  # a run could not store it
             raise InputError(f"the name {error.object!r} is not valid UTF-8; rename it") from error
-        except (RuntimeError, ValueError) as error:
-            raise InputError(f"{path}: {name!r} is not a usable path: {error}") from error
+        except ValueError as error:
+            raise InputError(f"{path}: {error}") from error
 
     notify, library = config.notify, config.library
     if notify.command or notify.recovery_command:

@@ -48,6 +48,14 @@ def writing(path: Path) -> Iterator[None]:
         raise InputError(f"{path}: cannot be written: {error.strerror}") from error
 
 
+def path_from(folder: Path, name: str) -> Path:
+    """A path that a file in this folder gives. Raises ValueError if it cannot be one."""
+    try:
+        return (folder / Path(name).expanduser()).resolve()
+    except (RuntimeError, ValueError) as error:
+        raise ValueError(f"{name!r} is not a usable path: {error}") from error
+
+
 def read_bytes(path: Path, max_bytes: int) -> bytes:
     with reading(path), path.open("rb") as file:
         data = file.read(max_bytes + 1)
@@ -94,7 +102,7 @@ def read_toml_and_tables(path: Path, schema: type[T]) -> tuple[T, dict[str, Any]
         tables = fold_keys(tomllib.loads(text))
         return convert(tables, schema), tables
     except tomllib.TOMLDecodeError as error:
-        raise InputError(f"{path}: not valid TOML: {_discreet(str(error))}") from error
+        raise InputError(f"{path}: not valid TOML: {_without_secrets(str(error))}") from error
     except RecursionError as error:
         raise InputError(f"{path}: nested too deeply") from error
     except ValueError as error:
@@ -126,7 +134,7 @@ def convert(document: Any, schema: type[T], *, strict: bool = True) -> T:
         problem = problem.replace("Object missing required field", "missing key")
         problem = problem.replace("Invalid enum value", "unknown value")
         if problem.startswith("unknown"):
-            problem = _discreet(problem)
+            problem = _without_secrets(problem)
         raise ValueError(f"{key + ': ' if key else ''}{problem}{advice}") from error
 
 
@@ -135,7 +143,7 @@ def _check_size(path: Path, size: int, max_bytes: int) -> None:
         raise InputError(f"{path}: larger than {max_bytes >> 20} MB; is it the right file?")
 
 
-def _discreet(message: str) -> str:
+def _without_secrets(message: str) -> str:
     hidden = "(not shown, as it may be a secret)"
     if len(message) > MAX_TEXT:  # the search is quadratic, and no sender wants so much back
         return re.split("['`]", message[:MAX_TEXT])[0] + hidden

@@ -1,9 +1,11 @@
 """Numbers and names as people read them."""
 
 import re
+import textwrap
 from collections.abc import Sequence
 
 UNKNOWN = "n/a"
+MIN_TEXT_WIDTH = 30
 # Control codes, line breaks, changes of direction and lone surrogates. Wide spaces and the joiners
 # that some scripts need are left alone.
 CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -39,6 +41,13 @@ def counted(count: int, noun: str) -> str:
 
 def times(count: int) -> str:
     return {1: "once", 2: "twice"}.get(count, f"{count} times")
+
+
+def wrapped(text: str, width: int, lead: str = "") -> str:
+    """A paragraph. `lead` opens its first line, and the others are indented as far."""
+    width, indent = max(width, len(lead) + MIN_TEXT_WIDTH), " " * len(lead)
+    lines = textwrap.fill(printable(text), width, initial_indent=lead, subsequent_indent=indent)
+    return lines or lead.rstrip()
 
 
 def columns(rows: Sequence[Sequence[str]]) -> str:

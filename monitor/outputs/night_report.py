@@ -17,7 +17,7 @@ from monitor.model.words import printable
 from monitor.store.booth import BoothIdentity
 from monitor.store.format import Mode
 
-PATIENCE_S = 600
+TIMEOUT_S = 600
 NICENESS = 10
 CHUNK_BYTES = 64 << 10
 
@@ -38,7 +38,7 @@ class NightReports:
     def __init__(self, config: Config) -> None:
         booth = msgspec.json.encode(BoothIdentity.of(config, Mode.LIVE)).decode()
         self._arguments = str(runs_folder(config)), str(config.storage.rollover_hour), booth
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
         self._making: dict[tuple[Form, date], asyncio.Task[list[bytes]]] = {}
 
     async def make(self, form: Form, night: date) -> list[bytes]:
@@ -61,10 +61,10 @@ class NightReports:
     async def _run(self, form: Form, night: date) -> list[bytes]:
         command = sys.executable, "-P", "-m", __name__, form, str(night), *self._arguments
         try:
-            async with self._turn, asyncio.timeout(PATIENCE_S):
+            async with self._lock, asyncio.timeout(TIMEOUT_S):
                 return await _output_of(*command)
         except TimeoutError:
-            raise RunError(f"it took over {PATIENCE_S // 60} minutes") from None
+            raise RunError(f"it took over {TIMEOUT_S // 60} minutes") from None
         except OSError as error:
             raise RunError(f"it could not be started: {error.strerror}") from error
 
@@ -75,7 +75,7 @@ async def _output_of(*command: str) -> list[bytes]:
         *command, stdin=asyncio.subprocess.DEVNULL, stdout=pipe, stderr=pipe, process_group=0
     )
     assert process.stdout and process.stderr
-    complaint, chunks = asyncio.create_task(process.stderr.read()), []
+    errors, chunks = asyncio.create_task(process.stderr.read()), []
     try:
         with suppress(ProcessLookupError):
             os.setpriority(os.PRIO_PROCESS, process.pid, max(os.nice(0), NICENESS))
@@ -88,7 +88,7 @@ async def _output_of(*command: str) -> list[bytes]:
         await process.stdout.read()
         raise
     if status:
-        said = (await complaint).decode(errors="replace").strip().rpartition("\n")[2]
+        said = (await errors).decode(errors="replace").strip().rpartition("\n")[2]
         raise RunError(printable(said[:500]) or f"it ended with status {status}")
     return chunks
 

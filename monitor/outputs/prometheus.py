@@ -96,7 +96,9 @@ RUN_COUNTERS = [
         "malformed_telemetry", "Telemetry that could not be read.", lambda s: s.malformed_telemetry
     ),
     Series("transitions", "Measured transitions.", lambda s: s.mix.totals.transitions),
-    Series("abandoned_transitions", "Blends that were given up.", lambda s: s.mix.totals.abandoned),
+    Series(
+        "abandoned_transitions", "Transitions that were given up.", lambda s: s.mix.totals.abandoned
+    ),
     Series(
         "beat_errors_over_threshold",
         "Transitions whose beat error was over the threshold.",
@@ -177,7 +179,7 @@ GAUGES = [
     ),
     Series(
         "beat_offset_seconds",
-        "How late the incoming deck's beat is, during a blend.",
+        "How late the incoming deck's beat is, during a transition.",
         lambda s: _scaled(s.beat_offset_ms, 1e-3),
     ),
     _last_transition("duration_seconds", "Duration", "duration_s"),

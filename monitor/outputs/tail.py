@@ -116,7 +116,7 @@ def _view(state: dict[str, Any]) -> RenderableType:
         Text(_control(state), OWNER_STYLES[state["owner"]]),
         "",
         meters,
-        Text(f"Blending {blend['from']} into {blend['to']}, beat offset {offset}" if blend else ""),
+        Text(f"Mixing {blend['from']} into {blend['to']}, beat offset {offset}" if blend else ""),
         *([Text(f"ALERT {_alert(a)}", "bold red") for a in state["alerts"]] or [Text("No alerts")]),
     )
 

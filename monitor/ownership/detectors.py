@@ -243,7 +243,7 @@ EXACT_S = 0.01
 PROOF, SUSPECT_PROOF = 30, 10
 """By how many the exact laps must outnumber the others. Fewer will do for what has run since the
 port opened, or began when the AI pressed something."""
-TIRELESS_LAPS, TIRELESS_TRAVEL = 60, 600
+LONG_RUN_LAPS, LONG_RUN_TRAVEL = 60, 600
 """No hand keeps even a rough pace for so long and so far."""
 
 
@@ -308,8 +308,8 @@ class MachinePace:
         self._even_laps += 1
         suspect = self.after_ai_press or self._longest_gap <= max(UNBROKEN_S, LATE * gap)
         timed = self._lead >= (SUSPECT_PROOF if suspect else PROOF)
-        tireless = self._even_laps >= TIRELESS_LAPS and (suspect or self.travel > TIRELESS_TRAVEL)
-        if (timed or tireless) and self.travel > self._least_travel:
+        long_run = self._even_laps >= LONG_RUN_LAPS and (suspect or self.travel > LONG_RUN_TRAVEL)
+        if (timed or long_run) and self.travel > self._least_travel:
             self.forward = self.heading
 
 

@@ -92,8 +92,6 @@ def write_profile(
         path.write_text("\n".join(tables).lstrip(), encoding="utf-8")
 
 
-__all__ = ["load_mapping", "write_profile"]
-
 READERS = {".xml": read_mixxx, ".toml": read_profile}
 
 

@@ -185,10 +185,10 @@ def takeover_metric(
     unplanned = [entry for entry in entries if not entry.planned]
     counted = [entry for entry in unplanned if entry.watched]
     under_ai = [(one.start_s, one.end_s) for one in spans if one.change.owner is Owner.AI]
-    ai_s, blind_ai_s = _split_by_watch(under_ai, watches)
-    watched_s, blind_s = _split_by_watch([(0.0, duration_s)], watches)
+    ai_s, unwatched_ai_s = _split_by_watch(under_ai, watches)
+    watched_s, unwatched_s = _split_by_watch([(0.0, duration_s)], watches)
     by_mixxx = [replace(watch, watched=watch.by_mixxx) for watch in watches]
-    mixxx_ai_s, mouse_blind_ai_s = _split_by_watch(under_ai, by_mixxx)
+    mixxx_ai_s, mouse_unwatched_ai_s = _split_by_watch(under_ai, by_mixxx)
     evidence = _evidence(watches, counted, config)
     available = evidence is not Evidence.UNAVAILABLE
     settings = config.ownership
@@ -228,9 +228,9 @@ def takeover_metric(
             "unwatched_takeovers": len(unplanned) - len(counted),
         },
         missing={
-            "unwatched_s": blind_s,
-            "unwatched_ai_s": blind_ai_s,
-            "mouse_unwatched_ai_s": mouse_blind_ai_s,
+            "unwatched_s": unwatched_s,
+            "unwatched_ai_s": unwatched_ai_s,
+            "mouse_unwatched_ai_s": mouse_unwatched_ai_s,
         },
         definition=DEFINITION,
         reason=None if available else _reason(config),

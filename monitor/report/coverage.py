@@ -25,7 +25,7 @@ NEEDS_THE_AI = ("human_takeover", AlertKind.AI_LOST)
 NEEDS_NO_AUDIO = (*FROM_PORTS, AlertKind.AI_LOST, AlertKind.AUDIO_LOST, AlertKind.STORAGE)
 
 
-def blind_spot(result: Result, subject: str | None) -> str | None:
+def why_unwatched(result: Result, subject: str | None) -> str | None:
     """Why a metric or a kind of alert may have missed something. None stands for any alert."""
     if result.run.cut_short:
         return "the run was cut short"
@@ -39,8 +39,8 @@ def blind_spot(result: Result, subject: str | None) -> str | None:
         return left_out
     if subject in (None, *PROGRAMME) and result.run.analysis["alerts"] < PROGRAMME_SINCE:
         return "the version that scored it did not watch for every kind of alert"
-    if subject in FROM_PORTS and (blind_s := unwatched_ports_s(result)):
-        return f"a takeover could not have been seen for {duration(blind_s)}"
+    if subject in FROM_PORTS and (unwatched_s := unwatched_ports_s(result)):
+        return f"a takeover could not have been seen for {duration(unwatched_s)}"
     if subject in NEEDS_THE_AI and all(span.owner is not Owner.AI for span in result.ownership):
         return "the AI was never seen to have the set"
     if subject in NEEDS_NO_AUDIO:

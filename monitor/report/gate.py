@@ -18,7 +18,7 @@ from monitor.model.mix import MissingReason, MixMetric, Transition
 from monitor.model.schema import Choice
 from monitor.model.taps import Tap
 from monitor.model.words import duration, printable
-from monitor.report.coverage import NEGLIGIBLE_S, blind_spot, faults
+from monitor.report.coverage import NEGLIGIBLE_S, faults, why_unwatched
 from monitor.report.measures import MEASURES
 from monitor.report.result import Result
 
@@ -138,7 +138,7 @@ def _metric(name: str, key: str, result: Result) -> Quantity:
         return Quantity(None, metric.reason or "there was nothing to measure")
     value = metric.value.get(key)
     if not MEASURES[name].per_transition:
-        unseen = blind_spot(result, name)
+        unseen = why_unwatched(result, name)
         return Quantity(value, unseen or "", partial=bool(unseen))
     found = _of_transitions(result, key, value, metric.value["count"])
     reasons = {each.missing.get(MixMetric(name)) for each in result.transitions}
@@ -154,7 +154,7 @@ def _transitions(field: str, statistic: str, result: Result) -> Quantity:
 
 def _of_transitions(result: Result, key: str, value: float | None, count: int) -> Quantity:
     unseen = (
-        blind_spot(result, MixMetric.TRANSITION_DURATION) if key in TOTALS else result.left_out()
+        why_unwatched(result, MixMetric.TRANSITION_DURATION) if key in TOTALS else result.left_out()
     )
     remark = unseen or f"measured on {count} of {len(result.transitions)} transitions"
     return Quantity(value if count else None, remark, partial=bool(unseen))
@@ -162,7 +162,7 @@ def _of_transitions(result: Result, key: str, value: float | None, count: int) -
 
 def _alerts(kind: AlertKind | None, severity: Severity | None, result: Result) -> Quantity:
     count = sum(kind in (None, a.kind) and severity in (None, a.severity) for a in faults(result))
-    unseen = blind_spot(result, kind)
+    unseen = why_unwatched(result, kind)
     return Quantity(count, unseen or "", partial=bool(unseen))
 
 
@@ -170,7 +170,7 @@ def _tap(tap: Tap, field: str, result: Result) -> Quantity:
     levels = result.taps.get(tap)
     if levels is None or not levels.heard_s:
         return Quantity(None, f"nothing was heard from {tap}")
-    unseen = blind_spot(result, "clipping")  # levels lack what it lacks
+    unseen = why_unwatched(result, "clipping")  # levels lack what it lacks
     if (lost_s := result.taps[Tap.MASTER].heard_s - levels.heard_s) >= NEGLIGIBLE_S:
         unseen = unseen or f"{tap} had no audio for {duration(lost_s)}"
     return Quantity(getattr(levels, field), unseen or "", partial=bool(unseen))

@@ -18,10 +18,10 @@ from monitor.model.alerts import ALERTS, AlertKind, Severity
 from monitor.model.mix import BlendTrace, Transition
 from monitor.report import charts, text
 from monitor.report.coverage import AlertTimes
+from monitor.report.excerpts import Excerpt, Excerpts, PendingExcerpt
 from monitor.report.measures import MEASURES
 from monitor.report.nights import Nights, run_id_at, spans_of
 from monitor.report.pages import render
-from monitor.report.previews import PendingPreview, Preview, Previews
 from monitor.report.ranking import RankedTransition, track_names, worst_first
 from monitor.report.result import Result, when
 from monitor.report.verdict import Statement, period
@@ -47,25 +47,25 @@ class ClipCard(NamedTuple):
     """Of the incidents that it holds."""
     lasted_s: float
     rank: tuple[bool, float]
-    preview: PendingPreview | None = None
+    excerpt: PendingExcerpt | None = None
 
 
 class TransitionCard(NamedTuple):
     ranked: RankedTransition
     chart: charts.BlendChart | None
-    preview: PendingPreview | None
+    excerpt: PendingExcerpt | None
 
 
 def report_page(result: Result, folder: Path, statements: Sequence[Statement]) -> list[bytes]:
     """In pieces. `folder` is the run's, or holds the runs of several nights."""
-    played: list[Preview] = []
+    played: list[Excerpt] = []
     with ThreadPoolExecutor(THREADS) as threads:  # libsndfile leaves the interpreter free
-        page = _page(result, folder, statements, Previews(folder, threads), played)
+        page = _page(result, folder, statements, Excerpts(folder, threads), played)
     # The templates leave the audio out, as each of their levels would copy tens of megabytes.
     first, *rest = page.encode().split(AUDIO_TAG)
     pieces = [first]
-    for preview, after in zip(played, rest, strict=True):
-        pieces += AUDIO_TAG, preview.flac_base64, after
+    for excerpt, after in zip(played, rest, strict=True):
+        pieces += AUDIO_TAG, excerpt.flac_base64, after
     return pieces
 
 
@@ -73,14 +73,14 @@ def _page(
     result: Result,
     folder: Path,
     statements: Sequence[Statement],
-    previews: Previews,
-    played: list[Preview],
+    excerpts: Excerpts,
+    played: list[Excerpt],
 ) -> str:
-    """Adds to `played` the preview of each of the page's players, in order."""
-    powers, traces, excerpts = {}, {}, {}
+    """Adds to `played` the excerpt of each of the page's players, in order."""
+    powers, traces, by_start = {}, {}, {}
     clips, ranked = _clip_cards(result), worst_first(result)
     clips[:MAX_CLIPS] = [
-        card._replace(preview=previews.of_clip(card.clip, card.lasted_s))
+        card._replace(excerpt=excerpts.of_clip(card.clip, card.lasted_s))
         for card in clips[:MAX_CLIPS]
     ]
     playable = sorted((each.transition for each in ranked[:MAX_EXCERPTS]), key=_START)
@@ -94,15 +94,15 @@ def _page(
             for blend in playable:
                 if run_id_at(result, blend.start_s) == span.run_id:
                     start_s, length_s = blend.start_s - span.start_s, blend.duration_s or 0
-                    excerpt = previews.of_recording(run, start_s, length_s)
-                    excerpts[blend.start_s] = excerpt or _clipped_excerpt(result, blend, previews)
+                    excerpt = excerpts.of_recording(run, start_s, length_s)
+                    by_start[blend.start_s] = excerpt or _clipped_excerpt(result, blend, excerpts)
 
     blends = []
     for each in ranked:
         blend = each.transition
         own = traces.get((run_id_at(result, blend.start_s), blend.id))
         chart = charts.blend_chart(blend, own) if own else None
-        blends.append(TransitionCard(each, chart, excerpts.get(blend.start_s)))
+        blends.append(TransitionCard(each, chart, by_start.get(blend.start_s)))
 
     links = {
         (card.clip.incident, start_s): f"clip-{number}"
@@ -170,11 +170,11 @@ def _held(clip: Clip, in_order: Sequence[Started]) -> Sequence[Started]:
 
 
 def _clipped_excerpt(
-    result: Result, blend: Transition, previews: Previews
-) -> PendingPreview | None:
+    result: Result, blend: Transition, excerpts: Excerpts
+) -> PendingExcerpt | None:
     """A live run with no recording keeps a clip of each transition."""
     own = (c for c in result.clips if c.incident == "transition" and _held(c, [blend]))
-    return next((previews.of_clip(clip, blend.duration_s or 0) for clip in own), None)
+    return next((excerpts.of_clip(clip, blend.duration_s or 0) for clip in own), None)
 
 
 def _histograms(result: Result) -> dict[str, charts.Histogram]:

@@ -16,11 +16,11 @@ from monitor.model.schema import Record
 from monitor.model.taps import Tap
 from monitor.ownership.summary import takeover_value
 from monitor.report.result import Closed, Incident, Lack, Result, Unwatched, local_time
+from monitor.store.folders import MIN_DOWN_S
 from monitor.store.format import Clip
 from monitor.store.run import RunStatus
 from monitor.transitions.summary import tempo_value, transition_value
 
-MIN_DOWN_S = 0.5  # less is the clocks' own difference at a rollover
 TIMES = frozenset({"t", "at_s", "start_s", "end_s", "raised_s", "severe_s", "cleared_s"})
 HIGHEST = frozenset(
     {"peak_dbfs", "true_peak_dbtp", "max_momentary_lufs", "max_short_term_lufs", "longest_s"}
@@ -84,7 +84,7 @@ def join(results: Sequence[Result]) -> tuple[Result, list[RunSpan]]:
 
 
 def _places(results: Sequence[Result]) -> tuple[list[RunSpan], list[Unwatched]]:
-    """Laid end to end, with the time between them, so that a clock that was set back folds none."""
+    """End to end, with the time between them, so none overlap even if the clock was set back."""
     spans, down, t, ended = [], [], 0.0, None
     for result in results:
         run = result.run

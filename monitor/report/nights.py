@@ -90,6 +90,7 @@ class _Found(NamedTuple):
     booth: BoothIdentity | None = None
     """Unknown if the run cannot be read."""
     hours: HoursConfig = HoursConfig()
+    cut_short: str | None = None
 
     @property
     def mode(self) -> Mode | None:
@@ -190,17 +191,18 @@ def _of_run_before(result: Result, folder: Path) -> Iterator[Statement]:
     began, booth, folder = began_at(folder), _found(folder).booth, folder.resolve()
     earlier = takewhile(lambda each: each.name != folder.name, list_runs(folder.parent))
     for before in reversed(list(earlier)):
-        if began - began_at(before) > LONGEST_RUN:
+        other = _found(before)
+        if began - other.began > LONGEST_RUN:
             return
-        if (other := _found(before).booth) and booth and other.matches(booth):
-            run = load_result(before).run
-            if run.cut_short and (ended := local_time(run.clock, run.duration_s)):
-                down_s = max((began - ended).total_seconds(), 0)
+        if booth and other.booth and other.booth.matches(booth):
+            if other.cut_short:
+                down_s = max((began - other.ended).total_seconds(), 0)
                 detail = (
-                    f"At {ended:%H:%M:%S}, {duration(down_s)} before this one began. This report "
-                    "covers one run; with no run named, it covers the night."
+                    f"At {other.ended:%H:%M:%S}, {duration(down_s)} before this one began. This "
+                    "report covers one run; with no run named, it covers the night."
                 )
-                yield Statement(Tone.BAD, f"The run before {how_it_ended(run.cut_short)}.", detail)
+                headline = f"The run before {how_it_ended(other.cut_short)}."
+                yield Statement(Tone.BAD, headline, detail)
             return
 
 
@@ -211,7 +213,7 @@ def _found(folder: Path) -> _Found:
             ended = began + timedelta(seconds=run.progress.duration_s)
             latest = [run.config, *(reload.config for reload in run.reloads())][-1]
             booth = BoothIdentity.of(run.config, run.header.origin.mode)
-            return _Found(folder, began, ended, booth, latest.hours)
+            return _Found(folder, began, ended, booth, latest.hours, run.cut_short)
     except InputError:
         return _Found(folder, began, began)
 

@@ -17,7 +17,7 @@ MAX_WEIGHT = 5.0
 MAX_HEURISTIC_WEIGHT = 1.5
 STEADY_SHARE = 0.7  # an offset that is less of the error has changed its sign on the way
 
-NOT_IN_POOL = "not in the pool"
+UNKNOWN_TRACK_NAME = "unknown track"
 REASONS = {
     MissingReason.CUT: "a cut",
     MissingReason.NO_ANCHORS: "no beat in the overlap",
@@ -63,7 +63,7 @@ def track_names(blend: Transition) -> str:
     )
     unknown = MissingReason.UNKNOWN_TRACK in blend.missing.values()
     return " > ".join(
-        title or (path and PurePath(path).stem) or (NOT_IN_POOL if unknown else deck)
+        title or (path and PurePath(path).stem) or (UNKNOWN_TRACK_NAME if unknown else deck)
         for title, path, deck in sides
     )
 

@@ -1,19 +1,18 @@
 """A result as text: its tables, which the page shows too, and the terminal's report."""
 
 import shutil
-import textwrap
 from collections.abc import Sequence
 from typing import Any, Self
 
 from monitor.model.alerts import ALERTS
 from monitor.model.metric import Metric
 from monitor.model.mix import MixMetric, Transition
-from monitor.model.words import UNKNOWN, columns, counted, duration, number, printable
+from monitor.model.words import UNKNOWN, columns, counted, duration, number, wrapped
 from monitor.ownership.summary import Takeover
 from monitor.report.coverage import AlertTimes, faults
 from monitor.report.measures import MEASURES
 from monitor.report.nights import Nights, run_id_at
-from monitor.report.ranking import NOT_IN_POOL, track_names, why_missing, worst_first
+from monitor.report.ranking import UNKNOWN_TRACK_NAME, track_names, why_missing, worst_first
 from monitor.report.result import Result, when
 from monitor.report.verdict import OWNERS, Statement, Tone, findings, period
 
@@ -43,7 +42,7 @@ def tables(result: Result) -> dict[str, Table]:
         "Alerts": alert_table(result),
         "Takeovers": takeover_table(result),
         "Transitions": transition_table(result),
-        "Abandoned blends": abandoned_table(result),
+        "Abandoned transitions": abandoned_table(result),
         "Tempo changes": tempo_table(result),
         "Tracks": track_table(result),
         "Levels": tap_table(result),
@@ -156,7 +155,7 @@ def track_table(result: Result) -> Table:
     return [["Time", "Track", "Played for", "From (s)", "Rate"]] + [
         [
             _time(result, play.start_s),
-            play.title or play.path or NOT_IN_POOL,
+            play.title or play.path or UNKNOWN_TRACK_NAME,
             _length(None if play.end_s is None else play.end_s - play.start_s),
             _number(play.position_s),
             _number(play.rate, 3),
@@ -219,8 +218,8 @@ def _takeover_summary(value: dict[str, Any]) -> str:
 def _mouse_watch(metric: Metric) -> str:
     if not metric.eligible.get("mouse_watched_ai_s"):
         return "not watched"
-    blind_s = metric.missing["mouse_unwatched_ai_s"]
-    return "watched" + f" except for {duration(blind_s)}" * (blind_s >= 1)
+    unwatched_s = metric.missing["mouse_unwatched_ai_s"]
+    return "watched" + f" except for {duration(unwatched_s)}" * (unwatched_s >= 1)
 
 
 def _just_before(takeover: Takeover) -> str:
@@ -300,7 +299,4 @@ def _performance(result: Result) -> str:
 
 
 def _wrapped(lead: str, text: str) -> str:
-    width = max(60, shutil.get_terminal_size((100, 24)).columns)
-    return textwrap.fill(
-        printable(text), width, initial_indent=lead, subsequent_indent=" " * len(lead)
-    )
+    return wrapped(text, shutil.get_terminal_size((100, 24)).columns, lead)

@@ -16,13 +16,13 @@ from monitor.model.words import duration, times
 from monitor.report.coverage import (
     PORTS_OPEN_S,
     AlertTimes,
-    blind_spot,
     faults,
     interval_of,
     missed,
     unheard_s,
     unwatched_ports_s,
     was_closed,
+    why_unwatched,
 )
 from monitor.report.intervals import total_s, union
 from monitor.report.result import Incident, Lack, Result, local_time, when
@@ -166,7 +166,7 @@ def _peaks(result: Result) -> str:
 
 
 def _all_clear(result: Result, subject: str, headline: str, detail: str) -> Statement:
-    if unseen := blind_spot(result, subject):
+    if unseen := why_unwatched(result, subject):
         return Statement(Tone.WARN, f"{headline} while it was watched.", f"But {unseen}. {detail}")
     return Statement(Tone.GOOD, f"{headline}.", detail)
 
@@ -206,8 +206,8 @@ def _sees_the_mouse(result: Result) -> bool:
 def _coverage(result: Result) -> Statement | None:
     watching = result.metrics["human_takeover"].value is not None
     down = missed(result, Lack.MONITOR)
-    deaf_s = total_s(down) + unheard_s(result)
-    blind = [
+    no_audio_s = total_s(down) + unheard_s(result)
+    causes = [
         f"{what} for {duration(seconds)}, {seconds / result.run.duration_s:.1%} of the time."
         for what, seconds in [
             (f"The monitor was down {times(len(down))},", total_s(down)),
@@ -217,13 +217,13 @@ def _coverage(result: Result) -> Statement | None:
         if seconds
     ]
     if result.run.lost_entries:
-        blind.append(
+        causes.append(
             f"The disk failed for so long that {result.run.lost_entries} journal entries are lost."
         )
-    if blind:
-        tone = Tone.BAD if deaf_s >= BRIEF_S else Tone.WARN
-        return Statement(tone, "Part of the time was not watched.", " ".join(blind), deaf_s)
-    if blind_spot(result, None):
+    if causes:
+        tone = Tone.BAD if no_audio_s >= BRIEF_S else Tone.WARN
+        return Statement(tone, "Part of the time was not watched.", " ".join(causes), no_audio_s)
+    if why_unwatched(result, None):
         return None  # another statement gives the cause
     what = "All of the audio was watched"
     if watching and _sees_the_mouse(result):

@@ -1,6 +1,5 @@
 """Puts a check together, and words it for the terminal."""
 
-import textwrap
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -11,7 +10,7 @@ from monitor.model.config import Config
 from monitor.model.events import Midi, Port
 from monitor.model.ownership import ControlMap
 from monitor.model.taps import FLOOR_DB, READINGS_PER_S, Block, Tap, with_master
-from monitor.model.words import columns, number, printable
+from monitor.model.words import columns, number, wrapped
 from monitor.setup.findings import (
     CheckedLevels,
     CheckStatus,
@@ -45,20 +44,20 @@ class BoothSample:
 def check_up(
     config: Config,
     mappings: Mapping[str, ControlMap],
-    heard: BoothSample | None,
+    sample: BoothSample | None,
     more: list[Finding],
 ) -> Checkup:
     findings = [Finding(CheckStatus.OK, Topic.CONFIG, None, "The config and its files are valid.")]
     taps: dict[Tap, CheckedLevels] = {}
-    if heard:
-        taps, of_audio = _judge_audio(heard, config)
-        ports_s = heard.waited_s + heard.seconds
-        findings += [*of_audio, *judge_ports(heard.events, ports_s, config, mappings)]
-    mouse = judge_mouse(config, mappings, heard.events if heard else ())
+    if sample:
+        taps, of_audio = _judge_audio(sample, config)
+        ports_s = sample.waited_s + sample.seconds
+        findings += [*of_audio, *judge_ports(sample.events, ports_s, config, mappings)]
+    mouse = judge_mouse(config, mappings, sample.events if sample else ())
     findings += [*judge_mappings(config, mappings), mouse, *more]
     return Checkup(
         ok=all(finding.status is not CheckStatus.FAULT for finding in findings),
-        listened_s=heard.seconds if heard else 0.0,
+        listened_s=sample.seconds if sample else 0.0,
         taps=taps,
         findings=findings,
         metrics=supported_metrics(config, mappings),
@@ -66,51 +65,45 @@ def check_up(
 
 
 def _judge_audio(
-    heard: BoothSample, config: Config
+    sample: BoothSample, config: Config
 ) -> tuple[dict[Tap, CheckedLevels], list[Finding]]:
     # Only listening needs the compiled meter.
     from monitor.setup.levels import judge_levels
     from monitor.setup.routing import judge_routing
 
-    name, frames = config.audio.device or config.audio.public_url, sum(map(len, heard.blocks))
-    if frames * READINGS_PER_S <= heard.rate:
-        text = f'No audio from "{name}": {heard.trouble or "it delivered nothing"}.'
+    name, frames = config.audio.device or config.audio.public_url, sum(map(len, sample.blocks))
+    if frames * READINGS_PER_S <= sample.rate:
+        text = f'No audio from "{name}": {sample.trouble or "it delivered nothing"}.'
         advice = "Plug it in, or start its program. `setwatch devices` lists the names."
         advice = "Check the address in a player." if config.audio.url else advice
         return {}, [Finding(CheckStatus.FAULT, Topic.DEVICE, name, text, advice)]
     device = Finding(
-        CheckStatus.OK, Topic.DEVICE, name, f'"{name}" delivers {heard.rate} Hz audio.'
+        CheckStatus.OK, Topic.DEVICE, name, f'"{name}" delivers {sample.rate} Hz audio.'
     )
-    if heard.lost_frames:
+    if sample.lost_frames:
         status = (
-            CheckStatus.FAULT if heard.lost_frames > LOST_SHARE * frames else CheckStatus.WARNING
+            CheckStatus.FAULT if sample.lost_frames > LOST_SHARE * frames else CheckStatus.WARNING
         )
-        text = f'{heard.lost_frames / heard.rate:.2f} s of audio from "{name}" was lost'
-        text += f": {heard.trouble}." if heard.trouble else "."
+        text = f'{sample.lost_frames / sample.rate:.2f} s of audio from "{name}" was lost'
+        text += f": {sample.trouble}." if sample.trouble else "."
         device = Finding(status, Topic.DEVICE, name, text, "Check its cable and the CPU's load.")
-    layout = config.taps.layout(heard.rate)
-    audio = with_master(np.concatenate(heard.blocks), layout)
+    layout = config.taps.layout(sample.rate)
+    audio = with_master(np.concatenate(sample.blocks), layout)
     taps, findings = judge_levels(audio, layout, config)
     return taps, [device, *findings, *judge_routing(audio, layout, config.taps)]
 
 
 def describe_checkup(checkup: Checkup, width: int) -> str:
-    def hanging(label: str, text: str, indent: int) -> str:
-        first, rest = label.ljust(indent), " " * indent
-        lines = textwrap.wrap(
-            printable(text), max(width, indent + 30), initial_indent=first, subsequent_indent=rest
-        )
-        return "\n".join(lines) or label
-
     findings = []
     for finding in checkup.findings:
         label = finding.status.replace("_", " ")
         label = (
             label.upper() if finding.status in (CheckStatus.FAULT, CheckStatus.WARNING) else label
         )
-        findings.append(hanging(label, f"{finding.text} {finding.advice or ''}", LABEL_WIDTH))
+        text = f"{finding.text} {finding.advice or ''}"
+        findings.append(wrapped(text, width, label.ljust(LABEL_WIDTH)))
     metrics = [
-        hanging(f"{name:<24}{support.evidence}", support.unlock or "", METRIC_WIDTH)
+        wrapped(support.unlock or "", width, f"{name:<24}{support.evidence}".ljust(METRIC_WIDTH))
         for name, support in checkup.metrics.items()
     ]
     parts = [

@@ -242,25 +242,27 @@ def ask_controller(ports: list[str], ai: str | None) -> tuple[str | None, list[s
             probe.wait_until_open()
             idle = probe.listen(IDLE_S)
             busy = [port for port in ports if is_restless(_on(port, idle))]
-            suspects = [p for p in ports if p not in busy and not (ai and ai.lower() in p.lower())]
-            if found := _find_by_fader(probe, suspects, idle):
+            candidates = [
+                p for p in ports if p not in busy and not (ai and ai.lower() in p.lower())
+            ]
+            if found := _find_by_fader(probe, candidates, idle):
                 return found, busy
     return _ask_port("Which port is the controller?", ports, ai), busy
 
 
-def _find_by_fader(probe: PortProbe, suspects: list[str], idle: list[Midi]) -> str | None:
+def _find_by_fader(probe: PortProbe, candidates: list[str], idle: list[Midi]) -> str | None:
     invitation = "Move a fader on the controller from end to end, or press Enter to choose by name."
     say(invitation)
     recent: list[Midi] = []
     while typed_line() is None:
         recent = [one for one in recent + probe.listen(LOOK_S) if one.t > probe.now - MOVE_S]
-        moved = [port for port in suspects if was_swept(_on(port, recent))]
+        moved = [port for port in candidates if was_swept(_on(port, recent))]
         if port := min(moved, key=lambda port: len(_on(port, idle)), default=None):
             # An AI may start a fade at any moment, so the user has the last word.
             sure = len(moved) == 1 and not _on(port, idle)
             if confirm(f'A fader moved on "{port}". Was that you?', default=sure or None):
                 return port
-            suspects = [other for other in suspects if other != port]
+            candidates = [other for other in candidates if other != port]
             say(invitation)
     return None
 

@@ -147,15 +147,15 @@ def _touches(
     mappings: Mapping[str, ControlMap],
 ) -> list[Touch]:
     """What the daemon would have taken for a hand, had the AI been playing."""
-    control = OwnershipWatcher(
+    watcher = OwnershipWatcher(
         replace(config, ownership=replace(config.ownership, initial=Owner.AI))
     )
-    facts = control.start()
+    facts = watcher.start()
     for port, controls in mappings.items():
-        control.use_mapping(port, controls)
+        watcher.use_mapping(port, controls)
     for event in events:
-        facts += control.apply(event)
-    return [fact for fact in facts + control.finish(seconds) if isinstance(fact, Touch)]
+        facts += watcher.apply(event)
+    return [fact for fact in facts + watcher.finish(seconds) if isinstance(fact, Touch)]
 
 
 def _judge_presence(port: MidiPort, states: list[Port], messages: int) -> Finding:

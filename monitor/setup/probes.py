@@ -120,26 +120,26 @@ SECOND_TRY_S = 1.0
 
 def sample_booth(config: Config, seconds: float) -> BoothSample:
     with closing(LiveSource(config)) as source:
-        heard = BoothSample(source.rate, seconds)
+        sample = BoothSample(source.rate, seconds)
         start = time.monotonic()
-        while time.monotonic() < start + seconds + _late_s(heard):
+        while time.monotonic() < start + seconds + _late_s(sample):
             for delivery in source.poll():
                 match delivery:
                     case np.ndarray():
-                        if not heard.blocks:
-                            heard.lost_frames, heard.trouble = 0, None
-                            heard.waited_s = time.monotonic() - start
-                        heard.blocks.append(delivery)
+                        if not sample.blocks:
+                            sample.lost_frames, sample.trouble = 0, None
+                            sample.waited_s = time.monotonic() - start
+                        sample.blocks.append(delivery)
                     case Gap():
-                        heard.lost_frames += delivery.frames
-                        heard.trouble = delivery.reason
+                        sample.lost_frames += delivery.frames
+                        sample.trouble = delivery.reason
                     case NewRate():
-                        heard.rate, heard.blocks = delivery.rate, []
+                        sample.rate, sample.blocks = delivery.rate, []
                     case Midi() | Port():
-                        heard.events.append(delivery)
-    return heard
+                        sample.events.append(delivery)
+    return sample
 
 
-def _late_s(heard: BoothSample) -> float:
+def _late_s(sample: BoothSample) -> float:
     """A device that opens at the second try has lost nothing, and still gets its full time."""
-    return heard.waited_s if heard.blocks else SECOND_TRY_S
+    return sample.waited_s if sample.blocks else SECOND_TRY_S

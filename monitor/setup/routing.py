@@ -68,8 +68,8 @@ def _judge_swap(likeness: Likeness, taps: Taps) -> Finding:
     """The master is the one tap that shares music with two others that share none."""
     pairs = list(combinations(taps.decks, 2))
     for pair in pairs:
-        twins = likeness.shared(*pair)
-        if any(_enough(twins & likeness.apart(MASTER, deck)) for deck in pair):
+        alike = likeness.shared(*pair)
+        if any(_enough(alike & likeness.apart(MASTER, deck)) for deck in pair):
             return _swapped(likeness, pair)
     heard = [deck for deck in taps.decks if _enough(likeness.shared(MASTER, deck))]
     for one, other in combinations(heard, 2):
@@ -148,8 +148,8 @@ def _sign_of_pre(likeness: Likeness, deck: Tap, taps: Taps) -> str | None:
             return f"it played on its tap while the master carried {other} without it"
         if lowest < -FADED_DB or (lowest < -MOVED_DB and highest - lowest > MOVED_DB):
             return f"it reached the master {-lowest:.0f} dB lower than {other} did"
-    strangers = all(likeness.apart(MASTER, other).all() for other in taps.decks)
-    if strangers and not likeness.traced and _enough(playing & (level > master - BURIED_DB)):
+    unrelated = all(likeness.apart(MASTER, other).all() for other in taps.decks)
+    if unrelated and not likeness.traced and _enough(playing & (level > master - BURIED_DB)):
         return "it played, and nothing of it was in the master"
     return None
 

@@ -14,13 +14,13 @@ from numpy.typing import ArrayLike
 
 from drivers.audiofile import AudioFiles
 from drivers.decoded import Damage, DecodeError, Piece
-from monitor.model.config import MAX_CHANNELS, MAX_RATE, MIN_RATE, Config, Taps
+from monitor.model.config import GB, MAX_CHANNELS, MAX_RATE, MIN_RATE, Config, Taps
 from monitor.model.config_file import runs_folder
 from monitor.model.errors import InputError, RunError
 from monitor.model.taps import Block
 from monitor.sources import pcm
 from monitor.store.audio import StoredAudio
-from monitor.store.audio_writer import FILE_MODE, GB
+from monitor.store.audio_writer import FILE_MODE
 from monitor.store.folders import PIPE_PREFIX, check_runs_folder, sweep_drafts
 from monitor.store.format import PinnedFile
 from monitor.store.source_files import Copy, copy_name, part_role, pin_unread, recordings_of

@@ -11,7 +11,7 @@ from blake3 import blake3
 from msgspec.structs import replace
 
 from drivers import wavpack
-from monitor.model.config import StorageConfig
+from monitor.model.config import GB, StorageConfig
 from monitor.model.taps import Block
 from monitor.store.clips import Harm, PendingClip, held_bytes
 from monitor.store.format import RECORDING
@@ -19,7 +19,6 @@ from monitor.store.journal import Backlog, StorageError
 from monitor.store.source_files import Copy
 from monitor.store.transition_clips import TransitionClip
 
-GB = 1e9
 FILE_MODE = 0o640
 MAX_WAITING_S = 60
 MAX_WAITING_BYTES = 128 << 20

@@ -16,6 +16,8 @@ from monitor.store.format import JOURNAL, LOCK
 ID_TIME = "%Y%m%d-%H%M%S"
 DRAFTS = f".{'[0-9]' * 8}-{'[0-9]' * 6}-{'[0-9a-f]' * 4}"
 PIPE_PREFIX = ".pipe-"
+MIN_DOWN_S = 0.5
+"""Less time between two runs is only the difference between their clocks."""
 
 # Counted from a random start, so that the runs of one busy second cannot share an id.
 _suffixes = itertools.count(secrets.randbits(16))

@@ -14,7 +14,7 @@ from pathlib import Path
 import structlog
 from msgspec.structs import asdict
 
-from monitor.model.config import StorageConfig
+from monitor.model.config import GB, StorageConfig
 from monitor.model.errors import InputError
 from monitor.model.events import DAY_S
 from monitor.model.schema import Choice, Record
@@ -25,7 +25,6 @@ from monitor.store.run import Run, RunStatus
 log = structlog.get_logger()
 
 PRUNE_EVERY_S = 3600
-GB = 1e9
 
 Inode = tuple[int, int, int]
 """A file's device, number and size. A replay shares its source's audio, which counts once."""

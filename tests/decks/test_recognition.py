@@ -242,7 +242,7 @@ def test_unknown_music_is_not_named_and_its_transitions_are_missing():
     reasons = [each.missing[MixMetric.BEAT_ERROR] for each in played.transitions]
     assert reasons == [MissingReason.UNKNOWN_TRACK] * 2
     assert played.metrics["beat_error"].missing["unknown_track"] == 2
-    assert track_names(played.transitions[0]) == "song 1 > not in the pool"
+    assert track_names(played.transitions[0]) == "song 1 > unknown track"
 
 
 def test_a_pool_without_the_music_says_so():

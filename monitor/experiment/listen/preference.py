@@ -63,7 +63,7 @@ def summarise(pairing: Pairing, votes_file: Path) -> Preference:
     a, b = pairing.systems
     trials, _ = match_trials(pairing.pairs)
     votes, damaged = read_votes(votes_file)
-    cast, strays = latest_votes(votes, trials)
+    cast, unmatched = latest_votes(votes, trials)
 
     def lean(vote: Vote) -> int:
         return (vote.preferred == b) - (vote.preferred == a)
@@ -83,7 +83,7 @@ def summarise(pairing: Pairing, votes_file: Path) -> Preference:
         preferred=(a if pairs.a > pairs.b else b) if p is not None and p <= ALPHA else None,
         agreement=_agreements(pairing, leans),
         trials_without_votes=len(trials) - len(cast),
-        other_votes=sum({vote.first.system, vote.second.system} == {a, b} for vote in strays),
+        other_votes=sum({vote.first.system, vote.second.system} == {a, b} for vote in unmatched),
         damaged_lines=damaged,
         left_out=pairing.left_out,
     )

@@ -38,7 +38,6 @@ from monitor.report.pages import render
 MAX_NAME = 64
 MAX_BODY_BYTES = 4096
 CACHED_TRIALS = 8
-CHUNK_BYTES = 32 << 10
 HEADERS = {"Cache-Control": "no-store", "X-Frame-Options": "DENY", "Referrer-Policy": "same-origin"}
 SEE_TERMINAL = "The cause is in setwatch's terminal."
 NEEDS_LINK = "Open the whole link that you were given for this listening test."
@@ -154,13 +153,8 @@ class ListeningTest:
         async with self._cutting:
             files = await asyncio.to_thread(self._excerpts, turn.trial)
         audio = files[turn.sides[int(request.match_info["side"]) - 1].system]
-        response = web.StreamResponse(headers=HEADERS | {"Content-Type": "audio/flac"})
-        response.content_length = len(audio)
-        await response.prepare(request)
-        for start in range(0, len(audio), CHUNK_BYTES):
-            self._connections.note(request.transport)  # a slow link is not a stalled one
-            await response.write(audio[start : start + CHUNK_BYTES])
-        return response
+        headers = HEADERS | {"Content-Type": "audio/flac"}
+        return await self._connections.send(request, [audio], headers)
 
     async def _take_vote(self, request: web.Request) -> web.Response:
         listener = _listener(request.query.get("listener", ""))

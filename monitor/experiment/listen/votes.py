@@ -82,15 +82,15 @@ def latest_votes(
     for trial in trials:
         by_audio[frozenset((take.system, take.run.audio_id) for take in trial.takes)].append(trial)
     cast: dict[Trial, dict[str, Vote]] = defaultdict(dict)
-    strays = []
+    unmatched = []
     for vote in votes:
         same_audio = by_audio[frozenset((h.system, h.audio) for h in (vote.first, vote.second))]
         drifts = {trial: _drift_s(vote, trial) for trial in same_audio}
         if drifts and drifts[nearest := min(drifts, key=drifts.__getitem__)] <= SAME_START_S:
             cast[nearest][vote.listener] = vote
         else:
-            strays.append(vote)
-    return dict(cast), strays
+            unmatched.append(vote)
+    return dict(cast), unmatched
 
 
 def _drift_s(vote: Vote, trial: Trial) -> float:

@@ -103,11 +103,11 @@ class Notifier:
             self.opening_hours.hours = config.hours
             self._people.rules, self._programs.rules = _rules(settings)
             services = {service.url: service for service in services_of(settings.urls)}
-            self._services = self._staff(self._services, services.items())
+            self._services = self._queues_for(self._services, services.items())
             commands = {command.label: command for command in commands_of(settings)}
             for command in commands.values():
                 command.on_program = self._note_program
-            self._commands = self._staff(self._commands, commands.items())
+            self._commands = self._queues_for(self._commands, commands.items())
 
     def carry(self) -> NotifierCarry:
         with self._lock:
@@ -160,7 +160,7 @@ class Notifier:
                 policy.follow(state.run_id, state.t, state.alerts, now)
             self._send_what_is_due(now)
 
-    def standing(self) -> list[ActiveAlert]:
+    def active_alerts(self) -> list[ActiveAlert]:
         with self._lock:
             now = time.monotonic()
             return [
@@ -195,8 +195,8 @@ class Notifier:
         with self._lock:
             self._send_unsent()
             if not self.muted_s:
-                self._tell_people(self._people.last_words(time.monotonic()))
-                self._tell_programs(self._programs.last_words(time.monotonic()))
+                self._tell_people(self._people.held_recoveries(time.monotonic()))
+                self._tell_programs(self._programs.held_recoveries(time.monotonic()))
         for delivery in self.deliveries:
             delivery.close()
         for delivery in self.deliveries:
@@ -204,7 +204,7 @@ class Notifier:
         if unsent := [each.receiver.label for each in self._services.values() if each.busy]:
             log.error("stopping with notifications unsent", receivers=unsent)
 
-    def _staff(
+    def _queues_for(
         self, old: dict[str, DeliveryQueue], receivers: Iterable[tuple[str, Receiver]]
     ) -> dict[str, DeliveryQueue]:
         """A receiver that stays keeps its queue, and any running program."""
@@ -266,7 +266,9 @@ class Notifier:
     def _is_still_on(self, message: Notification) -> bool:
         """A command that had to wait its turn must not start music over a set that is back."""
         subject = message.notice and message.notice.alert.subject
-        return not self.muted_s and any(each.alert.subject == subject for each in self.standing())
+        return not self.muted_s and any(
+            each.alert.subject == subject for each in self.active_alerts()
+        )
 
 
 def _rules(settings: NotifyConfig) -> tuple[PolicySettings, PolicySettings]:

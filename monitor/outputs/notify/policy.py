@@ -15,10 +15,10 @@ from monitor.model.words import duration, printable
 FLAP_COUNT = 3  # so many within as many settling times is flapping
 LASTING_SHARE = 0.2  # of the settling time: a return that lasts this long is news after all
 DEAD_AIR_SPACING_S = 10  # each return of it is news, but no sooner after the last message
-OWNERS = {Owner.AI: "The AI", Owner.HUMAN: "A person", Owner.NONE: "Nobody"}
+OWNERS = {Owner.AI: "The AI", Owner.HUMAN: "A human", Owner.NONE: "Nobody"}
 
 
-def is_stray(alert: Alert) -> bool:
+def is_minor_for_now(alert: Alert) -> bool:
     """Minor, of a kind that can be severe. No setting makes it call anyone."""
     return ALERTS[alert.kind].notifies and not alert.severe
 
@@ -119,7 +119,7 @@ class Policy:
             history.remind_at, history.acknowledged = now, False
 
     def hear(self, alert: Alert, now: float) -> None:
-        if is_stray(alert):
+        if is_minor_for_now(alert):
             return
         history = self.histories.get(alert.subject)
         if history and history.alert.active:
@@ -129,7 +129,7 @@ class Policy:
 
     def follow(self, run_id: str, t: float, active: Collection[Alert], now: float) -> None:
         """Take in a state, which also makes up for any statement that was missed."""
-        active = [alert for alert in active if not is_stray(alert)]
+        active = [alert for alert in active if not is_minor_for_now(alert)]
         subjects = {alert.subject for alert in active}
         for history in self.histories.values():
             if history.alert.active and history.alert.subject not in subjects:
@@ -159,7 +159,7 @@ class Policy:
                 notices.append(self._tell(history, event, now))
         return notices
 
-    def last_words(self, now: float) -> list[Notice]:
+    def held_recoveries(self, now: float) -> list[Notice]:
         """The recoveries that are still held back."""
         held = [
             history

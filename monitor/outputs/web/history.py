@@ -56,13 +56,7 @@ def history_routes(
             chunks = await reports.make(Form.PAGE, night)
         except RunError as error:
             raise web.HTTPServiceUnavailable(text=f"There is no report: {error}.\n") from None
-        response = web.StreamResponse(headers=REPORT_HEADERS)
-        response.content_length = sum(map(len, chunks))
-        await response.prepare(request)
-        for chunk in chunks:
-            connections.note(request.transport)  # it is slow only if it stops reading
-            await response.write(chunk)
-        return response
+        return await connections.send(request, chunks, REPORT_HEADERS)
 
     return [
         web.get("/api/tonight", listing),

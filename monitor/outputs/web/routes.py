@@ -141,14 +141,16 @@ class Mute(Section, frozen=True):
 
 
 def make_app(
-    gate: AccessControl, connections: Connections, routes: list[web.RouteDef]
+    access: AccessControl, connections: Connections, routes: list[web.RouteDef]
 ) -> web.Application:
     async def add_headers(_: web.Request, response: web.StreamResponse) -> None:
         for name, value in HEADERS.items():
             response.headers.setdefault(name, value)
         response.headers["Server"] = "setwatch"
 
-    app = web.Application(client_max_size=MAX_EVENT_BYTES, middlewares=[_guard(gate, connections)])
+    app = web.Application(
+        client_max_size=MAX_EVENT_BYTES, middlewares=[_guard(access, connections)]
+    )
     app.on_response_prepare.append(add_headers)
     app.add_routes(routes)
     return app
@@ -180,13 +182,13 @@ def api_routes(
 
 def page_routes(feed: Feed, notifier: Notifier) -> list[web.RouteDef]:
     async def acknowledge(request: web.Request) -> web.Response:
-        numbers = (await _order(request, Acknowledgement)).alerts
+        numbers = (await _parsed_body(request, Acknowledgement)).alerts
         await asyncio.to_thread(notifier.acknowledge, numbers)
         log.info("alerts acknowledged")
         return json_response({"accepted": True})
 
     async def mute(request: web.Request) -> web.Response:
-        seconds = (await _order(request, Mute)).duration_s
+        seconds = (await _parsed_body(request, Mute)).duration_s
         await asyncio.to_thread(notifier.mute, seconds)
         log.info("notifications muted" if seconds else "notifications unmuted", duration_s=seconds)
         return json_response({"accepted": True})
@@ -205,10 +207,10 @@ def json_response(body: object, status: int = 200) -> web.Response:
     )
 
 
-def _guard(gate: AccessControl, connections: Connections) -> Middleware:
+def _guard(access: AccessControl, connections: Connections) -> Middleware:
     @web.middleware
     async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
-        gate.check(request)
+        access.check(request)
         connections.note(request.transport)
         try:
             return await handler(request)
@@ -242,7 +244,7 @@ async def _body(request: web.Request) -> bytes:
         raise web.HTTPRequestTimeout from None
 
 
-async def _order(request: web.Request, schema: type[T]) -> T:
+async def _parsed_body(request: web.Request, schema: type[T]) -> T:
     try:
         return convert(msgspec.json.decode(await _body(request) or b"{}"), schema)
     except (ValueError, RecursionError) as error:

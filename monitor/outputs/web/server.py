@@ -6,6 +6,7 @@ import logging
 import socket
 import time
 from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib.resources import files
 from urllib.parse import quote, urlsplit
@@ -117,12 +118,13 @@ def _bytes(text: str) -> bytes:
     return text.encode(errors="replace")
 
 
-# Serves HTTP to a bounded number of connections, none of which may dawdle.
+# Serves HTTP to a bounded number of connections, and closes those that are too slow.
 
 MAX_CONNECTIONS = 160
 REQUEST_S = 10.0  # for a first request's head, and for any body
 IDLE_S = 3600
 SEND_BUFFER_BYTES = 64 << 10
+CHUNK_BYTES = 32 << 10
 ACCEPT_AGAIN_S = 0.1
 SHUTDOWN_S = 0.2
 
@@ -138,21 +140,34 @@ class _Connection:
 class Connections:
     def __init__(self) -> None:
         self.cut = Counter({"no_room": 0, "slow": 0})
-        self._visits: dict[asyncio.Transport, _Connection] = {}
+        self._open: dict[asyncio.Transport, _Connection] = {}
 
     def note(self, transport: asyncio.Transport | None) -> None:
-        """It has got through the gate, and is in use."""
-        if transport in self._visits:
-            self._visits[transport] = _Connection(True, time.monotonic())
+        """It has been let in, and is in use."""
+        if transport in self._open:
+            self._open[transport] = _Connection(True, time.monotonic())
+
+    async def send(
+        self, request: web.Request, body: Sequence[bytes], headers: Mapping[str, str]
+    ) -> web.StreamResponse:
+        """A large answer, in pieces. Its connection counts as slow only if it stops reading."""
+        response = web.StreamResponse(headers=headers)
+        response.content_length = sum(map(len, body))
+        await response.prepare(request)
+        for piece in body:
+            for start in range(0, len(piece), CHUNK_BYTES):
+                self.note(request.transport)
+                await response.write(piece[start : start + CHUNK_BYTES])
+        return response
 
     async def serve(self, app: web.Application, listener: socket.socket) -> None:
         # aiohttp's logs quote the request line, and the link for the phone carries the token.
-        unheard = logging.Logger("unheard")
-        unheard.disabled = True
+        disabled = logging.Logger("disabled")
+        disabled.disabled = True
         runner = web.AppRunner(
             app,
             access_log=None,
-            logger=unheard,
+            logger=disabled,
             auto_decompress=False,
             keepalive_timeout=IDLE_S,
             shutdown_timeout=SHUTDOWN_S,
@@ -176,25 +191,25 @@ class Connections:
                 await asyncio.sleep(ACCEPT_AGAIN_S)
                 continue
             self._forget_closed()
-            if len(self._visits) >= MAX_CONNECTIONS:
-                self._hang_up(min(self._visits, key=self._visits.__getitem__), "no_room")
-            self._visits[transport] = _Connection(False, time.monotonic())
+            if len(self._open) >= MAX_CONNECTIONS:
+                self._cut_off(min(self._open, key=self._open.__getitem__), "no_room")
+            self._open[transport] = _Connection(False, time.monotonic())
 
     async def _sweep(self) -> None:
         while True:
             await asyncio.sleep(REQUEST_S / 10)
             self._forget_closed()
-            for transport, visit in list(self._visits.items()):
-                owes = not visit.admitted or transport.get_write_buffer_size() > 0
-                if owes and time.monotonic() - visit.active_at > REQUEST_S:
-                    self._hang_up(transport, "slow")
+            for transport, connection in list(self._open.items()):
+                is_behind = not connection.admitted or transport.get_write_buffer_size() > 0
+                if is_behind and time.monotonic() - connection.active_at > REQUEST_S:
+                    self._cut_off(transport, "slow")
 
     def _forget_closed(self) -> None:
-        for transport in list(self._visits):
+        for transport in list(self._open):
             if transport.is_closing() and not transport.get_write_buffer_size():
-                del self._visits[transport]
+                del self._open[transport]
 
-    def _hang_up(self, transport: asyncio.Transport, reason: str) -> None:
-        del self._visits[transport]
+    def _cut_off(self, transport: asyncio.Transport, reason: str) -> None:
+        del self._open[transport]
         transport.abort()
         self.cut[reason] += 1

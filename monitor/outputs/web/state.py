@@ -17,7 +17,7 @@ from monitor.model.facts import Fact
 from monitor.model.ownership import Cause, OwnerChange
 from monitor.model.taps import Tap
 from monitor.outputs.notify.notifier import ActiveAlert, Notifier
-from monitor.outputs.notify.policy import booth_name, is_stray
+from monitor.outputs.notify.policy import booth_name, is_minor_for_now
 from monitor.outputs.state import State
 from monitor.outputs.web.tonight import LISTED
 
@@ -58,7 +58,7 @@ class RecentSeconds:
             self.mark(alert, at)
 
     def mark(self, alert: Alert, at: float) -> None:
-        if is_stray(alert):  # a hot master would fill the timeline
+        if is_minor_for_now(alert):  # a hot master would fill the timeline
             return
         second, kind = self.second(at), alert.kind
         if second.alert is None or ALERTS[kind].priority > PRIORITIES[second.alert]:
@@ -165,9 +165,11 @@ class PageState:
         control, until_s = state.control, state.planned_silence_until_s
         ending = now + ENDING_S
         opens_at = notifier.opening_hours.opens_at
-        strays = filter(is_stray, state.alerts)  # the notifier keeps none, so none is acknowledged
-        standing = [ActiveAlert(alert, 0, state.t - alert.start_s, False) for alert in strays]
-        standing = sorted(standing + notifier.standing(), key=lambda each: urgency(each.alert))
+        minor = filter(
+            is_minor_for_now, state.alerts
+        )  # the notifier keeps none, so none is acknowledged
+        active = [ActiveAlert(alert, 0, state.t - alert.start_s, False) for alert in minor]
+        active = sorted(active + notifier.active_alerts(), key=lambda each: urgency(each.alert))
         return {
             "at": now,
             "unix": state.unix,
@@ -182,7 +184,7 @@ class PageState:
             "watched": control.watched,
             "watching": control.watching,
             "ports": {name: port.connected for name, port in control.ports.items()},
-            "alerts": [_alert(each, closed=opens_at is not None) for each in standing],
+            "alerts": [_alert(each, closed=opens_at is not None) for each in active],
             "meters": [self._meter(tap) for tap in state.taps],
             "ceiling_dbfs": config.clipping.ceiling_dbfs,
             "playing": _playing(state),
@@ -209,10 +211,10 @@ class PageState:
         }
 
 
-def _alert(standing: ActiveAlert, *, closed: bool) -> dict[str, Any]:
-    alert, text = standing.alert, ALERTS[standing.alert.kind]
+def _alert(active: ActiveAlert, *, closed: bool) -> dict[str, Any]:
+    alert, text = active.alert, ALERTS[active.alert.kind]
     return {
-        "number": standing.number,
+        "number": active.number,
         "kind": alert.kind,
         "title": text.title,
         "tap": alert.tap,
@@ -223,8 +225,8 @@ def _alert(standing: ActiveAlert, *, closed: bool) -> dict[str, Any]:
         "owner": alert.owner,
         "notice": not alert.severe,
         "excused": closed and alert.kind in SWITCHED_OFF,
-        "duration_s": standing.duration_s,
-        "acknowledged": standing.acknowledged,
+        "duration_s": active.duration_s,
+        "acknowledged": active.acknowledged,
     }
 
 

@@ -24,13 +24,12 @@ from monitor.model.taps import Tap
 from monitor.store import transition_clips
 from monitor.store.booth import BoothIdentity
 from monitor.store.clips import SAME_CLIP_S
-from monitor.store.folders import began_at, list_runs, night_of
+from monitor.store.folders import MIN_DOWN_S, began_at, list_runs, night_of
 from monitor.store.run import Run, RunStatus
 
 LISTED = Alert, OwnerChange, Transition
 MAX_ENTRIES = 500  # of each group: the newest
 FRESH_S = 1.0
-MIN_DOWN_S = 0.5
 STEPS_IN = {Cause.TAKEOVER: "Takeover", Cause.HANDOVER: "Planned handover"}
 
 

@@ -91,7 +91,7 @@ function showBeat({ blend, beat_limit_ms, meters }) {
   if (!blend) {
     const heard = meters.some((meter) => meter.peak_dbfs != null);
     showFigure("beat-offset", heard ? "\u2013" : UNKNOWN, "idle");
-    write(byId("beat-note"), heard ? "No blend seen" : "No audio");
+    write(byId("beat-note"), heard ? "No transition" : "No audio");
     return;
   }
   const decks = blend.to ? `${tapName(blend.from)} \u2192 ${tapName(blend.to)}: ` : "";

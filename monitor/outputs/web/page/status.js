@@ -3,7 +3,7 @@
 import { UNKNOWN, byId, duration, make, sentence, tapName, timeOfDay, write } from "./words.js";
 
 const OWNERS = { ai: "AI", human: "HUMAN", none: "NOBODY" };
-const BEGAN_UNDER = { ai: "the AI had the set", human: "a person had the set" };
+const BEGAN_UNDER = { ai: "the AI had the set", human: "a human had the set" };
 const CAUSES = {
   takeover: "Took over",
   handover: "Planned handover",
@@ -52,7 +52,7 @@ function showOwner(owner, name, since) {
 function ownerSince({ owner, cause, owner_s }) {
   if (owner_s == null) return "Since before the monitor's restart";
   if (CAUSES[cause]) return `${CAUSES[cause]} ${duration(owner_s)} ago`;
-  return owner === "none" ? "Waiting for the AI or a person to act" : `For ${duration(owner_s)}`;
+  return owner === "none" ? "Waiting for the AI or a human to act" : `For ${duration(owner_s)}`;
 }
 
 function show({ level, title, facts, advice = "" }, booth = "setwatch") {

@@ -84,7 +84,7 @@ function fault({ alert, severe }) {
 function activity({ lufs, blend, planned }) {
   if (planned) return ["Planned silence", "soft"];
   if (lufs == null) return ["No audio", "warn"];
-  return blend ? ["Blend", "blend"] : null;
+  return blend ? ["Transition", "blend"] : null;
 }
 
 function control({ owner, takeover }) {

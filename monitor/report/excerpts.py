@@ -25,7 +25,7 @@ TOP = 2 ** (BITS - 1) - 1
 PLAYED_IN_STEREO = (AlertKind.DEAD_CHANNEL, AlertKind.OUT_OF_PHASE)
 
 
-class Preview(NamedTuple):
+class Excerpt(NamedTuple):
     flac_base64: bytes
     length_s: float
     from_s: float
@@ -33,15 +33,15 @@ class Preview(NamedTuple):
     """Where in it the incident or the transition lies."""
 
 
-PendingPreview = Future[Preview | None]
+PendingExcerpt = Future[Excerpt | None]
 
 
-class Previews:
+class Excerpts:
     def __init__(self, folder: Path, threads: Executor) -> None:
         self._folder, self._threads = folder, threads
 
-    def of_clip(self, clip: Clip, length_s: float) -> PendingPreview:
-        def make() -> Preview | None:
+    def of_clip(self, clip: Clip, length_s: float) -> PendingExcerpt:
+        def make() -> Excerpt | None:
             if not (found := read_clip(self._folder, clip)):
                 return None
             reduced = _reduced(*found, stereo=clip.incident in PLAYED_IN_STEREO)
@@ -49,7 +49,7 @@ class Previews:
 
         return self._threads.submit(make)
 
-    def of_recording(self, run: Run, start_s: float, length_s: float) -> PendingPreview | None:
+    def of_recording(self, run: Run, start_s: float, length_s: float) -> PendingExcerpt | None:
         """A recording is read in order, and so by the caller's thread."""
         first_s = max(start_s - EXCERPT_MARGIN_S, 0)
         last_s = min(start_s + length_s + EXCERPT_MARGIN_S, first_s + MAX_EXCERPT_S)
@@ -80,11 +80,11 @@ def _reduced(audio: Block, rate: int, *, stereo: bool) -> tuple[NDArray[np.int16
 
 def _encoded(
     samples: NDArray[np.int16], rate: int, from_s: float, length_s: float
-) -> Preview | None:
+) -> Excerpt | None:
     if not len(samples):
         return None
     file = io.BytesIO()
     soundfile.write(file, samples, rate, format="FLAC", compression_level=0)
     flac = base64.b64encode(file.getbuffer())
     whole_s = len(samples) / rate
-    return Preview(flac, whole_s, max(from_s, 0), min(from_s + length_s, whole_s))
+    return Excerpt(flac, whole_s, max(from_s, 0), min(from_s + length_s, whole_s))
