@@ -122,6 +122,10 @@ class Engine:
     def in_transition(self) -> bool:
         return not self._guard.down & {METER, MIX} and self._mix.busy
 
+    @property
+    def takeover_in_doubt(self) -> bool:
+        return CONTROL not in self._guard.down and self._ownership.takeover_in_doubt
+
     def feed(self, block: Block, inside: Iterable[tuple[int, Input]] = ()) -> list[Fact]:
         """`inside` has inputs that do not cut the audio, each with its frame of the run."""
         facts, inputs, rate = [], deque(inside), self.layout.rate

@@ -21,6 +21,7 @@ from monitor.model.ownership import (
     Touch,
     Watch,
 )
+from monitor.ownership.detectors import LONG_RUN_LAPS, LONGEST_GAP_S
 
 MAX_WATCH_CHANGES = 256
 """A change of owner can be dated back across this many."""
@@ -83,6 +84,8 @@ CONTEST_GAP_S = 2.0
 """Actions no further apart than this are one stretch of contested time."""
 CONTEST_REPORT_S = 1.0
 MAX_TOUCHES = 256
+LONGEST_PROOF_S = (LONG_RUN_LAPS + 2) * LONGEST_GAP_S
+"""A machine has shown its pace within this time."""
 
 Claims = tuple[tuple[bool, bool, bool], tuple[float, float, float | None]]
 
@@ -164,6 +167,11 @@ class OwnershipRules:
         self._restore(undo.claims)
         for again in undo.meanwhile:
             again()
+
+    def may_withdraw(self, t: float) -> bool:
+        """Whether the span may still prove to be a machine's: it is young, and the moves go on."""
+        young = self._undo is not None and t - self.span.t <= LONGEST_PROOF_S
+        return young and t - self._touched_s <= LONGEST_GAP_S
 
     def action(self, t: float) -> None:
         if self._undo and not self._undo.acted:  # those that follow the first change nothing

@@ -148,6 +148,11 @@ class OwnershipWatcher:
         """`advance` decides nothing before this time."""
         return self._scheduler.due
 
+    @property
+    def takeover_in_doubt(self) -> bool:
+        """A run that ended now would keep a takeover that may be about to be withdrawn."""
+        return self._rules.may_withdraw(self._scheduler.present)
+
     def start(self) -> Statements:
         self._update_watch(0.0)
         self._rules.open()

@@ -326,13 +326,14 @@ class Daemon(Loop):
         return Anchor(self._source.time_at(monotonic), monotonic, unix, offset_s)
 
     def _day_is_over(self) -> bool:
-        """True once the rollover hour has passed and no transition is in progress."""
+        """True once the rollover hour has passed and no transition or takeover is unsettled."""
         if (today := self._today()) <= self._day:
             self._day = today  # a clock that is set back must not put the rollover off for days
             return False
         self._overdue_since = self._overdue_since or self.engine.now
         overdue_s = self.engine.now - self._overdue_since
-        return not self.engine.in_transition or overdue_s > MAX_ROLLOVER_DELAY_S
+        busy = self.engine.in_transition or self.engine.takeover_in_doubt
+        return not busy or overdue_s > MAX_ROLLOVER_DELAY_S
 
     def _today(self) -> date:
         return (datetime.now() - timedelta(hours=self.config.storage.rollover_hour)).date()

@@ -67,6 +67,19 @@ def test_a_motor_misleads_only_once_and_a_hand_can_pull_it_back(positions, mappi
     assert night.metric.exclusions["withdrawn"] == 1
 
 
+@pytest.mark.parametrize("name", MACHINES)
+def test_a_machines_takeover_is_in_doubt_until_it_is_withdrawn(name):
+    for t in range(5, 120, 5):
+        watcher = play([event for event in MACHINES[name] if event.t < t], duration=t).control
+        assert watcher.takeover_in_doubt == bool(watcher.snapshot(t).takeovers)
+
+
+def test_a_hands_takeover_is_in_doubt_only_for_a_while():
+    assert not play(tap(20), duration=32).control.takeover_in_doubt
+    taps = [event for t in range(5, 700, 5) for event in tap(t)]
+    assert not play(taps, duration=700).control.takeover_in_doubt
+
+
 def test_a_known_motor_is_remembered_in_the_next_run():
     spin = platter(10, motor(40), positions=True)
     night = play(spin, carry=play(spin).control.carry(120))
