@@ -115,7 +115,11 @@ def batch(
     force: Annotated[bool, typer.Option("--force", help="Score again what is done.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Score many recordings on all cores. A bad one fails alone; a rerun skips what is done."""
+    """Score many recordings on all cores. A bad one fails alone; a rerun skips what is done.
+
+    To use a cluster, add `--backend dask --scheduler tcp://HOST:8786`. Every machine needs
+    setwatch, Dask and the same paths.
+    """
     from monitor.runtime.batch import Batch, JobStatus
     from monitor.workers import Workers
 
@@ -186,7 +190,11 @@ def compare(
     html: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write a page.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Compare two systems. Their runs are paired by scenario and seed."""
+    """Compare two systems. Their runs are paired by scenario and seed.
+
+    A run that is left out is listed as `failed`, `killed`, `running`, `unreadable`, `unpaired`,
+    `unlabelled`, `superseded` (by a later run) or `repeated` (with the same audio as another pair).
+    """
     from monitor.experiment import comparison
     from monitor.experiment.views import WORSE, comparison_text, regressions
     from monitor.report.measures import MEASURES
@@ -262,7 +270,11 @@ def listen(
     ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Serve a blind listening test, or sum up its votes."""
+    """Serve a blind listening test, or sum up its votes.
+
+    Each vote is a line of `votes.jsonl` in the runs folder, with `format` (1), `at`, `listener`,
+    `order_seed`, `answer`, and the `first` and `second` excerpts.
+    """
     from monitor.experiment.listen.preference import summarise, summary_text
     from monitor.experiment.listen.votes import VOTES
 

@@ -102,7 +102,11 @@ def report(
         Path | None, typer.Option(metavar="FILE", help="Write a page that works offline.")
     ] = None,
     csv: Annotated[
-        Path | None, typer.Option(metavar="FOLDER", help="Write the tables as CSV.")
+        Path | None,
+        typer.Option(
+            metavar="FOLDER",
+            help="Write transitions.csv, takeovers.csv, alerts.csv and any tracklist.csv.",
+        ),
     ] = None,
     cue: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write the track list as a cue sheet.")

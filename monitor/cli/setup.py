@@ -269,7 +269,11 @@ def check(
     ] = False,
     as_json: AsJson = False,
 ) -> None:
-    """Validate a config, then listen and test the wiring. Exits 1 if it finds a fault."""
+    """Validate a config, then listen and test the wiring. Exits 1 if it finds a fault.
+
+    The JSON has `ok`, `listened_s`, `taps`, `metrics` and `findings`. Each finding has `status`,
+    `topic`, `subject`, `text` and `advice`.
+    """
     if config_file is None:
         raise InputError("give the config to check with -c; `setwatch init` writes one")
     if seconds is None:

@@ -51,7 +51,8 @@ class AudioConfig(Section, frozen=True):
     sample_rate: Annotated[int, Meta(ge=MIN_RATE, le=MAX_RATE)] | None = None
     """Left out, the device's own rate is used."""
     url: str | None = None
-    """The address of an Icecast, HTTP or HLS stream, in place of a device."""
+    """The address of an Icecast, HTTP or HLS stream, in place of a device. An Ogg FLAC stream
+    sends nothing during digital silence, so if it stalls you get `silence` before `audio_lost`."""
 
     def __post_init__(self) -> None:
         if self.url is not None:
@@ -203,7 +204,8 @@ class MidiPort(Section, frozen=True):
     role: Role
     """Who sends on this port. A `telemetry` port carries Mixxx's reports."""
     mapping: Name | None = None
-    """The path of a Mixxx mapping or of a profile, which names the controls."""
+    """The path of a Mixxx mapping or of a profile, which names the controls. A mapping may hold
+    8 MB."""
     exceptions: Exceptions = field(default=Exceptions(), name="except")
 
     def __post_init__(self) -> None:
@@ -512,7 +514,11 @@ class NotifyConfig(Section, frozen=True):
     retries: Annotated[int, Meta(ge=0, le=20)] = 4
     """How often a failed message is tried again: after 1, 3, 9 and 27 s, then each minute."""
     command: Argv = ()
-    """A program and its arguments, which is run without a shell when an alert is raised."""
+    """A program and its arguments, which is run without a shell when an alert is raised, and again
+    if it fails within 2 s. Its environment has `SETWATCH_EVENT` (`alert`, `reminder`, `recovery` or
+    `test`), `SETWATCH_KIND`, `SETWATCH_SEVERITY`, `SETWATCH_OWNER`, `SETWATCH_TAP`,
+    `SETWATCH_PORT`, `SETWATCH_DETAIL`, `SETWATCH_DURATION_S`, `SETWATCH_TITLE` and
+    `SETWATCH_MESSAGE`."""
     recovery_command: Argv = ()
     """A program and its arguments, which is run when that alert ends."""
     command_kinds: tuple[AlertKind, ...] = (AlertKind.SILENCE,)

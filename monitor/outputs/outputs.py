@@ -159,7 +159,12 @@ class Outputs:
         }
         self.exporter.extras += [
             Series("events", "Events accepted.", lambda _: inbox.accepted),
-            Series("refused_events", "Events refused.", lambda _: inbox.refused, "reason"),
+            Series(
+                "refused_events",
+                "Events refused, as `invalid` or for `overload`.",
+                lambda _: inbox.refused,
+                "reason",
+            ),
             Series(
                 "undurable_announcements",
                 "Facts announced before the disk had them.",
@@ -167,7 +172,7 @@ class Outputs:
             ),
             Series(
                 "http_connections_cut",
-                "HTTP connections that the daemon hung up on.",
+                "HTTP connections that were cut, as `slow` or with `no_room`.",
                 lambda _: self._connections.cut,
                 "reason",
             ),

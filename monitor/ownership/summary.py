@@ -278,6 +278,7 @@ def _evidence(watches: list[Watch], counted: list[Takeover], config: Config) -> 
 
 
 def takeover_value(counted: list[Takeover], ai_minutes: float) -> dict[str, object]:
+    """`on_unknown_controls` counts the takeovers that touched no control that has a name."""
     count = len(counted)
     interval = poisson_interval(count)
     return {

@@ -17,6 +17,7 @@ INTERRUPTED = "interrupted"
 
 JOURNAL = "journal.sqlite"
 LOCK = "lock"
+"""It is locked while the run is being written, and holds the time of its start."""
 NOTES = "notes.jsonl"
 RESULT = "result.json"
 RECORDING = "recording.wv"
@@ -31,17 +32,22 @@ AUDIO = (RECORDING, FLOAT_RECORDING, SOURCES, CLIPS)
 SCHEMA = f"""
 PRAGMA application_id = {APPLICATION_ID};
 PRAGMA user_version = {FORMAT_VERSION};
--- JSON documents: `header`, `progress` and, once the run is over, `ending`.
+-- JSON documents: `header` (the config without its secrets, and the versions), `progress` and,
+-- once the run is over, `ending`.
 CREATE TABLE meta (key TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;
 -- Every input but the audio, in the order consumed. `frame` is where it was applied.
 CREATE TABLE inputs (seq INTEGER PRIMARY KEY, frame INTEGER NOT NULL, type TEXT NOT NULL,
                      body TEXT NOT NULL);
 CREATE INDEX rare_inputs ON inputs (type) WHERE type IN ('gap', 'reload');
+-- What the engine concluded, as JSON, in order.
 CREATE TABLE facts (seq INTEGER PRIMARY KEY, type TEXT NOT NULL, body TEXT NOT NULL);
--- Packed meter readings, ten a second per tap, from reading number `first`.
+-- Packed meter readings, ten a second per tap, from reading number `first`. The header's
+-- `reading_fields` give their layout.
 CREATE TABLE readings (first INTEGER PRIMARY KEY, data BLOB NOT NULL);
+-- The run's time beside UTC, each minute and after any jump.
 CREATE TABLE anchors (t REAL NOT NULL, monotonic REAL NOT NULL, unix REAL NOT NULL,
                       utc_offset_s INTEGER NOT NULL);
+-- Each clip's file and times, as JSON.
 CREATE TABLE clips (body TEXT NOT NULL);
 """
 

@@ -33,6 +33,7 @@ def test_a_run_outlasts_a_disk_that_is_read_only_then_full_over_a_rollover(tmp_p
         assert not early["durable"]
         booth.clears(lambda: disk.remount("rw"), "storage")
         await_stored(booth, early)
+        wait_until(lambda: booth.log_file.read_text().count("run stored") == 2, "the earlier runs")
 
         booth.raises(disk.fill, "storage")
         late = booth.take_over()
