@@ -39,7 +39,7 @@ START_S = 60.0  # Python and its libraries can be this slow to load while a smal
 RESTART_PAUSE_S = 0.6
 MAX_RESTART_PAUSE_S = 10.0
 PROMPT_RESTARTS = 4
-MAX_TURN_S = 0.1
+MAX_WAIT_S = BATCH_S + TICK_S / 2  # a little over a batch, so that a child ends the wait
 READ_BYTES = 1 << 16
 # Libraries chatter on standard error, so only what came just before the end explains it.
 LAST_OUTPUT_S = 2.0
@@ -75,13 +75,15 @@ class DriverError(Exception):
 class IdleTimer:
     """The time since something last arrived, less this process's own stalls."""
 
-    def __init__(self) -> None:
+    def __init__(self, turn_s: float) -> None:
+        """Any time beyond `turn_s` between two updates is a stall."""
         self.seconds = 0.0
+        self._turn_s = turn_s
         self._checked_at = time.monotonic()
 
     def update(self, active: bool) -> None:
         now = time.monotonic()
-        self.seconds = 0.0 if active else self.seconds + min(now - self._checked_at, MAX_TURN_S)
+        self.seconds = 0.0 if active else self.seconds + min(now - self._checked_at, self._turn_s)
         self._checked_at = now
 
 
@@ -102,7 +104,7 @@ class Child(Generic[Report]):
         self._processes: list[subprocess.Popen[bytes]] = []
         self._received = bytearray()
         self._output, self._output_at = b"", 0.0
-        self._idle = IdleTimer()
+        self._idle = IdleTimer(MAX_WAIT_S)
         self._patience_s = START_S
         self._blocked_s = self._judged_s = 0.0
         self._crashes = 0
@@ -181,7 +183,7 @@ class Child(Generic[Report]):
         os.set_blocking(process.stdin.fileno(), False)
         self._processes = [old for old in self._processes if old.poll() is None] + [process]
         self._patience_s = START_S
-        self._idle = IdleTimer()
+        self._idle = IdleTimer(MAX_WAIT_S)
 
     def _listen(self, pipe: int) -> list[Report | Ended]:
         if self.stderr in self.readable:
@@ -324,7 +326,7 @@ def ask(module: str, answer: type[Report], subject: str) -> Report:
     """The first report of a fresh child that is given no request. Raises DriverError."""
     with closing(Child[Report](module, None, answer)) as child:
         while not (reports := child.receive()):
-            wait_for([child], MAX_TURN_S)
+            wait_for([child], MAX_WAIT_S)
     if isinstance(reports[0], Ended):
         raise DriverError(f"the search for {subject} {reports[0].reason}")
     return reports[0]

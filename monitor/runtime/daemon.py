@@ -27,6 +27,7 @@ from monitor.model.errors import InputError, RunError
 from monitor.model.events import Autopilot, OwnerDeclared, PlannedSilence, TransitionDeclared
 from monitor.model.facts import Fact
 from monitor.model.inputs import Carry, Gap, Input, Reload, Start, Tick
+from monitor.model.metric import Evidence
 from monitor.model.ownership import OwnerChange
 from monitor.model.taps import Block
 from monitor.model.words import printable
@@ -96,6 +97,7 @@ class Daemon(Loop):
         self._unfed: list[Block] = []
         self._unfed_frames = 0
         self._last_state: State | None = None
+        self._offset_moves = False
         self._gap_reason: str | None = None
         signal.signal(signal.SIGHUP, lambda *_: self.reload())
         check_runs_folder(runs_folder(config))
@@ -179,14 +181,16 @@ class Daemon(Loop):
         preview.hear(self.engine.frame + self._unfed_frames, block)
         self._unfed.append(block)
         self._unfed_frames += len(block)
-        if preview.urgent or self.engine.in_transition:
+        if preview.urgent or self._offset_moves:
             self._feed_engine()
 
     @property
     def preview(self) -> Preview:
         return self.engine.preview
 
-    def has_work(self, now: float) -> bool:
+    def at_tick(self, now: float) -> bool:
+        if now >= self._state_due and self._last_state:  # new levels need no turn of the loop
+            self._publish_state(now)
         return now >= self._state_due or bool(self.outputs.inbox.waiting)
 
     @property
@@ -210,10 +214,7 @@ class Daemon(Loop):
             self._check(now)
         # If there has been no audio since the last state, this tick's may be about to come.
         if now >= self._state_due + TICK_S / 2 * (self.preview.frame == self._state_frame):
-            self._state_due = (now // STATE_EVERY_S + 1) * STATE_EVERY_S
-            only_levels = self._last_state is not None
-            self.outputs.publisher.publish(self._state(), only_levels=only_levels)
-            self._systemd.feed_watchdog()
+            self._publish_state(now)
 
     def finish(self) -> None:
         self._feed_engine()
@@ -338,6 +339,12 @@ class Daemon(Loop):
     def _today(self) -> date:
         return (datetime.now() - timedelta(hours=self.config.storage.rollover_hour)).date()
 
+    def _publish_state(self, now: float) -> None:
+        self._state_due = (now // STATE_EVERY_S + 1) * STATE_EVERY_S
+        only_levels = self._last_state is not None
+        self.outputs.publisher.publish(self._state(), only_levels=only_levels)
+        self._systemd.feed_watchdog()
+
     def _state(self) -> State:
         """While the engine has had nothing new, only the time and the levels move."""
         preview, engine = self.preview, self.engine
@@ -348,6 +355,8 @@ class Daemon(Loop):
             levels = engine.levels(preview.meter)
             return replace(last, t=self._state_s, unix=time.time(), taps=levels, audio_frames=heard)
         snapshot = replace(engine.snapshot(preview.meter), t=self._state_s, audio_frames=heard)
+        # An offset that is estimated from audio changes only at whole seconds.
+        self._offset_moves = snapshot.mix.beat_offset_evidence not in (None, Evidence.ESTIMATED)
         self._last_state = state_of(self.writer.id, self.writer.rate, snapshot, self._health())
         return self._last_state
 

@@ -75,21 +75,24 @@ class AudioSource:
         self._width = len(config.taps.channels)
         self._stream: Opened | None = None
         self._reason = NO_ANSWER
-        self._no_audio = IdleTimer()
+        self._no_audio = IdleTimer(GAP_S)
         self._gap_at = 0.0
         self._title = ""
 
-    def look(self, preview: Preview, now: float) -> None:
-        """Shows what the next batch holds so far, and asks for it now if it should not wait."""
+    def look(self, preview: Preview, now: float) -> bool:
+        """Shows what the next batch holds so far, and asks for it now if it should not wait.
+
+        Returns whether audio is flowing into that batch.
+        """
         self.heard_at = now
         if not (callback := self.driver.callback_ring):
-            return
+            return False
         if (written := callback.written) != self._written:
             self._written, self._written_at = written, now
         ring, clock = self._ring, self.clock
-        if not (frames := (written - self._delivered) % (2 * len(ring))):
-            return
         flowing = clock.steady and now - self._written_at < PAUSED_S
+        if not (frames := (written - self._delivered) % (2 * len(ring))):
+            return flowing
         if flowing:
             start = self._delivered % len(ring)
             if start + frames > len(ring):
@@ -98,6 +101,7 @@ class AudioSource:
             preview.hear(clock.position - start, ring[: start + frames])
         if preview.urgent or not flowing:
             self.driver.child.wake()
+        return flowing
 
     def has_answered(self) -> bool:
         """At start-up: whether the driver has given audio, or a reason why not."""

@@ -5,7 +5,7 @@ import time
 from operator import attrgetter
 from typing import Protocol
 
-from drivers.child import BATCH_S, TICK_S, wait_for
+from drivers.child import MAX_WAIT_S, TICK_S, wait_for
 from monitor.alerts.preview import Preview
 from monitor.model.config import Config
 from monitor.sources.audio import AudioReport, AudioSource
@@ -13,8 +13,7 @@ from monitor.sources.midi import MidiReport, MidiSource
 from monitor.sources.source import Delivery, NewRate, SourceHealth
 
 START_S = 8.0
-# A little over a child's turn, so that it is the child that wakes the loop.
-POLL_S, BATCH_POLL_S = 1.5 * TICK_S, BATCH_S + TICK_S / 2
+POLL_S = 1.5 * TICK_S  # a little over a child's turn, so that it is the child that wakes the loop
 SOONEST_S = 0.005  # so that a time which stays due cannot keep the loop spinning
 
 
@@ -25,8 +24,8 @@ class Caller(Protocol):
     def preview(self) -> Preview:
         """It is shown the audio at each tick, and can have the batch delivered at once."""
 
-    def has_work(self, now: float) -> bool:
-        """Asked at each tick, with the monotonic time. True has `poll` return."""
+    def at_tick(self, now: float) -> bool:
+        """Called after that, with the monotonic time. True has `poll` return."""
 
     @property
     def due(self) -> float:
@@ -120,9 +119,8 @@ class LiveSource:
             preview = caller.preview
 
             def at_tick(now: float) -> bool:
-                audio.look(preview, now)
-                return caller.has_work(now)
+                return not audio.look(preview, now) or caller.at_tick(now)
 
-            wait_for(self._children, min(due_s, BATCH_POLL_S), at_tick)
+            wait_for(self._children, min(due_s, MAX_WAIT_S), at_tick)
         else:
             wait_for(self._children, POLL_S)

@@ -70,7 +70,7 @@ class Listening:
     def __exit__(self, *_):
         self.source.close()
 
-    def has_work(self, now):
+    def at_tick(self, now):
         return False
 
     def until(self, condition, seconds=15):
