@@ -293,6 +293,13 @@ def _pipe(write_ends: ExitStack) -> tuple[int, int]:
     return read_end, write_end
 
 
+def _poller(*descriptors: int) -> "select.poll":
+    poller = select.poll()  # select() refuses the high descriptors that a busy server hands out.
+    for descriptor in descriptors:
+        poller.register(descriptor, select.POLLIN)
+    return poller
+
+
 def wait_for(
     children: Sequence[Child[Any]],
     seconds: float,
@@ -302,10 +309,7 @@ def wait_for(
 
     `at_tick` is given the time at each tick between two batches. True ends the sleep.
     """
-    pipes = select.poll()  # select() refuses the high descriptors that a busy server hands out.
-    for child in children:
-        for descriptor in child.descriptors:
-            pipes.register(descriptor, select.POLLIN)
+    pipes = _poller(*[descriptor for child in children for descriptor in child.descriptors])
     now = time.monotonic()
     until = now + seconds
     while True:
@@ -340,7 +344,7 @@ class Parent:
     """What a child reports to."""
 
     def __init__(self, pipe: int) -> None:
-        self._pipe = pipe
+        self._pipe, self._stdin = pipe, _poller(0)
         self._encode = msgspec.msgpack.Encoder().encode
         self._backlog = bytearray()
         self._patience_s = PATIENCE_S
@@ -378,9 +382,10 @@ class Parent:
             self._flush()
         if now > self._leave_at:
             raise Dismissed
-        ready = select.select([0, *wake], [], [], period_s - now % period_s)[0]
-        if 0 in ready and not os.read(0, READ_BYTES):
-            raise Dismissed
+        waiting = _poller(0, *wake) if wake else self._stdin
+        for descriptor, _ in waiting.poll((period_s - now % period_s) * 1000):
+            if descriptor == 0 and not os.read(0, READ_BYTES):
+                raise Dismissed
 
     @contextmanager
     def allow(self, seconds: float) -> Iterator[None]:

@@ -218,17 +218,11 @@ class WantedPort:
         self._parent, self._wanted, self._rivals = parent, wanted, rivals
         self._reported: tuple[bool, str | None] | None = None
         self._retry_at = 0.0
-        self._drained_at = 0.0
-        self._stamp = 0.0
+        self._opened_at = self._stamp = 0.0
 
-    def drain(self) -> list[MidiMessage]:
-        if self.connection is None:
-            return []
-        earliest, self._drained_at = self._drained_at, time.monotonic()
-        if (first := self.connection.midi.get_message()) is None:
-            return []
-        queued = [first, *iter(self.connection.midi.get_message, None)]
-        latest = time.monotonic()
+    def stamp(self, queued: list[tuple[list[int], float]], since: float) -> list[MidiMessage]:
+        """RtMidi's messages, whose queue was empty at the time `since`."""
+        earliest, latest = max(since, self._opened_at), time.monotonic()
         if not self._stamp:
             self._stamp = (earliest + latest) / 2
         messages = []
@@ -269,7 +263,7 @@ class WantedPort:
             self._retry_at = time.monotonic() + RETRY_REFUSED_S
             self._report(False, str(refusal))
         else:
-            self._drained_at, self._stamp = time.monotonic(), 0.0
+            self._opened_at, self._stamp = time.monotonic(), 0.0
             self._report(True, None)
 
     def _report(self, connected: bool, reason: str | None) -> None:
@@ -285,13 +279,14 @@ class MidiReader:
         self._urgent = request.urgent
         self._fast, self._fast_until = False, 0.0
         self._dropped = 0
+        self._read_at = 0.0
 
     def run(self) -> None:
         check_at, period_s = 0.0, TICK_S
         try:
             while True:
                 self._forward()
-                if time.monotonic() >= check_at:
+                if self._read_at >= check_at:
                     self._check_ports()
                     check_at = time.monotonic() + CHECK_PORTS_S
                     period_s = TICK_S if self._connections() else HEARTBEAT_S
@@ -304,12 +299,14 @@ class MidiReader:
         return [port.connection for port in self._ports if port.connection]
 
     def _forward(self) -> None:
+        since, self._read_at = self._read_at, time.monotonic()
         messages: list[MidiMessage] = []
         for port in self._ports:
-            queued = port.drain()
-            # RtMidi does not count what its full queue refuses, so this is the least it can be.
-            self._dropped += len(queued) >= QUEUE_MESSAGES - 1
-            messages += queued
+            if (connection := port.connection) and (first := connection.midi.get_message()):
+                queued = [first, *iter(connection.midi.get_message, None)]
+                # RtMidi does not count what its full queue refuses, so this is the least it can be.
+                self._dropped += len(queued) >= QUEUE_MESSAGES - 1
+                messages += port.stamp(queued, since)
         if not messages and not self._fast:
             return
         if self._parent.congested:

@@ -14,6 +14,7 @@ from monitor.model.alerts import ALERTS, SWITCHED_OFF, Alert, PlannedWindow, urg
 from monitor.model.config import Config
 from monitor.model.events import Owner
 from monitor.model.facts import Fact
+from monitor.model.levels import Levels
 from monitor.model.ownership import Cause, OwnerChange
 from monitor.model.taps import Tap
 from monitor.outputs.notify.notifier import ActiveAlert, Notifier
@@ -52,8 +53,9 @@ class RecentSeconds:
         second.blend |= state.mix.transition is not None
         second.planned |= state.planned_silence_until_s is not None
         master = state.taps.get(Tap.MASTER)
-        if master and (lufs := master.momentary_lufs) is not None:
-            second.lufs = round(lufs if second.lufs is None else max(lufs, second.lufs), 1)
+        lufs = master.momentary_lufs if master else None
+        if lufs is not None and (second.lufs is None or lufs > second.lufs):
+            second.lufs = round(lufs, 1)
         for alert in state.alerts:
             self.mark(alert, at)
 
@@ -102,7 +104,7 @@ class PageState:
         self._started: float | None = None
         self._state_at = 0.0
         self._timeline = RecentSeconds()
-        self._peaks: deque[tuple[float, dict[Tap, float | None]]] = deque()
+        self._recent_levels: deque[tuple[float, dict[Tap, Levels]]] = deque()
         self._news = 0
         self._revision = 0
         self._owner_since: float | None = None
@@ -138,9 +140,9 @@ class PageState:
         with self._lock:
             self.state, self._state_at = state, now
             self._timeline.see(state, now)
-            self._peaks.append((now, {tap: each.peak_dbfs for tap, each in state.taps.items()}))
-            while self._peaks[0][0] < now - PEAK_HOLD_S:
-                self._peaks.popleft()
+            self._recent_levels.append((now, state.taps))
+            while self._recent_levels[0][0] < now - PEAK_HOLD_S:
+                self._recent_levels.popleft()
         self.on_news()
 
     def encoded_state(self) -> EncodedState:
@@ -200,7 +202,9 @@ class PageState:
 
     def _meter(self, tap: Tap) -> dict[str, Any]:
         levels, deck = self.state.taps[tap], self.state.mix.decks.get(tap)
-        peaks = (peak for _, peaks in self._peaks if (peak := peaks.get(tap)) is not None)
+        peaks = (
+            peak for _, taps in self._recent_levels if (peak := taps[tap].peak_dbfs) is not None
+        )
         held = max(peaks, default=-math.inf)
         return {
             "tap": tap,
