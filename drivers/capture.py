@@ -10,7 +10,7 @@ from drivers import alsa, portaudio
 from drivers.child import (
     BATCH_S,
     CLOSE_S,
-    HEARTBEAT_S,
+    IDLE_TICK_S,
     START_S,
     TICK_S,
     Ended,
@@ -43,7 +43,6 @@ WATCHED_RESCAN_S = 30.0
 # A fresh process now and then, in case a library leaks a little at each scan.
 MAX_SCANS = 500
 RETRIES = 2
-WIRING_CHECK_S = 0.2
 STALL_S = 1.0
 FIRST_AUDIO_S = 3.0  # An idle PulseAudio sink takes up to two seconds to wake.
 MAX_RING_BYTES = 32 << 20
@@ -194,7 +193,7 @@ class Capture:
                 except Unavailable as problem:
                     if reported != (reported := str(problem)):
                         self._parent.send(Missing(reported))
-                    self._parent.tick(HEARTBEAT_S, [loopback.changes])
+                    self._parent.tick(IDLE_TICK_S, [loopback.changes])
 
     def _record_alsa(
         self, source: alsa.Input, loopback: alsa.Loopback | None = None, subdevice: int = 0
@@ -259,12 +258,13 @@ class Capture:
         self, sender: Sender, recorder: portaudio.Recorder, graph: JackGraph | None
     ) -> str:
         name, channels = recorder.device.name, self._request.channels
-        checked_at = time.monotonic()
         inputs: list[str] = []
+        silent: list[int] = []
+        batch_s = BATCH_S
         while True:
             # Only a look soon after a period's end dates it well, so a long one needs more looks.
             long_period = graph and graph.period > 2 * TICK_S * recorder.rate
-            self._parent.tick(BATCH_S if recorder.shared_bytes and not long_period else TICK_S)
+            self._parent.tick(batch_s if recorder.shared_bytes and not long_period else TICK_S)
             now = time.monotonic()
             if sender.copy():
                 pass
@@ -275,16 +275,18 @@ class Capture:
                 sender.deadline = now + STALL_S
             elif now > sender.deadline:
                 return f'"{name}" stopped delivering audio'
-            if graph and now - checked_at > WIRING_CHECK_S:
-                checked_at = now
+            if graph:
                 if recorder.rate_changed:
                     return f'"{name}" has changed its sample rate'
                 if len(inputs) < max(channels):
                     inputs = graph.inputs_of(client_name("audio"))
                 # JACK feeds zeros to a port with no source. The graph tells them from a silence.
-                for number, sample in zip(channels, array("f", recorder.last_frame), strict=True):
-                    if not sample and number <= len(inputs) and not graph.feeds(inputs[number - 1]):
-                        return f'"{name}" has quit, or was disconnected'
+                frame = zip(channels, array("f", recorder.last_frame), strict=True)
+                before, silent = silent, [number for number, sample in frame if not sample]
+                if any(n <= len(inputs) and not graph.feeds(inputs[n - 1]) for n in silent):
+                    return f'"{name}" has quit, or was disconnected'
+                # PipeWire's graph can be later than the zeros.
+                batch_s = IDLE_TICK_S if len(silent) > len(before) else BATCH_S
 
     def _wait(self, before: list[str], problem: Unavailable) -> None:
         """A scan joins the JACK graph, so it gets rare where a change would show without one."""
@@ -293,7 +295,7 @@ class Capture:
         until = time.monotonic() + self._pause_s
         self._pause_s *= 2
         while time.monotonic() < until:
-            self._parent.tick(HEARTBEAT_S)
+            self._parent.tick(IDLE_TICK_S)
             if self._surroundings() != before:
                 self._pause_s = FIRST_RESCAN_S  # A new card takes a moment to become usable.
                 return

@@ -24,9 +24,10 @@ import msgspec
 LENGTH = struct.Struct("<I")
 # Waking with cold caches is most of a driver's CPU time. So audio comes in batches where it can,
 # and at the ticks between them the parent only looks for what cannot wait.
-BATCH_S = HEARTBEAT_S = 0.25
-TICKS_PER_BATCH = 9
+BATCH_S = HEARTBEAT_S = 0.5
+TICKS_PER_BATCH = 18
 TICK_S = BATCH_S / TICKS_PER_BATCH  # as long as a delay of 50 ms allows
+IDLE_TICK_S = 0.25  # between two looks at whether a device has come or gone
 PATIENCE_S = 1.0
 GRACE_S = 20.0  # more, for a child that is still working
 CLOSE_S = 0.4
@@ -213,7 +214,7 @@ class Child(Generic[Report]):
 
     def _has_hung(self) -> bool:
         """On a slow or overloaded machine a child is late with no fault, so working buys time."""
-        if self._idle.seconds <= HEARTBEAT_S * 2:
+        if self._idle.seconds <= HEARTBEAT_S + 2 * TICK_S:
             self._blocked_s = self._judged_s = 0.0
             return False
         if not _is_working(self._processes[-1].pid):
@@ -349,7 +350,7 @@ class Parent:
         self._backlog = bytearray()
         self._patience_s = PATIENCE_S
         self._beat = 0.0
-        self._spoke = False
+        self._spoke_at = 0.0
         self._leave_at = float("inf")
         signal.signal(signal.SIGHUP, signal.SIG_IGN)
         signal.signal(signal.SIGINT, self._leave_soon)
@@ -364,7 +365,7 @@ class Parent:
         """Never blocks: what the pipe cannot take yet goes out later."""
         payload = self._encode(message)
         self._backlog += LENGTH.pack(len(payload)) + payload
-        self._spoke = True
+        self._spoke_at = time.monotonic()
         self._flush()
 
     def tick(self, period_s: float = TICK_S, wake: Sequence[int] = ()) -> None:
@@ -376,8 +377,8 @@ class Parent:
         now = time.monotonic()
         if (beat := now // HEARTBEAT_S) != self._beat:
             # Any message shows life, and one more would wake the parent for nothing.
-            self._promise(self._patience_s, tell=not self._spoke)
-            self._beat, self._spoke = beat, False
+            self._promise(self._patience_s, tell=now - self._spoke_at > TICK_S)
+            self._beat = beat
         elif self._backlog:
             self._flush()
         if now > self._leave_at:

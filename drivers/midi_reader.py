@@ -11,7 +11,7 @@ from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
-from drivers.child import HEARTBEAT_S, START_S, TICK_S, Parent, leave, serve
+from drivers.child import IDLE_TICK_S, START_S, TICK_S, Parent, leave, serve
 from drivers.jackgraph import (
     JackGraph,
     abandoned,
@@ -29,7 +29,6 @@ SEQUENCER = Path("/dev/snd/seq")
 ALSA_CLIENTS = Path("/proc/asound/seq/clients")
 FAST_TICK_S = TICK_S / 5
 FAST_FOR_S = 0.03
-CHECK_PORTS_S = 0.25
 RETRY_REFUSED_S = 1.0
 MAX_MESSAGE_BYTES = 65_536
 # PipeWire's copies of the sequencer's ports.
@@ -288,8 +287,8 @@ class MidiReader:
                 self._forward()
                 if self._read_at >= check_at:
                     self._check_ports()
-                    check_at = time.monotonic() + CHECK_PORTS_S
-                    period_s = TICK_S if self._connections() else HEARTBEAT_S
+                    check_at = time.monotonic() + IDLE_TICK_S
+                    period_s = TICK_S if self._connections() else IDLE_TICK_S
                 self._parent.tick(FAST_TICK_S if self._fast else period_s)
         finally:
             for connection in self._connections():

@@ -6,7 +6,7 @@ from collections import deque
 
 import numpy as np
 
-from drivers.child import HEARTBEAT_S, TICK_S, Parent, serve
+from drivers.child import IDLE_TICK_S, TICK_S, Parent, serve
 from drivers.decoded import Block, Piece
 from drivers.playout import FULL_S, Playout, WithheldSilence
 from drivers.soundcard import Device, Missing, Opened
@@ -56,7 +56,7 @@ class Player:
         for item in self._station:
             self._inbox.append(item)
             while len(self._inbox) > MAX_INBOX_ITEMS and not self._station.failure:
-                time.sleep(HEARTBEAT_S)
+                time.sleep(IDLE_TICK_S)
 
     def _mismatch(self) -> str | None:
         decoder = self._station.decoder
@@ -115,7 +115,7 @@ class Player:
 def _pause(parent: Parent, seconds: float) -> None:
     until = time.monotonic() + seconds
     while time.monotonic() < until:
-        parent.tick(HEARTBEAT_S)
+        parent.tick(IDLE_TICK_S)
 
 
 def _work(parent: Parent, request: StreamRequest) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 
 from monitor.alerts.kernel import judge
 from monitor.meter.hops import HOP, HOPS_PER_S
-from monitor.meter.jit import direct, kernel
+from monitor.meter.jit import direct, kernel, step
 from monitor.meter.kernel import AUDIO, advance
 from monitor.meter.meter import Meter
 from monitor.model.config import Config
@@ -27,7 +27,7 @@ class Preview:
         self.frame = 0
         """How far it has heard."""
         self.urgent = False
-        """Whether the engine would have something to say of that audio."""
+        """Whether the engine, or the driver, may have something to say of that audio."""
         self._layout = layout
         self._originals = meter, watch
         self._watch = watch.copy()
@@ -52,17 +52,27 @@ class Preview:
 
 @kernel
 def _hear(meters: Any, samples: Any, watches: Any, hops: Any, readings: Any, block: Any) -> bool:
-    """A hop at a time. True at an alert's edge, or at a whole second."""
+    """A hop at a time. True at an alert's edge, at a whole second, or if a tap's source may
+    have quit, which sounds like digital silence."""
     meter, urgent, first = meters[0], False, 0
     while first < len(block):
         hop = meter.hop
         to_end = (hop + 1) * meter.rate // HOPS_PER_S - meter.frame
         frames = min(to_end, len(block) - first)
-        ended = hops[: int(frames == to_end)]
-        for tap in range(hops.shape[1]):
+        ended, sounding = hops[: int(frames == to_end)], _sounding(hops[0])
+        for tap in range(ended.size):
             hops[0, tap] = hops[1, tap]  # which stays zero
         advance(meters, samples, block[first:].reshape(-1), frames, AUDIO, ended, readings)
         _, edges = judge(watches, ended, 0, hop, meter.frame)
         urgent |= edges > 0 or (len(ended) > 0 and meter.hop % HOPS_PER_S == 0)
+        urgent |= _sounding(hops[0]) < sounding
         first += frames
     return urgent
+
+
+@step
+def _sounding(hop: Any) -> int:
+    taps = 0
+    for tap in range(len(hop)):
+        taps += hop[tap].peak > 0
+    return taps

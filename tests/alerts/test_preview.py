@@ -73,6 +73,13 @@ def test_clean_music_and_a_fault_that_is_known_are_fed_once_a_second():
         assert [tick for tick in play(audio, "master", True)[2] if tick > 36] == [72, 108, 144]
 
 
+@pytest.mark.parametrize("columns", [slice(0, 2), slice(2, 4)])
+def test_a_deck_that_falls_to_digital_silence_is_urgent_once(columns):
+    audio = music(0.9, 4)
+    audio[10 * TICK :, columns] = 0
+    assert play(audio, "decks", True)[2] == [11]
+
+
 def test_levels_are_unknown_once_the_audio_is_lost():
     engine, audio = started("master"), music(1, 2)
     engine.preview.hear(0, audio)
