@@ -30,7 +30,8 @@ DECK_NOTES = ["beatloop_4_activate", "loop_halve", "reloop_toggle", "beatlooprol
 DECK_NOTES += ["beatjump_8_forward"]
 LOOP, HALVE, LEAVE_LOOP, ROLL, JUMP = range(len(DECK_NOTES))
 LIBRARY_NOTES = [("[Playlist]", "AutoDjAddBottom"), ("[AutoDJ]", "enabled")]
-QUEUE, AUTO_DJ = range(len(LIBRARY_NOTES))
+LIBRARY_NOTES += [("[Sampler1]", "mute"), ("[Sampler1]", "LoadSelectedTrackAndPlay")]
+QUEUE, AUTO_DJ, MUTE_SAMPLER, PLAY_SAMPLER = range(len(LIBRARY_NOTES))
 
 
 def mapping_with_notes(folder: Path) -> Path:

@@ -8,7 +8,16 @@ import time
 import pytest
 import soundfile
 
-from benchmarks.mixxx_sets import AUTO_DJ, LIBRARY, MOVES, QUEUE, focus_mixxx, mapping_with_notes
+from benchmarks.mixxx_sets import (
+    AUTO_DJ,
+    LIBRARY,
+    MOVES,
+    MUTE_SAMPLER,
+    PLAY_SAMPLER,
+    QUEUE,
+    focus_mixxx,
+    mapping_with_notes,
+)
 from tests import needs
 from tests.daemon import Daemon
 from tests.rig import Player, wait_until
@@ -149,6 +158,14 @@ def mouse_and_keyboard_take_over(daemon):
         daemon.wait_for("ownership", after=since, cause="handback")
 
 
+def a_sampler_takes_over(booth, daemon):
+    since = time.monotonic()
+    click(booth, MUTE_SAMPLER)
+    click(booth, PLAY_SAMPLER)
+    daemon.wait_for("ownership", after=since, cause="takeover")
+    daemon.wait_for("ownership", after=since, cause="handback")
+
+
 def test_a_set_on_mixxx_is_monitored_from_end_to_end(booth, tmp_path):
     with Daemon(tmp_path, CONFIG) as daemon:
         wait_until(lambda: daemon.state()["taps"]["master"]["peak_dbfs"] is not None, "audio")
@@ -159,17 +176,19 @@ def test_a_set_on_mixxx_is_monitored_from_end_to_end(booth, tmp_path):
         human_overloads_then_cuts(booth, daemon)
         auto_dj_plays_and_is_interrupted(booth, daemon)
         mouse_and_keyboard_take_over(daemon)
+        a_sampler_takes_over(booth, daemon)
         daemon.stop()
     result = daemon.report()
 
     spans = [(span["owner"], span["cause"]) for span in result["ownership"]]
-    assert spans[-8:] == [("human", "takeover"), ("ai", "handback")] * 4
-    assert result["metrics"]["human_takeover"]["value"]["count"] == 4
+    assert spans[-10:] == [("human", "takeover"), ("ai", "handback")] * 5
+    assert result["metrics"]["human_takeover"]["value"]["count"] == 5
     assert [(one["controls"], one["no_effect"]) for one in result["takeovers"]] == [
         (["ch3 cc 2"], []),
         (["ch2 cc 2", "ch2 cc 20"], ["ch2 cc 20"]),
         (["deck 2 high EQ"], []),
         (["deck 2 EQ kill"], []),
+        (["sampler"], []),
     ]
 
     alerts = [alert for alert in result["alerts"] if alert["start_s"] > start_s]

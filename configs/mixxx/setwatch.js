@@ -17,6 +17,7 @@ var Setwatch = {
     changes: [],
     playheads: [],
     loads: [],
+    samplers: 0,
     previous: [],
     sentState: "",
     ticksSinceSent: 0,
@@ -26,6 +27,7 @@ var Setwatch = {
 // Each is [its number in the message, group, keys]. "#" stands for the deck or the effect unit.
 Setwatch.SEEK = 0;
 Setwatch.LOAD = 1;
+Setwatch.SAMPLER = 38;
 Setwatch.DECK_CONTROLS = [
     [2, "[Channel#]", "play"],
     [3, "[Channel#]", "volume"],
@@ -87,6 +89,18 @@ Setwatch.watch = function(controls, number) {
     });
 };
 
+// Only their starts are reported, as a sampler stops by itself. A skin can add more at any time.
+Setwatch.watchSamplers = function() {
+    while (Setwatch.samplers < engine.getValue(Setwatch.APP, "num_samplers")) {
+        Setwatch.samplers++;
+        engine.makeConnection("[Sampler" + Setwatch.samplers + "]", "play", function(playing) {
+            if (playing > 0) {
+                Setwatch.note(0, Setwatch.SAMPLER, 0, 1);
+            }
+        });
+    }
+};
+
 // Steps of one control in one direction become one change.
 Setwatch.note = function(number, control, before, after) {
     var last = Setwatch.changes.filter(function(change) {
@@ -139,6 +153,7 @@ Setwatch.tick = function() {
     Setwatch.previous = decks;
     Setwatch.ticksSinceSent++;
 
+    Setwatch.watchSamplers();
     decks.forEach(Setwatch.noteSeek);
     if (Setwatch.changes.length > 0) {
         Setwatch.sendChanges(decks);

@@ -238,6 +238,8 @@ class MixxxControl(IntEnum):
     AUTO_DJ_SKIP = 35
     EFFECT_MIX = 36
     EFFECT_SWITCH = 37
+    SAMPLER = 38
+    """One of them has started."""
 
     @property
     def on_deck(self) -> bool:

@@ -89,6 +89,7 @@ HANDS = [
     ([report(20, "2 load 0 1", "2 analysis 0 1"), report(20.04, "2 seek 9 0")], "deck 2 load"),
     ([report(20, "1 loop 0 1")], "deck 1 loop"),
     ([report(20, "1 eq_kill 0 1")], "deck 1 EQ kill"),
+    ([report(20, "0 sampler 0 1")], "sampler"),
 ]
 
 
@@ -99,6 +100,12 @@ def test_a_change_that_nothing_explains_is_a_takeover(under, events, control):
     assert touched(night) == [(20, control)]
     assert night.takeovers[0].port == MIXXX
     assert (night.metric.evidence, night.metric.value["count"]) == ("measured", 1)
+
+
+def test_the_ai_may_play_a_sampler_as_often_as_it_likes():
+    times = [5 + 0.47 * beat for beat in range(32)]
+    pads = [midi(t, 0x97, 1, 127, port=AI) for t in times]
+    assert not under_ai(*pads, *(report(t + 0.03, "0 sampler 0 1") for t in times[::8])).takeovers
 
 
 def test_a_hid_fader_that_wobbles_is_none():
