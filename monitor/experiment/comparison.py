@@ -22,6 +22,7 @@ from monitor.model.alerts import AlertKind, Severity
 from monitor.model.errors import InputError
 from monitor.model.metric import Evidence, distribution
 from monitor.model.schema import Choice, Record
+from monitor.model.taps import Tap
 from monitor.model.words import printable
 from monitor.report.coverage import why_unwatched
 from monitor.report.measures import MEASURES
@@ -304,7 +305,7 @@ def _notes(name: str, pairs: Sequence[Pair]) -> list[str]:
     notes = [
         reason for pair in pairs for run in pair if (reason := run.result.metrics[name].reason)
     ]
-    lengths = (sorted(run.result.performance.audio_s for run in pair) for pair in pairs)
+    lengths = (sorted(run.result.taps[Tap.MASTER].heard_s for run in pair) for pair in pairs)
     uneven = sum(longer > shorter * MAX_LENGTH_RATIO for shorter, longer in lengths)
     if uneven and name in TOTALS:
         notes.append(f"This is a total, and the runs differ in length in {uneven} of the pairs.")
