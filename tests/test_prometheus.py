@@ -15,11 +15,12 @@ from prometheus_client import generate_latest
 from monitor.engine import Engine
 from monitor.model.alerts import ALERTS
 from monitor.model.inputs import Gap, Start, StorageStatus
+from monitor.model.levels import Levels
 from monitor.model.mix import Transition, TransitionStatus
 from monitor.model.taps import Tap
 from monitor.outputs.notify.policy import SWITCHED_OFF
-from monitor.outputs.prometheus import Exporter, PeakHold, TotalsAcrossRuns
-from monitor.outputs.state import Health, state_of
+from monitor.outputs.prometheus import Exporter, TotalsAcrossRuns
+from monitor.outputs.state import Health, PeakHold, state_of
 from monitor.simulate.plan import Scenario
 from monitor.simulate.set import SimulatedSet
 from tests import needs
@@ -181,9 +182,9 @@ def test_an_overload_between_two_scrapes_still_shows():
 def test_a_held_peak_is_the_highest_of_its_window(levels):
     hold = PeakHold(3)
     for now, level in enumerate(levels):
-        hold.update(level, now)
+        hold.add(now, {Tap.MASTER: Levels(peak_dbfs=level)})
         known = [each for each in levels[max(now - 3, 0) : now + 1] if each is not None]
-        assert hold.level == max(known, default=None)
+        assert hold.highest("peak_dbfs").get(Tap.MASTER) == max(known, default=None)
 
 
 def test_unknown_levels_are_absent():

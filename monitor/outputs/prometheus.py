@@ -3,7 +3,7 @@
 import platform
 import threading
 import time
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from importlib.metadata import version
 from typing import Generic, NamedTuple, TypeVar
@@ -25,7 +25,7 @@ from monitor.model.facts import Fact
 from monitor.model.mix import Transition, TransitionStatus
 from monitor.model.taps import Tap
 from monitor.model.words import printable
-from monitor.outputs.state import State
+from monitor.outputs.state import PeakHold, State
 
 # The Prometheus series that are read from the state. Their names are public API.
 
@@ -256,25 +256,6 @@ class AlertTally:
             return [(place, place in active, count) for place, count in self._raised.items()]
 
 
-class PeakHold:
-    """The highest level of the last so many seconds. Reading it resets nothing."""
-
-    def __init__(self, seconds: float) -> None:
-        self.level: float | None = None
-        self._seconds = seconds
-        self._falling: deque[tuple[float, float]] = deque()
-
-    def update(self, level: float | None, now: float) -> None:
-        falling = self._falling
-        if level is not None:
-            while falling and falling[-1][1] <= level:
-                falling.pop()
-            falling.append((now, level))
-        while falling and falling[0][0] < now - self._seconds:
-            falling.popleft()
-        self.level = falling[0][1] if falling else None
-
-
 # The exporter.
 
 PREFIX = "setwatch"
@@ -322,8 +303,7 @@ class Exporter(Collector):
         self._alerts = AlertTally(_places(taps))
         self._severe_alerts = AlertTally(_places(taps))
         self._totals = TotalsAcrossRuns[tuple[str, str]]()
-        self._peaks = {tap: PeakHold(PEAK_HOLD_S) for tap in taps}
-        self._true_peaks = {tap: PeakHold(PEAK_HOLD_S) for tap in taps}
+        self._peaks = PeakHold(PEAK_HOLD_S)
         self._measured: set[int] = set()  # this run's transitions
         self._state: State | None = None
         self._lock = threading.Lock()  # so that no scrape adds one run's counts to the next one's
@@ -340,10 +320,7 @@ class Exporter(Collector):
         if not self._state or state.alerts is not self._state.alerts:
             self._alerts.see(state.alerts)
             self._severe_alerts.see([alert for alert in state.alerts if alert.severe])
-        now = time.monotonic()
-        for tap, levels in state.taps.items():
-            self._peaks[tap].update(levels.peak_dbfs, now)
-            self._true_peaks[tap].update(levels.true_peak_dbtp, now)
+        self._peaks.add(time.monotonic(), state.taps)
         with self._lock:
             if self._state and self._state.run_id != state.run_id:
                 self._add_up()
@@ -405,8 +382,13 @@ class Exporter(Collector):
         yield from (active, raised)
 
     def _recent_peaks(self) -> Iterator[Series]:
-        yield _held("recent_peak_dbfs", "sample peak", self._peaks)
-        yield _held("recent_true_peak_dbtp", "true peak", self._true_peaks)
+        yield self._held("peak_dbfs", "sample peak")
+        yield self._held("true_peak_dbtp", "true peak")
+
+    def _held(self, level: str, what: str) -> Series:
+        peaks = {tap.value: peak for tap, peak in self._peaks.highest(level).items()}
+        help = f"The highest {what} of the last {PEAK_HOLD_S} s."
+        return Series(f"recent_{level}", help, lambda _: peaks, "tap")
 
     def _queue_depths(self, state: State) -> Series:
         depths = {name: read() for name, read in self.queues.items()}
@@ -426,11 +408,6 @@ def _places(taps: tuple[Tap, ...]) -> Iterator[Place]:
     yield from ((kind, Tap.MASTER) for kind in (AlertKind.SILENCE, *PROGRAMME))
     yield from ((kind, None) for kind in TAPLESS)
     yield from ((kind, tap) for kind in PER_TAP for tap in taps)
-
-
-def _held(name: str, what: str, holds: Mapping[Tap, PeakHold]) -> Series:
-    levels = {tap.value: hold.level for tap, hold in holds.items()}
-    return Series(name, f"The highest {what} of the last {PEAK_HOLD_S} s.", lambda _: levels, "tap")
 
 
 def _samples(series: Series, state: State) -> list[tuple[str, float]]:

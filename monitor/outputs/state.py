@@ -1,6 +1,8 @@
 """The `state` message: what the engine knows now, and how the daemon itself is doing."""
 
+import math
 import time
+from collections import deque
 
 from msgspec.structs import asdict
 
@@ -62,3 +64,25 @@ def state_of(run_id: str, rate: int, snapshot: Snapshot, health: Health) -> Stat
         health=health,
         **asdict(snapshot),
     )
+
+
+class PeakHold:
+    """The highest levels of the last so many seconds. Any thread may read them."""
+
+    def __init__(self, seconds: float) -> None:
+        self._seconds = seconds
+        self._recent: deque[tuple[float, dict[Tap, Levels]]] = deque()
+
+    def add(self, now: float, taps: dict[Tap, Levels]) -> None:
+        self._recent.append((now, taps))
+        while self._recent[0][0] < now - self._seconds:
+            self._recent.popleft()
+
+    def highest(self, level: str) -> dict[Tap, float]:
+        """Of this field of `Levels`, for each tap on which it was known."""
+        peaks: dict[Tap, float] = {}
+        for _, taps in self._recent.copy():
+            for tap, levels in taps.items():
+                if (peak := getattr(levels, level)) is not None:
+                    peaks[tap] = max(peak, peaks.get(tap, -math.inf))
+        return peaks

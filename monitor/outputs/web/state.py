@@ -1,6 +1,5 @@
 """The latest state and the recent past, as the booth page shows them, for other threads."""
 
-import math
 import threading
 import time
 from collections import deque
@@ -14,12 +13,11 @@ from monitor.model.alerts import ALERTS, SWITCHED_OFF, Alert, PlannedWindow, urg
 from monitor.model.config import Config
 from monitor.model.events import Owner
 from monitor.model.facts import Fact
-from monitor.model.levels import Levels
 from monitor.model.ownership import Cause, OwnerChange
 from monitor.model.taps import Tap
 from monitor.outputs.notify.notifier import ActiveAlert, Notifier
 from monitor.outputs.notify.policy import booth_name, is_minor_for_now
-from monitor.outputs.state import State
+from monitor.outputs.state import PeakHold, State
 from monitor.outputs.web.tonight import LISTED
 
 SECONDS = 600
@@ -104,7 +102,7 @@ class PageState:
         self._started: float | None = None
         self._state_at = 0.0
         self._timeline = RecentSeconds()
-        self._recent_levels: deque[tuple[float, dict[Tap, Levels]]] = deque()
+        self._peaks = PeakHold(PEAK_HOLD_S)
         self._news = 0
         self._revision = 0
         self._owner_since: float | None = None
@@ -140,9 +138,7 @@ class PageState:
         with self._lock:
             self.state, self._state_at = state, now
             self._timeline.see(state, now)
-            self._recent_levels.append((now, state.taps))
-            while self._recent_levels[0][0] < now - PEAK_HOLD_S:
-                self._recent_levels.popleft()
+            self._peaks.add(now, state.taps)
         self.on_news()
 
     def encoded_state(self) -> EncodedState:
@@ -165,7 +161,7 @@ class PageState:
     def _frame(self) -> dict[str, Any]:
         state, config, notifier, now = self.state, self.config, self._notifier, self._state_at
         control, until_s = state.control, state.planned_silence_until_s
-        ending = now + ENDING_S
+        ending, held = now + ENDING_S, self._peaks.highest("peak_dbfs")
         opens_at = notifier.opening_hours.opens_at
         minor = filter(
             is_minor_for_now, state.alerts
@@ -187,7 +183,7 @@ class PageState:
             "watching": control.watching,
             "ports": {name: port.connected for name, port in control.ports.items()},
             "alerts": [_alert(each, closed=opens_at is not None) for each in active],
-            "meters": [self._meter(tap) for tap in state.taps],
+            "meters": [self._meter(tap, held.get(tap)) for tap in state.taps],
             "ceiling_dbfs": config.clipping.ceiling_dbfs,
             "playing": _playing(state),
             "blend": _blend(state),
@@ -200,16 +196,12 @@ class PageState:
             "receivers": {each.receiver.label: not each.failing for each in notifier.deliveries},
         }
 
-    def _meter(self, tap: Tap) -> dict[str, Any]:
+    def _meter(self, tap: Tap, held_dbfs: float | None) -> dict[str, Any]:
         levels, deck = self.state.taps[tap], self.state.mix.decks.get(tap)
-        peaks = (
-            peak for _, taps in self._recent_levels if (peak := taps[tap].peak_dbfs) is not None
-        )
-        held = max(peaks, default=-math.inf)
         return {
             "tap": tap,
             "peak_dbfs": levels.peak_dbfs,
-            "held_dbfs": held if math.isfinite(held) else None,
+            "held_dbfs": held_dbfs,
             "lufs": levels.momentary_lufs,
             "deck": deck,
         }
