@@ -13,6 +13,7 @@ import numpy as np
 import psutil
 
 from benchmarks.cost import Row
+from benchmarks.cost import cost as process_cost
 from benchmarks.night import Night
 from monitor.outputs.prometheus import BLOCK_BUCKETS_S
 from tests.daemon import SETWATCH, Daemon, setwatch
@@ -25,6 +26,13 @@ BLOCK_TIME_S = 0.005  # an alert can wait behind a block
 HOLD_S, CLIPPED_AT_S = 0.5, 0.8
 MASTER = {"audio": {"device": "booth"}, "taps": {"master": {"channels": [1, 2]}}}
 FULL, ALONE, POOL = "master and two decks", "master only", "master only, with `--tracks`"
+LIBRARIES_ALONE = """
+import aiohttp.web, numpy, prometheus_client, soundfile, sqlite3, structlog, typer, zmq
+from monitor.meter.meter import Meter
+from monitor.model.config import Config, MasterTap, Taps
+config = Config(taps=Taps(MasterTap((1, 2))))
+Meter(config.taps.layout(48_000), config).feed(numpy.zeros((480, 2), numpy.float32))
+"""
 
 
 class Usage(NamedTuple):
@@ -65,8 +73,14 @@ def cost(music: Path, folder: Path, release: Path | None = None) -> Iterator[Row
         for daemon in daemons.values():
             daemon.stop()
 
-    for name in configs:
-        yield _against_release(name, usage[name, SETWATCH], usage.get((name, release)))
+    full, master = (
+        _against_release(n, usage[n, SETWATCH], usage.get((n, release))) for n in configs
+    )
+    least_mb = process_cost(sys.executable, "-c", LIBRARIES_ALONE).peak_mb
+    yield full
+    yield master._replace(
+        measured=f"{master.measured}. Its libraries and the meter alone take {least_mb:.0f} MB"
+    )
     pool, alone = usage[POOL, SETWATCH], usage[ALONE, SETWATCH]
     yield Row(
         f"`run`, {POOL}",
