@@ -4,10 +4,8 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from datetime import date, datetime, time, timedelta
-from functools import cached_property
-from itertools import pairwise, takewhile
+from itertools import takewhile
 from pathlib import Path
-from typing import NamedTuple
 
 from msgspec.structs import asdict
 
@@ -21,17 +19,16 @@ from monitor.report.intervals import overlap_s, total_s, union
 from monitor.report.joined import RunSpan, join
 from monitor.report.result import Lack, Result, load_result, local_time, when
 from monitor.report.verdict import Statement, Tone, findings, how_it_ended
-from monitor.store.booth import BoothIdentity
+from monitor.store.booth import BoothIdentity, BoothRuns, RunOutline, outline_of
 from monitor.store.folders import began_at, list_runs, night_of
 from monitor.store.format import Mode
-from monitor.store.run import Run, RunStatus
+from monitor.store.run import RunStatus
 
 AGO = re.compile(r"(\d{1,4})\s*([mhdw])")
 UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 LONGEST_RUN = timedelta(hours=27)  # a day, a late rollover and the end of summer time
 MAX_EMPTY_NIGHTS = 366
 START_UP_S = 60  # a monitor that is switched on at opening time has missed no more
-AT_ONCE = timedelta(seconds=5)  # runs that follow each other can seem to overlap by a second
 
 
 class Night(Record, frozen=True):
@@ -83,20 +80,6 @@ class Nights(Result, frozen=True, kw_only=True):
         return f"the night of {day:%a %d %b}" if day else None
 
 
-class _Found(NamedTuple):
-    folder: Path
-    began: datetime
-    ended: datetime
-    booth: BoothIdentity | None = None
-    """Unknown if the run cannot be read."""
-    hours: HoursConfig = HoursConfig()
-    cut_short: str | None = None
-
-    @property
-    def mode(self) -> Mode | None:
-        return self.booth.mode if self.booth else None
-
-
 def parse_time(option: str, text: str, now: datetime, *, day_end: bool = False) -> datetime:
     """A time ago, such as `7d`, or a local date with or without a time of day."""
     text = text.strip()
@@ -119,7 +102,7 @@ def last_night(
     """The night that holds the latest midnight or, if that has no run, the latest that has one."""
     midnight = datetime.combine(now.date(), time.min).astimezone()
     wanted = night_of(midnight - timedelta(seconds=1), rollover_hour)
-    by_night, live = defaultdict(list), _BoothRuns(runs, booth).among
+    by_night, live = defaultdict(list), BoothRuns(runs, booth).among
     for folder in list_runs(runs):
         by_night[night_of(began_at(folder), rollover_hour)].append(folder)
     for night in sorted(by_night, key=lambda night: (night == wanted, night), reverse=True):
@@ -148,7 +131,7 @@ def nights_between(
         for folder in list_runs(runs)
         if began_at(folder) < until and not (since and began_at(folder) + LONGEST_RUN < since)
     ]
-    live = _BoothRuns(runs, booth).among(near)
+    live = BoothRuns(runs, booth).among(near)
     found = [each for each in live if not since or _reaches(each, since)]
     if not found:
         raise InputError(f"no live run in {runs} falls in that time, so nothing is known of it")
@@ -188,10 +171,10 @@ def _of_runs(report: Nights) -> Iterator[Statement]:
 def _of_run_before(result: Result, folder: Path) -> Iterator[Statement]:
     if result.run.origin.mode not in (Mode.LIVE, Mode.DEMO) or result.run.origin.previous_run:
         return
-    began, booth, folder = began_at(folder), _found(folder).booth, folder.resolve()
+    began, booth, folder = began_at(folder), outline_of(folder).booth, folder.resolve()
     earlier = takewhile(lambda each: each.name != folder.name, list_runs(folder.parent))
     for before in reversed(list(earlier)):
-        other = _found(before)
+        other = outline_of(before)
         if began - other.began > LONGEST_RUN:
             return
         if booth and other.booth and other.booth.matches(booth):
@@ -206,63 +189,12 @@ def _of_run_before(result: Result, folder: Path) -> Iterator[Statement]:
             return
 
 
-def _found(folder: Path) -> _Found:
-    began = began_at(folder)
-    try:
-        with Run(folder) as run:
-            ended = began + timedelta(seconds=run.progress.duration_s)
-            latest = [run.config, *(reload.config for reload in run.reloads())][-1]
-            booth = BoothIdentity.of(run.config, run.header.origin.mode)
-            return _Found(folder, began, ended, booth, latest.hours, run.cut_short)
-    except InputError:
-        return _Found(folder, began, began)
-
-
-class _BoothRuns:
-    """Picks out the live runs of one booth, as several booths may share a folder.
-
-    A booth's config can change in every way, so only running at once shows two to be different.
-    """
-
-    def __init__(self, runs: Path, booth: BoothIdentity | None) -> None:
-        self._runs, self._booth = runs, booth
-
-    def among(self, folders: Sequence[Path]) -> list[_Found]:
-        """The demo's runs never mix with real ones, but stand in where there are none."""
-        found = list(map(_found, folders))
-        if any(each.mode is Mode.LIVE for each in found):
-            ours = [each for each in found if not each.booth or self._owns(each.booth)]
-        else:
-            ours = [each for each in found if each.mode in (Mode.DEMO, None)]
-        return ours if any(each.booth for each in ours) else []
-
-    def _owns(self, booth: BoothIdentity) -> bool:
-        if self._booth and self._booth.matches(booth):
-            return True
-        return booth.mode is Mode.LIVE and not any(map(booth.matches, self._other_booths))
-
-    @cached_property
-    def _other_booths(self) -> list[BoothIdentity]:
-        live = [each for each in map(_found, list_runs(self._runs)) if each.mode is Mode.LIVE]
-        booths = [
-            booth
-            for one, other in pairwise(live)
-            if one.booth and other.booth and other.began + AT_ONCE < one.ended
-            if not one.booth.matches(other.booth)
-            for booth in (one.booth, other.booth)
-        ]
-        others = [booth for booth in booths if not (self._booth and self._booth.matches(booth))]
-        if booths and others == booths:
-            raise InputError(f"several booths keep runs in {self._runs}; give one's config with -c")
-        return others
-
-
-def _reaches(found: _Found, since: datetime) -> bool:
+def _reaches(found: RunOutline, since: datetime) -> bool:
     return found.began >= since or found.ended > since or found.booth is None
 
 
 def _report(
-    found: Sequence[_Found],
+    found: Sequence[RunOutline],
     rollover_hour: int,
     until: datetime,
     since: datetime | None = None,
