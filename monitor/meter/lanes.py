@@ -80,6 +80,21 @@ def _load_pairs(_typing: Any, array: Any, index: Any, stride: Any) -> Any:
     return (two(array, types.intp, types.intp), emit) if _fits(array) else None
 
 
+def _load_24_bit(_typing: Any, array: Any, index: Any) -> Any:
+    def emit(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
+        data = context.make_array(array)(context, builder, args[0]).data
+        packed, words = (ir.VectorType(ir.IntType(bits), 32 // bits * SINGLES) for bits in (8, 32))
+        address = builder.bitcast(builder.gep(data, [args[1]]), packed.as_pointer())
+        given = builder.load(address, align=1)
+        picks = [3 * lane + byte for lane in range(SINGLES) for byte in (0, 1, 2, 2)]
+        mask = ir.VectorType(cgutils.int32_t, len(picks))(picks)
+        spread = builder.bitcast(builder.shuffle_vector(given, given, mask), words)
+        signed = builder.shl(spread, words([8] * SINGLES))
+        return builder.sitofp(signed, ir.VectorType(ir.FloatType(), SINGLES))
+
+    return Lanes(SINGLES)(array, types.intp), emit
+
+
 def _store(_typing: Any, array: Any, index: Any, lanes: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         builder.store(args[2], _address(context, builder, signature, args, lanes.count), align=4)
@@ -109,6 +124,7 @@ def _total(_typing: Any, lanes: Any) -> Any:
 load_singles = _loader(Lanes(SINGLES))
 load_columns = _loader(Lanes(COLUMNS))
 load_pairs = intrinsic(_load_pairs)  # COLUMNS elements a stride apart, and the one after each
+load_24_bit = intrinsic(_load_24_bit)  # SINGLES little-endian samples from bytes, times 256
 store = intrinsic(_store)
 any_positive = intrinsic(_any_positive)
 total = intrinsic(_total)
