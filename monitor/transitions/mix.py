@@ -119,8 +119,10 @@ class Mix:
     def _hear(self, audio: Block, readings: Readings) -> None:
         context, headroom = self._context, self._headroom
         run, first = context.guard.run, context.readings
-        context.estimated.feed(audio)
         all_peaks = readings["peak"].tolist()
+        # The peaks leave out any sound that came among invalid samples.
+        signs = zip(context.layout.taps, *all_peaks, *readings["invalid"].tolist(), strict=True)
+        context.estimated.feed(audio, silent=[tap for tap, *sound in signs if not any(sound)])
         for index, powers in enumerate(context.taps.add(readings, audio), first):
             context.readings, peaks = index + 1, all_peaks[index - first]
             for blend in run(LISTENING, self._blends.step, index, powers) or ():

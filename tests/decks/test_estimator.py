@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from pytest import approx
 
-from monitor.decks.estimated.history import HISTORY_S
+from monitor.decks.estimated.history import HISTORY_S, History
 from tests.decks.music import IN, OUT, RATE, blend, clock, drums, hear, offset_of
 
 ODD_RATE = 11_025  # its readings differ in length
@@ -51,6 +51,17 @@ def test_any_window_gives_plain_numbers_or_nothing(start_s, end_s, until_s):
     found = answers(reference()[0], start_s, end_s, until_s)
     plain = json.dumps(msgspec.to_builtins(found), allow_nan=False)
     assert msgspec.json.decode(msgspec.json.encode(found)) == json.loads(plain)
+
+
+def test_silence_that_is_not_read_leaves_the_same_history():
+    sound = np.random.default_rng(0).standard_normal((ODD_RATE, 2), np.float32)
+    kept = []
+    for silence in (np.zeros_like(sound), sound[:0]):
+        history = History(ODD_RATE, (0, 1))
+        for second, audio in enumerate((sound, silence, sound)):
+            history.add(audio, 10 * second, 10)
+        kept.append(history.power(0, 3000))
+    assert np.array_equal(*kept)
 
 
 def test_it_recovers_from_samples_that_are_not_numbers():

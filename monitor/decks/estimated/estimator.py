@@ -6,6 +6,7 @@ on the audio in its window, never on how that was fed.
 
 import math
 from collections import deque
+from collections.abc import Collection
 
 import numpy as np
 
@@ -183,15 +184,18 @@ class Estimator:
         for deck in self._decks.values():
             deck.gates = config.estimate
 
-    def feed(self, audio: Block) -> list[TempoChange]:
-        """Take a whole number of readings, and return the tempo changes that they settle."""
+    def feed(self, audio: Block, silent: Collection[Tap] = ()) -> list[TempoChange]:
+        """Take a whole number of readings, and return the tempo changes that they settle.
+
+        The audio of decks that are known to be `silent` is not read.
+        """
         changes = []
         frame = self._layout.reading_frame
         left = round(len(audio) * READINGS_PER_S / self._layout.rate)
         while left:
             count = min(left, READINGS_PER_S - self._readings % READINGS_PER_S)
-            for deck in self._decks.values():
-                deck.history.add(audio, self._readings, count)
+            for tap, deck in self._decks.items():
+                deck.history.add(audio[:0] if tap in silent else audio, self._readings, count)
             audio = audio[frame(self._readings + count) - frame(self._readings) :]
             self._readings += count
             left -= count

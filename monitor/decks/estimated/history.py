@@ -88,6 +88,7 @@ class History:
         self._power = np.zeros((BANDS, seconds * POWER_RATE), np.uint16)
 
     def add(self, audio: Block, first_reading: int, readings: int) -> None:
+        """Audio with no frames stands for silence."""
         _reduce(
             read_only(audio), self._left, self._right, self._rate, first_reading, readings,
             self._filters, self._stereo, self._mono, self._samples, self._crossovers,
@@ -147,6 +148,7 @@ def _reduce(
             _split(samples[_HALF_BAND:], crossovers, power, hop)
             _treble(mono, frames, max(1, rate // (2 * _TREBLE_PEAK_HZ - 2000)), power[-1], hop)
         else:
+            mono[frames : frames + taps] = 0
             samples[_HALF_BAND:] = 0
             crossovers[:] = 0
             for band in range(BANDS):

@@ -1,6 +1,6 @@
 """The estimator as a source of evidence. When it fails, the other sources still answer."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 from monitor.decks.estimated.changes import TempoChange
 from monitor.decks.estimated.estimator import Estimator
@@ -43,9 +43,9 @@ class Estimated(EvidenceSource):
     def configure(self, config: Config) -> None:
         self._tell(Estimator.configure, config)
 
-    def feed(self, audio: Block) -> None:
+    def feed(self, audio: Block, silent: Collection[Tap]) -> None:
         if self._decks:
-            self._changes += self._tell(Estimator.feed, audio) or ()
+            self._changes += self._tell(Estimator.feed, audio, silent) or ()
 
     def finish(self) -> None:
         self._changes += self._tell(Estimator.finish) or ()
