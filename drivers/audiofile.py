@@ -1,8 +1,7 @@
 """Streams audio files to their ends as float blocks, in flat memory."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -43,7 +42,7 @@ class AudioFile:
             return self._reader.skip(frames)
 
     def hash(self) -> str:
-        """Of the whole file, if it was opened `hashed`. Nothing can be read afterwards."""
+        """Of the whole file, or empty unless it is `hashed`. Nothing can be read afterwards."""
         with self._named():
             return self._bytes.finish()
 
@@ -86,10 +85,9 @@ def track_blocks(file: AudioFile, max_s: float) -> Iterator[Block]:
 class Parts:
     """Files that play one after another, as one recording. One is open at a time."""
 
-    def __init__(self, paths: Sequence[Path], *, hashed: bool, convert: ToFloats) -> None:
-        self._waiting, self._hashed = list(paths[1:]), hashed
+    def __init__(self, paths: Sequence[Path], open_file: Callable[[Path], AudioFile]) -> None:
+        self._waiting, self._open = list(paths[1:]), open_file
         self._hashes: list[str] = []
-        self._open = partial(AudioFile, hashed=hashed, convert=convert)
         self._file = first = self._open(paths[0])
         self.path, self.rate, self.channels = first.path, first.rate, first.channels
         self.frames, self.exact = first.frames, first.exact
@@ -127,8 +125,7 @@ class Parts:
             self.exact &= part.exact
 
     def _open_next(self) -> None:
-        if self._hashed:
-            self._hashes.append(self._file.hash())
+        self._hashes.append(self._file.hash())
         self._file.close()
         self._file = self._open(self._waiting.pop(0))
 
@@ -139,15 +136,12 @@ class AudioFiles:
     def __init__(
         self,
         recordings: Sequence[Sequence[Path]],
-        *,
-        hashed: bool = False,
-        convert: ToFloats = to_floats,
+        open_file: Callable[[Path], AudioFile] = AudioFile,
     ) -> None:
         """Each recording is given as its parts."""
         with ExitStack() as opened:
             self._files = [
-                opened.enter_context(closing(Parts(paths, hashed=hashed, convert=convert)))
-                for paths in recordings
+                opened.enter_context(closing(Parts(paths, open_file))) for paths in recordings
             ]
             first = self._files[0]
             self.rate = first.rate
@@ -194,7 +188,7 @@ class AudioFiles:
         self._given += frames
 
     def hashes(self) -> list[str]:
-        """Of each whole file, if they were opened `hashed`. Nothing can be read afterwards."""
+        """`AudioFile.hash` of each file, in order."""
         return [digest for file in self._files for digest in file.hashes()]
 
     def _length(self, file: Parts, piece: Piece) -> int:

@@ -45,8 +45,9 @@ class HashedFile:
             self._hashed_bytes += len(data)
 
     def finish(self) -> str:
-        """Reads whatever is left, and gives the hash of the whole file."""
-        assert self._hash
+        """Reads whatever is left, and gives the hash of the whole file, if one is taken."""
+        if not self._hash:
+            return ""
         self._file.seek(0, os.SEEK_END)
         self.catch_up()
         return self._hash.hexdigest()

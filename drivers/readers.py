@@ -34,7 +34,7 @@ NO_AUDIO = "holds no audio"
 
 
 ToFloats = Callable[[NDArray[np.uint8], str], Block]
-"""What `to_floats` does. A caller that has a compiler loaded can do it faster."""
+"""`to_floats` or a faster equal. That needs numba, which a reader of stored runs does not load."""
 
 
 class Reader(Protocol):

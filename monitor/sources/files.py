@@ -6,13 +6,14 @@ import shutil
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from drivers.audiofile import AudioFiles
+from drivers.audiofile import AudioFile, AudioFiles
 from drivers.decoded import Damage, DecodeError, Piece
 from monitor.model.config import GB, MAX_CHANNELS, MAX_RATE, MIN_RATE, Config, Taps
 from monitor.model.config_file import runs_folder
@@ -88,7 +89,8 @@ class FileSource:
     ) -> Self:
         """`files` are by role."""
         with _as_input_error(aliases):
-            audio = AudioFiles(recordings_of(files), hashed=hashed, convert=pcm.to_floats)
+            open_file = partial(AudioFile, hashed=hashed, convert=pcm.to_floats)
+            audio = AudioFiles(recordings_of(files), open_file)
         name = str(next(iter(files.values())))
         return cls(audio, aliases.get(name, name), list(files) if hashed else (), aliases)
 

@@ -3,6 +3,7 @@ import random
 import subprocess
 import sys
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,7 @@ from blake3 import blake3
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from drivers.audiofile import AudioFiles, read_whole
+from drivers.audiofile import AudioFile, AudioFiles, read_whole
 from drivers.chain import extents, links
 from drivers.decoded import Damage, DecodeError
 from tests.media import RATE, encode, music
@@ -67,7 +68,7 @@ def test_the_quick_paths_give_libsndfiles_own_samples(tmp_path, kind, endian, su
 )
 def test_the_hash_is_the_whole_files_however_much_was_played(tmp_path, kind, subtype, blocks):
     path = write(tmp_path / "noise", kind, subtype, channels=2)
-    hashed, plain = AudioFiles([[path]], hashed=True), AudioFiles([[path]])
+    hashed, plain = AudioFiles([[path]], partial(AudioFile, hashed=True)), AudioFiles([[path]])
     for _ in range(blocks):
         assert np.array_equal(hashed.read(1001), plain.read(1001))
     assert hashed.hashes() == [blake3(path.read_bytes()).hexdigest()]
