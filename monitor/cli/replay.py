@@ -1,5 +1,6 @@
 """`setwatch replay`: scores a file or a stored run."""
 
+import gc
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -19,6 +20,8 @@ from monitor.cli.options import (
     tell_of_compiling,
 )
 from monitor.model.errors import InputError
+
+YOUNG_OBJECTS = 500_000  # more than the imports make: those last, so to scan them is a waste
 
 
 def replay(
@@ -54,6 +57,7 @@ def replay(
     as_json: AsJson = False,
 ) -> None:
     """Score a recording, or a stored run again. The result is stored as a new run."""
+    gc.set_threshold(YOUNG_OBJECTS)
     skip_optional_imports(draws=sys.stderr.isatty())
 
     from drivers.memory import keep_heap

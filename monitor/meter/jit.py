@@ -16,7 +16,8 @@ from numba.core.runtime._nrt_python import c_helpers
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Code that never allocates can do without numba's reference counting (`_nrt`).
-_NO_ALLOCATION = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
+_NO_ALLOCATION = {"error_model": "numpy", "_nrt": False}
+_STEP = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, **_NO_ALLOCATION}
 _IMPORT = re.compile(r"^(?:from|import) ([\w.]+)(?: import (\([^)]*|.*))?", re.MULTILINE)
 _INSTALLED = Path(__file__).parents[1] / "compiled"  # filled by setup/build_hook.py
 
@@ -65,7 +66,7 @@ def compiled(**options: Any) -> Callable[[Function], Function]:
     """numba's `njit`, cached until the function's file, or any file that it imports, changes."""
 
     def decorate(function: Function) -> Function:
-        dispatcher = njit(nogil=True, **options)(function)
+        dispatcher = njit(nogil=True, no_cfunc_wrapper=True, **options)(function)
         dispatcher._cache = _Cache(function)
         return cast(Function, dispatcher)
 
@@ -89,14 +90,12 @@ def direct(function: Callable[..., Any], *like: Any) -> Callable[..., Any]:
 
 def step(function: Function) -> Function:
     """Called only from kernels."""
-    return cast(Function, njit(no_cpython_wrapper=True, **_NO_ALLOCATION)(function))
+    return cast(Function, njit(**_STEP)(function))
 
 
 def inlined(function: Function) -> Function:
     """A step that is always written into its caller, so that its values stay in registers."""
-    return cast(
-        Function, njit(forceinline=True, no_cpython_wrapper=True, **_NO_ALLOCATION)(function)
-    )
+    return cast(Function, njit(forceinline=True, **_STEP)(function))
 
 
 @cache

@@ -29,7 +29,7 @@ from monitor.store.transition_clips import TransitionBuffer
 log = structlog.get_logger()
 
 PINNED_PACKAGES = ("setwatch", "numpy", "numba", "soundfile")
-COMMIT_EVERY_S = 60  # of the run's time
+COMMIT_EVERY_S = 600  # of the run's time, which a replay passes in under a second
 COMMIT_EVERY_ROWS = 2000
 
 RETRY_EVERY_S = 0.5
