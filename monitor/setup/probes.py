@@ -62,6 +62,7 @@ class LevelProbe:
 
     def poll(self) -> NDArray[np.float32] | None:
         """The peaks since the last call, if any audio came."""
+        self._card.child.wake()  # its own batches are too far apart for a meter
         wait_for([self._card.child], POLL_S)
         samples = bytearray()
         for news in self._card.read():

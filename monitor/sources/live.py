@@ -124,3 +124,5 @@ class LiveSource:
             wait_for(self._children, min(due_s, MAX_WAIT_S), at_tick)
         else:
             wait_for(self._children, POLL_S)
+        if not caller:  # nobody looks at the ring, so the time between batches would read as a gap
+            audio.driver.child.wake()
