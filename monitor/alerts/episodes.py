@@ -9,7 +9,8 @@ from monitor.meter.hops import HOPS_PER_S, MOMENTARY_HOPS
 from monitor.meter.jit import step
 from monitor.model.taps import Tap
 
-# What an episode or an edge is about. GAP and SILENCE are kept with the master.
+# What an episode or an edge is about. GAP and SILENCE are kept with the master. REVIVAL gathers
+# the signs that a dead channel is back. PAUSE has edges but no episode, so it counts the others.
 SILENCE, CLIPPING, FLAT_TOPS, DEAD_CHANNEL, GARBLED, GAP, REVIVAL, PAUSE = range(8)
 # An episode's variant.
 PLAIN, LEFT, RIGHT, CHOPPY, ONLY_ZEROS = range(5)
@@ -33,6 +34,7 @@ EPISODE = np.dtype(
     align=True,
 )
 
+# A change in an alert or a pause, which the kernel leaves for Python to state as a fact.
 EDGE = np.dtype(
     [
         ("topic", "i8"),
@@ -46,6 +48,7 @@ EDGE = np.dtype(
     align=True,
 )
 
+# The left or right channel of a tap. See `sides.py`.
 SIDE = np.dtype(
     [
         ("recent", "f8"),  # a power, as are the next two
@@ -56,6 +59,7 @@ SIDE = np.dtype(
     ]
 )
 
+# The master's pause, and the bursts of sound inside it. See `silence.py`.
 QUIET = np.dtype(
     [
         ("paused", "?"),
@@ -85,6 +89,7 @@ QUIET = np.dtype(
     align=True,
 )
 
+# The kernel's whole state, as one record, so that a call has few arguments.
 WATCH = np.dtype(
     [
         ("rate", "i8"),

@@ -49,15 +49,15 @@ class Headroom:
         self._slices(np.zeros((SLICES, layout.width), np.float32), 0, 1.0)  # compiles it now
 
     def wants(self, index: int, peaks: list[float]) -> bool:
-        """Whether a reading's audio is needed. Most readings' peaks show that it holds no news."""
-        return bool(self._lag) or self._may_hold_news(index, peaks)
+        """Whether a reading's audio is needed. Most readings' own peaks show that it is not."""
+        return bool(self._lag) or self._could_change_peak(index, peaks)
 
     def look(self, index: int, audio: Block, peaks: list[float]) -> list[SumPeak]:
         before, lag = self._before, self._lag
         if lag:  # a peak may straddle two readings
             self._before = audio[-abs(lag) :].copy()
             peaks, self._peaks_before = list(map(max, peaks, self._peaks_before)), peaks
-            if not self._may_hold_news(index, peaks):
+            if not self._could_change_peak(index, peaks):
                 return []
         master = peaks[0]
         at_ceiling = master > self._master_peak * AT_CEILING
@@ -76,7 +76,7 @@ class Headroom:
         gains = gain if unexplained < EXACT else self._moving_gains(slices, unexplained)
         return self._rise(index, slices[SUM_PEAK], gains)
 
-    def _may_hold_news(self, index: int, peaks: list[float]) -> bool:
+    def _could_change_peak(self, index: int, peaks: list[float]) -> bool:
         master = peaks[0]
         if index % (RELEARN_EVERY if self._gain else LEARN_EVERY) == 0:
             return master > MIN_PEAK

@@ -100,7 +100,7 @@ class LoadedTrack:
 
     @property
     def versions(self) -> list[Track]:
-        """What is known of it, the better word first."""
+        """The events that describe it, the most trusted first."""
         return [self.named] if self.named else []
 
     @property

@@ -75,12 +75,12 @@ def start_weighing(meter: Any, column: int) -> Weighing:
 @inlined
 def weigh(meter: Any, index: int, change: Any, state: Weighing) -> Weighing:
     """Take the step from the frame before to the one at `index`."""
-    alternating, (shelf, high_pass, low_a, low_b), (energy, low_energy, spike) = state
-    # Always from 0, but the compiler cannot tell. If it could, it would keep the coefficients
-    # in registers, and the state, which is needed sooner, in memory.
+    without_dc, (shelf, high_pass, low_a, low_b), (energy, low_energy, spike) = state
+    # This index is always 0, but the compiler cannot tell. If it could, it would keep the
+    # coefficients in registers, and push the state, which is needed sooner, out to memory.
     filters = meter.filters[np.uint64(index) >> np.uint64(63)]
-    alternating = change + alternating * _at(filters, DC_KEEP)
-    low_a = _recur(filters, LOW_A, alternating, low_a)
+    without_dc = change + without_dc * _at(filters, DC_KEEP)
+    low_a = _recur(filters, LOW_A, without_dc, low_a)
     low_b = _recur(filters, LOW_B, low_a[0], low_b)
     low_energy = low_energy + low_b[0] * low_b[0]
 
@@ -88,14 +88,14 @@ def weigh(meter: Any, index: int, change: Any, state: Weighing) -> Weighing:
     shelved = shelf[1] + last_slope * _at(filters, OF_SLOPE) + shelf[0] * _at(filters, OF_LEVEL)
     high_pass = _recur(filters, HIGH_PASS, shelved, high_pass)
     energy, spike = energy + high_pass[1] * high_pass[1], larger(spike, abs(high_pass[1]))
-    return alternating, (shelf, high_pass, low_a, low_b), (energy, low_energy, spike)
+    return without_dc, (shelf, high_pass, low_a, low_b), (energy, low_energy, spike)
 
 
 @inlined
 def end_weighing(meter: Any, column: int, state: Weighing) -> None:
     """Leaves the sums in `meter.sums`."""
-    alternating, (shelf, high_pass, low_a, low_b), (energy, low_energy, spike) = state
-    for slot, delay in enumerate((alternating, *shelf, *high_pass, *low_a, *low_b)):
+    without_dc, (shelf, high_pass, low_a, low_b), (energy, low_energy, spike) = state
+    for slot, delay in enumerate((without_dc, *shelf, *high_pass, *low_a, *low_b)):
         # Or silence would decay into denormal numbers, which are slow.
         store(meter.delays[column // COLUMNS], slot * COLUMNS, over(delay, NEGLIGIBLE))
     filters = meter.filters[0]

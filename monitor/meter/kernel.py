@@ -13,7 +13,8 @@ from monitor.meter.filters import COEFFICIENTS, DELAYS, ENERGY, LOW_ENERGY, SPIK
 from monitor.meter.gating import ABSOLUTE_GATE_LUFS
 from monitor.meter.hops import HOPS_PER_READING, HOPS_PER_S, MOMENTARY_HOPS, SHORT_TERM_HOPS
 from monitor.meter.jit import kernel, step
-from monitor.meter.lanes import COLUMNS, SINGLES
+from monitor.meter.lanes import COLUMNS, WIDE
+from monitor.meter.mono import LOUDEST
 from monitor.meter.peaks import (
     CHUNK,
     NOTES,
@@ -107,9 +108,9 @@ METER = np.dtype(
         ("filters", "f4", (1, COEFFICIENTS * COLUMNS)),
         ("delays", "f4", (-(-MAX_COLUMNS // COLUMNS), DELAYS * COLUMNS)),
         # Room for the work on one hop.
-        ("sums", "f4", (3, SINGLES)),
-        ("known", "f4", (SINGLES,)),  # by column: a true peak under this would change nothing
-        ("chunks", "f4", (MAX_RATE // HOPS_PER_S // CHUNK + 2, NOTES, SINGLES)),
+        ("sums", "f4", (3, WIDE)),
+        ("known", "f4", (WIDE,)),  # by column: a true peak under this would change nothing
+        ("chunks", "f4", (MAX_RATE // HOPS_PER_S // CHUNK + 2, NOTES, WIDE)),
         ("found", "f4", (CHUNK * MAX_COLUMNS,)),
         ("channels", CHANNEL, (MAX_COLUMNS,)),
         ("live", LIVE, (len(Tap),)),
@@ -214,7 +215,7 @@ def _slide(window: Any, hop: int, sums: Sums) -> Sums:
     """Add a hop, and return the window's sums.
 
     Nothing is subtracted, as that would keep a trace of every loud moment. Once a lap, each row
-    becomes the sum of the rows from it on. Then comes a row of 0, and then this lap's sum.
+    becomes the sum of the rows from it on. The two extra rows hold 0, and this lap's sum so far.
     """
     hops = len(window) - 2
     slot, lap = hop % hops, window[hops + 1]
@@ -238,7 +239,6 @@ def _highest(held: float, value: float) -> float:
 # The pass over a block.
 
 AUDIO, GAP, END = range(3)
-LOUDEST = np.float32(1000)  # +60 dBFS. Larger samples read as this, so that no sum overflows.
 FAINTEST = np.float32(1e-15)  # smaller samples read as 0, as denormal numbers are slow
 
 
@@ -281,16 +281,16 @@ def advance(
 
 @step
 def _take(meter: Any, samples: Any, block: Any, offset: int, frames: int) -> None:
-    """Append frames to the buffer, with 0 in place of NaN and infinity."""
+    """Append frames to the buffer. NaN and infinity become 0, and the rest is held to LOUDEST."""
     count = frames * meter.width
     source, target = block[offset : offset + count], samples[meter.filled : meter.filled + count]
     meter.filled += count
-    wild = False
+    out_of_range = False
     for index in range(len(source)):
         size = abs(source[index])
-        wild |= not size <= LOUDEST
+        out_of_range |= not size <= LOUDEST
         target[index] = source[index] if size >= FAINTEST else np.float32(0)
-    if not wild:
+    if not out_of_range:
         return
     for index in range(len(source)):
         if not math.isfinite(source[index]):
@@ -343,8 +343,11 @@ def _recent_peak(peaks: Any, latest: float) -> float:
 
 @step
 def _recall_peaks(meter: Any, reading: Any, closing: bool) -> None:
-    """A hop's true peak counts only if it is the highest of its reading, or of those not shown."""
-    for column in range(SINGLES):
+    """Set `meter.known`: the level under which a true peak need not be looked for.
+
+    It matters only if it would raise the peak of its reading, or the live one since that was shown.
+    """
+    for column in range(WIDE):
         meter.known[column] = math.inf
     for index in range(len(reading)):
         columns, live = meter.taps[index].columns, meter.live[index]

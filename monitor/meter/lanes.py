@@ -19,8 +19,8 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 
 from monitor.meter.jit import step
 
-SINGLES = 16  # lanes in a long vector
-COLUMNS = 8  # lanes in a short one, which holds one frame, and fits one AVX2 register
+WIDE = 16  # lanes in a wide vector, which fills one AVX-512 register
+COLUMNS = 8  # lanes in a narrow one, which holds a frame's columns and fills an AVX2 register
 AVX_512 = "+avx512vl" in cpu_target.target_context.codegen().magic_tuple()[2]
 """Whether kernels are compiled for it, and so have 32 vector registers instead of 16."""
 _FUSE = ("contract",)  # allow fused multiply-add
@@ -83,16 +83,16 @@ def _load_pairs(_typing: Any, array: Any, index: Any, stride: Any) -> Any:
 def _load_24_bit(_typing: Any, array: Any, index: Any) -> Any:
     def emit(context: Any, builder: Any, _signature: Any, args: Any) -> Any:
         data = context.make_array(array)(context, builder, args[0]).data
-        packed, words = (ir.VectorType(ir.IntType(bits), 32 // bits * SINGLES) for bits in (8, 32))
+        packed, words = (ir.VectorType(ir.IntType(bits), 32 // bits * WIDE) for bits in (8, 32))
         address = builder.bitcast(builder.gep(data, [args[1]]), packed.as_pointer())
         given = builder.load(address, align=1)
-        picks = [3 * lane + byte for lane in range(SINGLES) for byte in (0, 1, 2, 2)]
+        picks = [3 * lane + byte for lane in range(WIDE) for byte in (0, 1, 2, 2)]
         mask = ir.VectorType(cgutils.int32_t, len(picks))(picks)
         spread = builder.bitcast(builder.shuffle_vector(given, given, mask), words)
-        signed = builder.shl(spread, words([8] * SINGLES))
-        return builder.sitofp(signed, ir.VectorType(ir.FloatType(), SINGLES))
+        signed = builder.shl(spread, words([8] * WIDE))
+        return builder.sitofp(signed, ir.VectorType(ir.FloatType(), WIDE))
 
-    return Lanes(SINGLES)(array, types.intp), emit
+    return Lanes(WIDE)(array, types.intp), emit
 
 
 def _store(_typing: Any, array: Any, index: Any, lanes: Any) -> Any:
@@ -121,10 +121,10 @@ def _total(_typing: Any, lanes: Any) -> Any:
     return types.float32(lanes), emit
 
 
-load_singles = _loader(Lanes(SINGLES))
+load_wide = _loader(Lanes(WIDE))
 load_columns = _loader(Lanes(COLUMNS))
 load_pairs = intrinsic(_load_pairs)  # COLUMNS elements a stride apart, and the one after each
-load_24_bit = intrinsic(_load_24_bit)  # SINGLES little-endian samples from bytes, times 256
+load_24_bit = intrinsic(_load_24_bit)  # WIDE little-endian samples from bytes, times 256
 store = intrinsic(_store)
 any_positive = intrinsic(_any_positive)
 total = intrinsic(_total)
@@ -199,7 +199,7 @@ _define(under, partial(_keep, "<"))
 type_callable(abs)(lambda _context: lambda value: value if isinstance(value, Lanes) else None)
 lower_builtin(abs, Lanes)(lambda _context, builder, _signature, args: _abs(builder, *args))
 
-ROW = 3 * SINGLES
+ROW = 3 * WIDE  # the length of the rows that `add_rows` adds
 
 
 @step
@@ -208,14 +208,14 @@ def add_rows(weights: Any, rows: Any, first: int, stride: int, sums: Any) -> Non
 
     The sums stay in registers, which makes this three times as quick as the plain loops.
     """
-    a = load_singles(rows, first) * weights[0]
-    b = load_singles(rows, first + SINGLES) * weights[0]
-    c = load_singles(rows, first + 2 * SINGLES) * weights[0]
+    a = load_wide(rows, first) * weights[0]
+    b = load_wide(rows, first + WIDE) * weights[0]
+    c = load_wide(rows, first + 2 * WIDE) * weights[0]
     for index in range(1, len(weights)):
         weight, at = weights[np.uint64(index)], first + index * stride
-        a = a + load_singles(rows, at) * weight
-        b = b + load_singles(rows, at + SINGLES) * weight
-        c = c + load_singles(rows, at + 2 * SINGLES) * weight
+        a = a + load_wide(rows, at) * weight
+        b = b + load_wide(rows, at + WIDE) * weight
+        c = c + load_wide(rows, at + 2 * WIDE) * weight
     store(sums, 0, a)
-    store(sums, SINGLES, b)
-    store(sums, 2 * SINGLES, c)
+    store(sums, WIDE, b)
+    store(sums, 2 * WIDE, c)

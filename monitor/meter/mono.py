@@ -17,7 +17,7 @@ from monitor.meter.lanes import (
 from monitor.model.taps import Block
 
 FAINTEST = np.float32(1e-12)  # the squares of much smaller samples are denormal numbers, and slow
-LOUDEST = np.float32(1000)  # anything beyond it, NaN included, is not audio
+LOUDEST = np.float32(1000)  # +60 dBFS. Anything beyond it is not audio, and could overflow a sum.
 _ZEROS = np.zeros(COLUMNS, np.float32)
 
 

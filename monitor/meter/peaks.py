@@ -9,11 +9,11 @@ from monitor.meter.jit import step
 from monitor.meter.lanes import (
     AVX_512,
     COLUMNS,
-    SINGLES,
+    WIDE,
     any_positive,
     larger,
     load_columns,
-    load_singles,
+    load_wide,
     smaller,
     store,
 )
@@ -38,7 +38,7 @@ MIN_FLAT_STEP = 6 / 32768  # rounding to 16 bits makes smaller corners
 MIN_FLAT_LEVEL = 0.003
 LOOK_AHEAD = 4  # frames of slope that must follow a flat top
 
-CHUNK = SINGLES  # frames, so that a chunk is whole vectors, and longer than TAPS
+CHUNK = WIDE  # frames, so that a chunk is whole vectors, and longer than TAPS
 # What `survey` notes of each chunk: its peak, the most that a point between its samples can be,
 # and a value that is positive if it may hold a flat top.
 PEAK, REACH, FLAT = range(NOTES := 3)
@@ -165,7 +165,7 @@ def _interpolator(offset: float) -> Any:
 _MIDDLE = _interpolator(0).astype(np.float32)
 _EVEN = ((_interpolator(0.25) + _interpolator(-0.25)) / 2).astype(np.float32)
 _ODD = ((_interpolator(0.25) - _interpolator(-0.25)) / 2).astype(np.float32)
-_ONES_THEN_ZEROS = np.repeat(np.array([1, 0], np.float32), SINGLES)
+_ONES_THEN_ZEROS = np.repeat(np.array([1, 0], np.float32), WIDE)
 
 
 def _bound(offset: float) -> tuple[float, float]:
@@ -184,15 +184,16 @@ _PER_PEAK, _PER_BEND = np.max([*map(_bound, (-0.25, 0, 0.25))], 0).astype(np.flo
 
 @step
 def survey(meter: Any, samples: Any, start: int, stop: int, column: int) -> None:
-    """Weigh COLUMNS columns, raise their sample peaks, and note what each chunk may hide.
+    """Filter COLUMNS columns, raise their sample peaks, and note each chunk's PEAK, REACH and FLAT.
 
-    Interpolation is the meter's dearest work, and most chunks cannot hold the highest point. The
-    notes fill the filters' waits, where there are registers for both.
+    Interpolation is the meter's dearest work, and most chunks cannot hold the highest point.
+    With 32 registers, one loop for the filters and the notes is a tenth quicker than two. With 16
+    it is as much slower.
     """
     width, weighing = meter.width, start_weighing(meter, column)
     if not AVX_512:
         weigh_span(meter, samples, start, stop, column)
-    nothing = load_columns(_ONES_THEN_ZEROS, SINGLES)
+    nothing = load_columns(_ONES_THEN_ZEROS, WIDE)
     highest = peak = bend = nothing
     # Chunk 0 comes before `start`, as the first points and corners rest on it.
     for chunk, first in enumerate(range(start - CHUNK * width, stop, CHUNK * width)):
@@ -227,14 +228,14 @@ def survey(meter: Any, samples: Any, start: int, stop: int, column: int) -> None
 def find_true_peaks(meter: Any, samples: Any, start: int, stop: int) -> None:
     """Raise each channel's true peak, wherever that could pass `meter.known`."""
     width, found, any_found = meter.width, meter.found, False
-    known = load_singles(meter.known, 0)
+    known = load_wide(meter.known, 0)
     for chunk, first in enumerate(range(start, stop, CHUNK * width), 1):
-        if not any_positive(load_singles(meter.chunks[chunk, REACH], 0) - known):
+        if not any_positive(load_wide(meter.chunks[chunk, REACH], 0) - known):
             continue
         # Interpolating across a gap would invent peaks.
         for index in range(first, first + CHUNK * width, COLUMNS):  # longer ones spill
             count = min(max(stop - index, 0), COLUMNS) if index >= meter.joined else 0
-            inside = load_columns(_ONES_THEN_ZEROS, SINGLES - count)
+            inside = load_columns(_ONES_THEN_ZEROS, WIDE - count)
             highest = _between(samples, index, width) * inside
             if any_found:
                 # `abs` only keeps the compiler from making this a masked store.
@@ -253,13 +254,13 @@ def find_corners(meter: Any, samples: Any, start: int, stop: int) -> None:
     width = meter.width
     earliest, end = start - LOOK_AHEAD * width, stop - LOOK_AHEAD * width
     for chunk, first in enumerate(range(start - CHUNK * width, end, CHUNK * width)):
-        if not any_positive(load_singles(meter.chunks[chunk, FLAT], 0) * _ones(width)):
+        if not any_positive(load_wide(meter.chunks[chunk, FLAT], 0) * _ones(width)):
             continue
-        for index in range(max(first, earliest), min(first + CHUNK * width, end), SINGLES):
+        for index in range(max(first, earliest), min(first + CHUNK * width, end), WIDE):
             corners = corner_at(samples, index, width)
             if any_positive(corners):
                 store(meter.found, 0, corners)
-                for lane in range(SINGLES):
+                for lane in range(WIDE):
                     if meter.found[lane] > 0:
                         meter.channels[(index - first + lane) % width].corner = True
 
@@ -275,7 +276,7 @@ def _most(meter: Any, column: int) -> float:
 @step
 def _ones(count: int) -> Any:
     """In the first lanes, and then zeros."""
-    return load_singles(_ONES_THEN_ZEROS, SINGLES - min(max(count, 0), SINGLES))
+    return load_wide(_ONES_THEN_ZEROS, WIDE - min(max(count, 0), WIDE))
 
 
 @step
@@ -297,17 +298,17 @@ def _between(samples: Any, newest: int, width: int) -> Any:
 @step
 def corner_at(samples: Any, index: int, width: int) -> Any:
     """Positive where equal samples end at `index` with a step that may be sharp for their run."""
-    last = load_singles(samples, index)
+    last = load_wide(samples, index)
     level = abs(last)
     tolerance = level * FLAT_TOLERANCE
     ripple = larger(
-        abs(load_singles(samples, index - width) - last),
-        abs(load_singles(samples, index - 2 * width) - last),
+        abs(load_wide(samples, index - width) - last),
+        abs(load_wide(samples, index - 2 * width) - last),
     )
-    earliest = load_singles(samples, index - (MIN_DITHERED_RUN - 1) * width)
+    earliest = load_wide(samples, index - (MIN_DITHERED_RUN - 1) * width)
     dithered = smaller(level * MAX_DITHER, DITHER) - larger(ripple, abs(earliest - last))
     flat = larger(tolerance - ripple, dithered)
-    drop = abs(load_singles(samples, index + width) - last)
-    lasting = tolerance - abs(load_singles(samples, index - SHORT_RUN * width) - last)
+    drop = abs(load_wide(samples, index + width) - last)
+    lasting = tolerance - abs(load_wide(samples, index - SHORT_RUN * width) - last)
     sharp = larger(drop - level * (SHARP / SHORT_RUN), smaller(lasting, drop - level * CORNER_STEP))
     return smaller(smaller(flat, sharp), drop - MIN_FLAT_STEP)

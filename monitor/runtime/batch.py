@@ -197,7 +197,7 @@ class Batch:
             for number, entry in enumerate(manifest.entries, 1)
         ]
         self._catalogues: dict[LibraryConfig, Catalogue] = {}
-        _refuse_twins(path, self.jobs)
+        _refuse_equal_labels(path, self.jobs)
         check_runs_folder(self.runs)
         self._attempts, _ = read_attempts(self.runs)
 
@@ -320,7 +320,7 @@ def _agreed_folder(manifest: Path, configs: dict[Path | None, Config | InputErro
     return Path(named.pop()) if named else runs_folder(Config())
 
 
-def _refuse_twins(manifest: Path, jobs: list[Job]) -> None:
+def _refuse_equal_labels(manifest: Path, jobs: list[Job]) -> None:
     seen = set()
     for labels in filter(pairable, (job.config.labels for job in jobs)):
         if labels in seen:

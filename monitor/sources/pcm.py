@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from drivers import readers
 from monitor.meter.jit import compiled
-from monitor.meter.lanes import SINGLES, load_24_bit, store
+from monitor.meter.lanes import WIDE, load_24_bit, store
 from monitor.model.taps import Block
 
 SAMPLE_BYTES = {"<i2": 2, "<i3": 3}
@@ -32,8 +32,8 @@ def _convert(data: Any, samples: Any) -> None:
         for at in range(len(samples)):
             samples[at] = np.float32(shorts[at]) * np.float32(2.0**-15)
     else:
-        whole = max(0, len(samples) // SINGLES - 1) * SINGLES  # a load reads on into the next
-        for at in range(0, whole, SINGLES):
+        whole = max(0, len(samples) // WIDE - 1) * WIDE  # a load reads on into the next
+        for at in range(0, whole, WIDE):
             store(samples, at, load_24_bit(data, 3 * at) * 2.0**-31)
         for at in range(whole, len(samples)):  # to the top of 32 bits, which gives each its sign
             word = np.int32(data[3 * at] << 8 | data[3 * at + 1] << 16 | data[3 * at + 2] << 24)

@@ -58,7 +58,8 @@ class Playback:
         self._frame = self._progress_at = 0
         self._rest: Piece | None = None
         self._cuts = cuts
-        self._uncut: deque[tuple[int, Input]] = deque()
+        self._inside: deque[tuple[int, Input]] = deque()
+        """The inputs that need not cut the audio, and wait for the block that they fall in."""
         self._playing = self._play(inputs)
 
     def poll(self) -> Iterator[Delivery]:
@@ -76,7 +77,7 @@ class Playback:
         """None ends a poll."""
         for count, (frame, event) in enumerate(inputs, 1):
             if count % INPUTS_PER_POLL and not self._cuts(event):
-                self._uncut.append((frame, event))
+                self._inside.append((frame, event))
                 continue
             if not (yield from self._play_to(frame)):
                 break
@@ -92,10 +93,9 @@ class Playback:
 
     def _play_to(self, frame: int) -> Generator[Delivery | None, None, bool]:
         """Returns False if the run ended first."""
-        uncut = self._uncut
         # Clips are cut between blocks, so a long block is given a second at a time.
         while (wanted := min(frame - self._frame, self.rate)) > 0:
-            yield from (event for _, event in self._uncut_before(self._frame + 1))
+            yield from (event for _, event in self._take_inside(self._frame + 1))
             block = self.reader.read(self._block_frames) if self._rest is None else self._rest
             if not len(block):
                 if self._stored_frames is None:
@@ -103,23 +103,23 @@ class Playback:
                 break  # a killed run's recording can end before its inputs, which still count
             if isinstance(block, Damage) and self._stored_frames is not None:
                 continue  # the run's inputs hold its gap
-            if isinstance(block, Damage) and uncut:
-                wanted = min(wanted, uncut[0][0] - self._frame)
+            if isinstance(block, Damage) and self._inside:
+                wanted = min(wanted, self._inside[0][0] - self._frame)
             self._rest = block[wanted:] if len(block) > wanted else None
             block, t = block[:wanted], self._frame / self.rate
             self._frame += len(block)
             if isinstance(block, Damage):
                 yield Gap(len(block), DAMAGED, t=t)
             else:
-                inside = self._uncut_before(self._frame)
+                inside = self._take_inside(self._frame)
                 yield Interleaved(block, inside) if inside else block
             if self._rest is None:
                 yield None
-        yield from (event for _, event in self._uncut_before(sys.maxsize))
+        yield from (event for _, event in self._take_inside(sys.maxsize))
         return True
 
-    def _uncut_before(self, frame: int) -> list[tuple[int, Input]]:
+    def _take_inside(self, frame: int) -> list[tuple[int, Input]]:
         taken = []
-        while self._uncut and self._uncut[0][0] < frame:
-            taken.append(self._uncut.popleft())
+        while self._inside and self._inside[0][0] < frame:
+            taken.append(self._inside.popleft())
         return taken

@@ -261,9 +261,9 @@ class _MixSummary:
 
     def of_transitions(self, name: MixMetric) -> Metric:
         usable = [each for each in self._measured if name in each.evidence]
-        whys = Counter(each.missing[name] for each in self._measured if name in each.missing)
-        exclusions = {why.value: count for why, count in whys.items() if why in EXCLUDED}
-        missing = {why.value: count for why, count in whys.items() if why not in EXCLUDED}
+        reasons = Counter(each.missing[name] for each in self._measured if name in each.missing)
+        exclusions = {each.value: n for each, n in reasons.items() if each in EXCLUDED}
+        missing = {each.value: n for each, n in reasons.items() if each not in EXCLUDED}
         statuses = self._statuses
         exclusions["abandoned"] = statuses[TransitionStatus.ABANDONED]
         exclusions["unfinished"] = (
@@ -354,8 +354,8 @@ class _MixSummary:
         definition = DEFINITIONS[name]
         flaws = {flaw.value: self._flaws[flaw] for flaw in definition.flaws if self._flaws[flaw]}
         lookups = flaws.pop(RejectionReason.LOOKUP_FAILED.value, 0)
-        strange = bool(self._plays) and not any(play.path for play in self._plays)
-        reason = UNMATCHED * self._unmatched + NONE_RECOGNISED * strange + definition.needs
+        none_recognised = bool(self._plays) and not any(play.path for play in self._plays)
+        reason = UNMATCHED * self._unmatched + NONE_RECOGNISED * none_recognised + definition.needs
         if failure:
             reason = f"A bug in {failure.metric} stopped it ({failure.error}); please report that."
             evidence = Evidence.UNAVAILABLE

@@ -14,10 +14,10 @@ from numpy.typing import NDArray
 from monitor.meter.jit import kernel, step, summing
 from monitor.meter.lanes import (
     ROW,
-    SINGLES,
+    WIDE,
     add_rows,
     load_columns,
-    load_singles,
+    load_wide,
     over,
     store,
     total,
@@ -192,8 +192,8 @@ def _resample(mono: Floats, frames: int, filters: Floats, samples: Floats) -> No
 @step
 def _products(filters: Floats, tap: Any, mono: Floats, frame: Any) -> Any:
     """Of _TAPS_AT_48K taps."""
-    early = load_singles(filters, tap) * load_singles(mono, frame)
-    return early + load_singles(filters, tap + SINGLES) * load_singles(mono, frame + SINGLES)
+    early = load_wide(filters, tap) * load_wide(mono, frame)
+    return early + load_wide(filters, tap + WIDE) * load_wide(mono, frame + WIDE)
 
 
 @step

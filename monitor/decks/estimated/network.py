@@ -168,7 +168,7 @@ def _unit(xp: Any, steps: Any) -> Any:
 _COPY_WEIGHT, _COPY_POWER = 4, 12
 
 with files(__package__).joinpath("weights.npz").open("rb") as _file:
-    # Each array's first axis runs over networks that were fitted apart. One alone has whims.
+    # Each array's first axis runs over networks that were fitted apart, whose scores are averaged.
     _WEIGHTS = {name: np.float32(values) for name, values in np.load(_file).items()}
 
 
