@@ -1,8 +1,8 @@
 """Runs a driver in a child process, and replaces it when it dies, hangs or is frozen.
 
 `Child` is the parent's end, and `Parent` the child's. Messages go up a pipe as length-prefixed
-MessagePack. A byte on standard input ends the child's sleep. Standard input closes when the parent
-wants the child gone, or has died.
+MessagePack. A byte on standard input ends the child's sleep, and one on standard output the
+parent's. Standard input closes when the parent wants the child gone, or has died.
 """
 
 import ctypes
@@ -96,6 +96,7 @@ class Child(Generic[Report]):
         self.restarts = 0
         self.heard_at = time.monotonic()
         self.pipe: int | None = None
+        self.stdout: int | None = None
         self.stderr: int | None = None
         self.readable: set[int] = set()
         self._module = module
@@ -169,11 +170,12 @@ class Child(Generic[Report]):
         }
         with ExitStack() as their_ends:
             self.pipe, theirs = _pipe(their_ends)
+            self.stdout, their_stdout = _pipe(their_ends)
             self.stderr, their_stderr = _pipe(their_ends)
             process = subprocess.Popen(
                 [sys.executable, "-P", "-m", self._module, str(theirs)],
                 stdin=subprocess.PIPE,
-                stdout=subprocess.DEVNULL,
+                stdout=their_stdout,
                 stderr=their_stderr,
                 pass_fds=(theirs, *self._fds),
                 env=os.environ | settings,
@@ -266,9 +268,9 @@ class Child(Generic[Report]):
         self.dismiss()
         for process in self._processes:
             process.kill()
-        for descriptor in self.descriptors:
+        for descriptor in filter(None, (self.pipe, self.stdout, self.stderr)):
             os.close(descriptor)
-        self.pipe = self.stderr = None
+        self.pipe = self.stdout = self.stderr = None
         self._output = b""
         self._received.clear()
         self._crashes += crashed
@@ -305,12 +307,29 @@ def wait_for(
     children: Sequence[Child[Any]],
     seconds: float,
     at_tick: Callable[[float], bool] | None = None,
+    routine: Child[Any] | None = None,
 ) -> None:
     """Sleep until one of the children has sent something, or the time is up.
 
-    `at_tick` is given the time at each tick between two batches. True ends the sleep.
+    `at_tick` is given the time at each tick between two batches. True ends the sleep. What the
+    `routine` child sends does not end it, unless that child calls `wake`.
     """
-    pipes = _poller(*[descriptor for child in children for descriptor in child.descriptors])
+    descriptors = [descriptor for child in children for descriptor in child.descriptors]
+    if routine and routine.stdout:
+        waking = [routine.stdout if each == routine.pipe else each for each in descriptors]
+        if routine.stdout in _sleep(waking, seconds, at_tick):
+            os.read(routine.stdout, READ_BYTES)
+        seconds = 0
+    ready = _sleep(descriptors, seconds, at_tick)
+    for child in children:
+        child.readable = ready
+
+
+def _sleep(
+    descriptors: list[int], seconds: float, at_tick: Callable[[float], bool] | None
+) -> set[int]:
+    """Returns those that can be read."""
+    pipes = _poller(*descriptors)
     now = time.monotonic()
     until = now + seconds
     while True:
@@ -322,9 +341,7 @@ def wait_for(
             break
         if (events := pipes.poll((tick * TICK_S - now) * 1000)) or at_tick(now := time.monotonic()):
             break
-    ready = {descriptor for descriptor, _ in events}
-    for child in children:
-        child.readable = ready
+    return {descriptor for descriptor, _ in events}
 
 
 def ask(module: str, answer: type[Report], subject: str) -> Report:
@@ -367,6 +384,11 @@ class Parent:
         self._backlog += LENGTH.pack(len(payload)) + payload
         self._spoke_at = time.monotonic()
         self._flush()
+
+    def wake(self) -> None:
+        """End its sleep, even if it lets this child's reports wait."""
+        with suppress(BlockingIOError, BrokenPipeError):  # It is not listening.
+            os.write(1, b"!")
 
     def tick(self, period_s: float = TICK_S, wake: Sequence[int] = ()) -> None:
         """Show a sign of life, and sleep. Raises Dismissed when it is time to leave.

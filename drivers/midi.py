@@ -45,6 +45,7 @@ class MidiBatch(Message, frozen=True):
 class MidiRequest(msgspec.Struct, frozen=True):
     ports: Sequence[str]
     urgent: Sequence[str]
+    routine: Sequence[str]
 
 
 def list_ports() -> Ports:
@@ -55,18 +56,21 @@ def list_ports() -> Ports:
 class MidiInputs:
     """Listens to the port whose name holds each of `ports`, whenever it is there.
 
-    For a moment after a message on an `urgent` port, all the ports are read more often.
+    For a moment after a message on an `urgent` port, all the ports are read more often. A few
+    messages on `routine` ports do not wake a parent that lets them wait.
     Call `read` after each `wait_for([inputs.child], seconds)`.
     """
 
-    def __init__(self, ports: Sequence[str], urgent: Sequence[str] = ()) -> None:
+    def __init__(
+        self, ports: Sequence[str], urgent: Sequence[str] = (), routine: Sequence[str] = ()
+    ) -> None:
         self.dropped = 0
         self.expecting = False
         """The child is about to report, so a wait for it alone will be short."""
         self.states: dict[str, PortState] = {}
         """Each port's latest state, once it has been looked for."""
         self.child = Child[PortState | MidiBatch](
-            READER, MidiRequest(ports, urgent), PortState | MidiBatch
+            READER, MidiRequest(ports, urgent, routine), PortState | MidiBatch
         )
         self._ports = ports
 

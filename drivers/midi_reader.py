@@ -31,6 +31,7 @@ FAST_TICK_S = TICK_S / 5
 FAST_FOR_S = 0.03
 RETRY_REFUSED_S = 1.0
 MAX_MESSAGE_BYTES = 65_536
+MAX_ROUTINE_BYTES = 200  # so few that the parent's work on them keeps no alert waiting
 # PipeWire's copies of the sequencer's ports.
 BRIDGE = "Midi-Bridge:"
 BUILD_PACKAGES = "g++ pkgconf python3-dev libasound2-dev libjack-jackd2-dev"
@@ -269,13 +270,15 @@ class WantedPort:
         if self._reported != (connected, reason):
             self._reported = connected, reason
             self._parent.send(PortState(time.monotonic(), self._wanted, connected, reason))
+            self._parent.wake()
 
 
 class MidiReader:
     def __init__(self, parent: Parent, apis: list[Api], request: MidiRequest) -> None:
         self._parent, self._apis = parent, apis
         self._ports = [WantedPort(parent, name, request.ports) for name in request.ports]
-        self._urgent = request.urgent
+        self._urgent, self._routine = request.urgent, request.routine
+        self._routine_bytes = 0
         self._fast, self._fast_until = False, 0.0
         self._dropped = 0
         self._read_at = 0.0
@@ -313,12 +316,18 @@ class MidiReader:
             return
         kept = [message for message in messages if len(message.data) <= MAX_MESSAGE_BYTES]
         kept.sort(key=attrgetter("stamp"))
+        routine = not self._fast
         for message in kept:
+            routine &= message.port in self._routine
+            self._routine_bytes += len(message.data)
             if message.port in self._urgent:
                 self._fast_until = message.stamp + FAST_FOR_S
         self._fast = time.monotonic() < self._fast_until
         self._parent.send(MidiBatch(kept, self._dropped + len(messages) - len(kept), self._fast))
         self._dropped = 0
+        if not routine or self._routine_bytes > MAX_ROUTINE_BYTES:
+            self._routine_bytes = 0
+            self._parent.wake()
 
     def _check_ports(self) -> None:
         for port in self._ports:

@@ -24,7 +24,7 @@ from monitor.model.alerts import Alert, PlannedWindow
 from monitor.model.config import Config
 from monitor.model.config_file import runs_folder
 from monitor.model.errors import InputError, RunError
-from monitor.model.events import Autopilot, OwnerDeclared, PlannedSilence, TransitionDeclared
+from monitor.model.events import Autopilot, Owner, OwnerDeclared, PlannedSilence, TransitionDeclared
 from monitor.model.facts import Fact
 from monitor.model.inputs import Carry, Gap, Input, Reload, Start, Tick
 from monitor.model.metric import Evidence
@@ -192,6 +192,10 @@ class Daemon(Loop):
         if now >= self._state_due and self._last_state:  # new levels need no turn of the loop
             self._publish_state(now)
         return now >= self._state_due or bool(self.outputs.inbox.waiting)
+
+    @property
+    def ai_has_control(self) -> bool:
+        return self._last_state is not None and self._last_state.owner is Owner.AI
 
     @property
     def due(self) -> float:

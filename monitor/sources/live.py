@@ -28,6 +28,10 @@ class Caller(Protocol):
         """Called after that, with the monotonic time. True has `poll` return."""
 
     @property
+    def ai_has_control(self) -> bool:
+        """The AI's own messages then change nothing that is announced, so they can wait."""
+
+    @property
     def due(self) -> float:
         """The run's time by which `poll` should return."""
 
@@ -121,7 +125,8 @@ class LiveSource:
             def at_tick(now: float) -> bool:
                 return not audio.look(preview, now) or caller.at_tick(now)
 
-            wait_for(self._children, min(due_s, MAX_WAIT_S), at_tick)
+            routine = self._midi.driver.child if self._midi and caller.ai_has_control else None
+            wait_for(self._children, min(due_s, MAX_WAIT_S), at_tick, routine)
         else:
             wait_for(self._children, POLL_S)
         if not caller:  # nobody looks at the ring, so the time between batches would read as a gap

@@ -14,7 +14,13 @@ class MidiSource:
     def __init__(self, config: Config) -> None:
         self._ports = [port.port for port in config.midi]
         human = [port.port for port in config.midi if port.role is Role.HUMAN]
-        self.driver = MidiInputs(self._ports, urgent=human)
+        # A mapping or an exception can give a control on the AI's port to a human.
+        only_ai = [
+            port.port
+            for port in config.midi
+            if port.role is Role.AI and not (port.mapping or port.exceptions.human)
+        ]
+        self.driver = MidiInputs(self._ports, urgent=human, routine=only_ai)
         self.waiting: list[MidiReport] = []
         """Read from the driver, and not yet delivered."""
         self._latest_s = 0.0
