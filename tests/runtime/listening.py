@@ -20,12 +20,13 @@ def numbered(channels=2, frames=LOOP_FRAMES):
     return (np.arange(1, frames + 1)[:, None] + np.arange(channels) / 8).astype(np.float32)
 
 
-def live_config(device="deck", channels=(1, 2), ports=(), **audio):
+def live_config(device="deck", channels=(1, 2), ports=(), ai_ports=(), **audio):
     return msgspec.convert(
         {
             "audio": {"device": device, **audio},
             "taps": {"master": {"channels": channels}},
-            "midi": [{"port": port, "role": "human"} for port in ports],
+            "midi": [{"port": port, "role": "human"} for port in ports]
+            + [{"port": port, "role": "ai"} for port in ai_ports],
         },
         Config,
     )
@@ -57,6 +58,7 @@ class Listening:
     """It is the source's `Caller` too, and finds nothing urgent."""
 
     due = math.inf
+    ai_has_control = False
 
     def __init__(self, *arguments, **options):
         self.preview = Previewed()

@@ -112,6 +112,23 @@ def test_a_stall_of_the_caller_loses_no_audio_and_no_midi_at_5000_a_second(rig):
     assert (live.gaps, live.health.restarts, live.health.dropped_midi) == ([], 0, 0)
 
 
+@pytest.mark.parametrize(
+    ("port", "ai_has_control", "waits"),
+    [("robot", True, True), ("robot", False, False), ("desk", True, False)],
+)
+def test_only_the_messages_of_an_ai_that_has_the_set_wait(port, ai_has_control, waits):
+    sent = [(0xB0, 7, value) for value in range(20)]
+    with Rig(period=512) as rig:
+        player = rig.player("deck", numbered(), midi=["robot", "desk"])
+        with Listening(ports=["desk"], ai_ports=["robot"]) as live:
+            live.hear(1)  # until the clock is steady
+            live.ai_has_control, counts = ai_has_control, set()
+            player.send(port, *sent, per_second=15)
+            live.until(lambda: counts.add(len(live.midi)) or len(live.midi) == len(sent))
+    assert [event.data for event in live.midi] == sent
+    assert (len(counts) < len(sent) / 2) == waits
+
+
 def test_midi_is_dated_to_the_audio_that_was_playing(rig):
     player = rig.player("deck", numbered(), midi=["pads"], playing=False)
     due = [0.1 + 0.047 * note for note in range(20)]
