@@ -26,6 +26,8 @@ BLOCK_TIME_S = 0.005  # an alert can wait behind a block
 HOLD_S, CLIPPED_AT_S = 0.5, 0.8
 MASTER = {"audio": {"device": "booth"}, "taps": {"master": {"channels": [1, 2]}}}
 FULL, ALONE, POOL = "master and two decks", "master only", "master only, with `--tracks`"
+MIDI_PER_S = 50
+BUSY = f"{FULL}, while the AI sends {MIDI_PER_S} MIDI messages a second"
 LIBRARIES_ALONE = """
 import aiohttp.web, numpy, prometheus_client, soundfile, sqlite3, structlog, typer, zmq
 from monitor.meter.meter import Meter
@@ -33,6 +35,9 @@ from monitor.model.config import Config, MasterTap, Taps
 config = Config(taps=Taps(MasterTap((1, 2))))
 Meter(config.taps.layout(48_000), config).feed(numpy.zeros((480, 2), numpy.float32))
 """
+
+Run = tuple[str, Path | None]
+"""Its name, and the command."""
 
 
 class Usage(NamedTuple):
@@ -49,35 +54,24 @@ class Usage(NamedTuple):
 
 
 def cost(music: Path, folder: Path, release: Path | None = None) -> Iterator[Row]:
-    """The daemons run at the same time, each on a server of its own, so that all meet one load."""
     night = Night(music)
     audio = np.concatenate(list(night.minutes(5)))[45 * RATE :]
-    configs = {FULL: MASTER | night.config, ALONE: MASTER}
-    runs = {(name, SETWATCH): config for name, config in configs.items()}
-    runs |= {(name, release): config for name, config in configs.items() if release}
-    runs[POOL, SETWATCH] = MASTER | _pool(music)
-    with contextlib.ExitStack() as held:
-        players, daemons = [], {}
-        for number, ((name, program), config) in enumerate(runs.items()):
-            rig = held.enter_context(Rig(period=PERIOD, sync=False))
-            players.append(rig.player("booth", audio, midi=["hands", "robot"]))
-            # Or the release would import this checkout.
-            env = {"PYTHONPATH": ""} if program == release else {}
-            daemon = Daemon(folder / str(number), config, env=env, program=program)
-            daemons[name, program] = held.enter_context(daemon)
-        _await_pool(daemons[POOL, SETWATCH])
-        for player in players:
-            player.play()
-        usage = dict(zip(daemons, measure([*daemons.values()], COST_S), strict=True))
-        block_s, slow_s = _block_times(daemons[FULL, SETWATCH])
-        for daemon in daemons.values():
-            daemon.stop()
+    configs = {FULL: MASTER | night.config, BUSY: MASTER | night.config, ALONE: MASTER}
+    usage: dict[Run, Usage] = {}
+    for name, config in configs.items():
+        runs = {(name, program): config for program in (SETWATCH, release) if program}
+        if name == ALONE:
+            runs[POOL, SETWATCH] = MASTER | _pool(music)
+        with _side_by_side(runs, audio, folder / str(len(usage))) as daemons:
+            usage |= zip(runs, measure(daemons, COST_S), strict=True)
+            if name == FULL:
+                block_s, slow_s = _block_times(daemons[0])
 
-    full, master = (
+    *rows, master = (
         _against_release(n, usage[n, SETWATCH], usage.get((n, release))) for n in configs
     )
     least_mb = process_cost(sys.executable, "-c", LIBRARIES_ALONE).peak_mb
-    yield full
+    yield from rows
     yield master._replace(
         measured=f"{master.measured}. Its libraries and the meter alone take {least_mb:.0f} MB"
     )
@@ -95,6 +89,30 @@ def cost(music: Path, folder: Path, release: Path | None = None) -> Iterator[Row
         f"{BLOCK_TIME_S * 1000:g} ms",
         slow_s <= BLOCK_TIME_S,
     )
+
+
+@contextlib.contextmanager
+def _side_by_side(runs: dict[Run, dict], audio: np.ndarray, folder: Path) -> Iterator[list[Daemon]]:
+    """The daemons run at the same time, each on a server of its own, so that all meet one load."""
+    moves = [(0xB0, 7, n % 128) for n in range(MIDI_PER_S * (COST_S + 5))]
+    with contextlib.ExitStack() as held:
+        players, daemons = [], []
+        for (name, program), config in runs.items():
+            rig = held.enter_context(Rig(period=PERIOD, sync=False))
+            players.append(rig.player("booth", audio, midi=["hands", "robot"]))
+            # Or the release would import this checkout.
+            env = {} if program == SETWATCH else {"PYTHONPATH": ""}
+            daemon = Daemon(folder / str(len(daemons)), config, env=env, program=program)
+            daemons.append(held.enter_context(daemon))
+            if name == POOL:
+                _await_pool(daemon)
+        for (name, _), player in zip(runs, players, strict=True):
+            player.play()
+            if name == BUSY:
+                player.send("robot", *moves, per_second=MIDI_PER_S)
+        yield daemons
+        for daemon in daemons:
+            daemon.stop()
 
 
 def latency(music: Path, folder: Path) -> Iterator[Row]:
@@ -161,14 +179,13 @@ def latency(music: Path, folder: Path) -> Iterator[Row]:
 
 def _against_release(name: str, ours: Usage, theirs: Usage | None) -> Row:
     work, measured = f"`run`, {name}", _in_words(ours)
-    target = {
-        FULL: "Two thirds of the release's CPU, and 250 MB",
-        ALONE: "Half the release's CPU, and two thirds of its memory",
-    }[name]
+    target = "Two thirds of the release's CPU, and 250 MB"
+    if name == ALONE:
+        target = "Half the release's CPU, and two thirds of its memory"
     if theirs is None:
         return Row(work, f"{measured}; give --release to judge it", target, False)
     cpu, memory = ours.cpu / theirs.cpu, ours.mb / theirs.mb
-    met = cpu <= 2 / 3 and ours.mb <= 250 if name == FULL else cpu <= 1 / 2 and memory <= 2 / 3
+    met = cpu <= 2 / 3 and ours.mb <= 250 if name != ALONE else cpu <= 1 / 2 and memory <= 2 / 3
     against = f"{cpu:.2f} of the release's CPU and {memory:.2f} of its memory"
     return Row(work, f"{against}: {measured}, against {_in_words(theirs)}", target, met)
 
