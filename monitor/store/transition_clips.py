@@ -14,7 +14,7 @@ from monitor.model.taps import Block, Layout, Tap, with_master
 from monitor.store.format import CLIPS, Clip
 
 INCIDENT = "transition"
-HISTORY_S = 300  # a transition is stated well after its end, and later still if it is recognised
+HISTORY_S = 200  # a transition is stated well after its end, and later still if it is recognised
 MARGIN_S = 4.0
 MAX_CLIP_S = 70.0
 MIN_RATE = 20_000
