@@ -15,7 +15,7 @@ from monitor.model.errors import InputError
 from monitor.model.schema import Record
 from monitor.model.words import counted, duration, printable
 from monitor.report.coverage import AlertTimes, faults, missed, unheard_s, unwatched
-from monitor.report.intervals import overlap_s, total_s, union
+from monitor.report.intervals import Interval, overlap_s, total_s, union
 from monitor.report.joined import RunSpan, join
 from monitor.report.result import Lack, Result, load_result, local_time, when
 from monitor.report.verdict import Statement, Tone, findings, how_it_ended
@@ -32,7 +32,7 @@ START_UP_S = 60  # a monitor that is switched on at opening time has missed no m
 
 
 class Night(Record, frozen=True):
-    """With no run, nothing is known of it."""
+    """With no run, only its opening hours are known."""
 
     date: date
     """Of its evening."""
@@ -48,6 +48,11 @@ class Night(Record, frozen=True):
     takeovers: int | None = None
     takeovers_per_ai_minute: float | None = None
 
+    @property
+    def needed_no_run(self) -> bool:
+        """It has none, as the venue was closed."""
+        return not self.runs and self.unwatched_s == 0
+
 
 class Nights(Result, frozen=True, kw_only=True):
     runs: list[str]
@@ -57,7 +62,7 @@ class Nights(Result, frozen=True, kw_only=True):
     unreadable: dict[str, str]
     """Why, by the run's id."""
     no_run_since: date | None = None
-    """The evening of last night, if this is another one for lack of a run."""
+    """If last night has no run, the evening of the latest open night that has none."""
 
     def left_out(self) -> str | None:
         if self.unreadable:
@@ -69,15 +74,21 @@ class Nights(Result, frozen=True, kw_only=True):
     def time_with_no_run(self) -> str | None:
         missed_s = sum(night.missed_open_s for night in self.nights)
         hours = f"{duration(missed_s)} of the opening hours" if missed_s else None
-        return self._nights_since_last_run() or hours
+        # Between two runs, the monitor counts as down.
+        ends = _until_a_run(self.nights), _until_a_run(self.nights[::-1])
+        skipped = [self.no_run_since] if self.no_run_since else []
+        return ", or ".join(map(_named, filter(None, (*ends, skipped)))) or hours
 
-    def _nights_since_last_run(self) -> str | None:
-        """Those that were asked for, in words. Between two runs, the monitor counts as down."""
-        empty = [night.date for night in takewhile(lambda n: not n.runs, reversed(self.nights))]
-        if len(empty) > 1:
-            return f"the nights of {empty[-1]:%a %d %b} to {empty[0]:%a %d %b}"
-        day = next(iter(empty), self.no_run_since)
-        return f"the night of {day:%a %d %b}" if day else None
+
+def _until_a_run(nights: Sequence[Night]) -> list[date]:
+    empty = takewhile(lambda night: not night.runs, nights)
+    return [night.date for night in empty if not night.needed_no_run]
+
+
+def _named(days: Sequence[date]) -> str:
+    if len(days) > 1:
+        return f"the nights of {min(days):%a %d %b} to {max(days):%a %d %b}"
+    return f"the night of {days[0]:%a %d %b}"
 
 
 def parse_time(option: str, text: str, now: datetime, *, day_end: bool = False) -> datetime:
@@ -105,11 +116,22 @@ def last_night(
     by_night, live = defaultdict(list), BoothRuns(runs, booth).among
     for folder in list_runs(runs):
         by_night[night_of(began_at(folder), rollover_hour)].append(folder)
+
+    def skipped() -> date | None:
+        """On the first evening of all, no night has been missed."""
+        for before in sorted((night for night in by_night if night < wanted), reverse=True):
+            if found := live(by_night[before]):
+                days = (wanted - timedelta(days=n) for n in range((wanted - before).days))
+                hours = found[-1].hours
+                return next(
+                    (d for d in days if _open_s(hours, *_span(d, rollover_hour)) != 0), None
+                )
+        return None
+
     for night in sorted(by_night, key=lambda night: (night == wanted, night), reverse=True):
         if found := live(by_night[night]):
-            # On the first evening of all, no night has been missed.
-            skipped = night != wanted and any(live(by_night[n]) for n in by_night if n < wanted)
-            return _report(found, rollover_hour, now, no_run_since=wanted if skipped else None)
+            missed_night = None if night == wanted else skipped()
+            return _report(found, rollover_hour, now, no_run_since=missed_night)
     raise InputError(
         f"no live run in {runs}; give the config with -c if it sets storage.dir, or name a run, "
         "such as `latest`"
@@ -178,8 +200,9 @@ def _of_run_before(result: Result, folder: Path) -> Iterator[Statement]:
         if began - other.began > LONGEST_RUN:
             return
         if booth and other.booth and other.booth.matches(booth):
-            if other.cut_short:
-                down_s = max((began - other.ended).total_seconds(), 0)
+            down_s, ended = max((began - other.ended).total_seconds(), 0), other.ended.timestamp()
+            closed = _open_s(other.hours, ended, ended + max(down_s, 1)) == 0
+            if other.cut_short and not (closed and other.cut_short == RunStatus.KILLED):
                 detail = (
                     f"At {other.ended:%H:%M:%S}, {duration(down_s)} before this one began. This "
                     "report covers one run; with no run named, it covers the night."
@@ -214,20 +237,25 @@ def _report(
         raise InputError(next(iter(unreadable.values())))
 
     first, last = min(by_night), max(by_night)
+
+    def row(day: date) -> Night:
+        start, end = _span(day, rollover_hour)
+        start, end = max(start, since.timestamp() if since else 0), min(end, until.timestamp())
+        if day in by_night:
+            return _night(day, by_night[day], hours[day], start, end)
+        latest = max((each for each in by_night if each < day), default=min(by_night))
+        ends = (each.ended.timestamp() for each in found if each.began.timestamp() < start)
+        open_s = _open_s(hours[latest], max([start, *ends]), end)  # a rollover can be late
+        return Night(day, unwatched_s=open_s and round(open_s, 3))
+
     if since:  # a night whose evening the range does not reach is none of its nights
         first, last = min(first, since.date()), max(last, until.date() - timedelta(days=1))
+        tonight = night_of(until, rollover_hour)
+        if tonight > last and (row(tonight).unwatched_s or 0) > START_UP_S:
+            last = tonight
     days = range(min((last - first).days + 1, MAX_EMPTY_NIGHTS))
     dates = sorted({*by_night, *(last - timedelta(days=n) for n in days)})
     joined, spans = join(results)
-
-    def row(day: date) -> Night:
-        if day not in by_night:
-            return Night(day)
-        rollover = datetime.combine(day, time(rollover_hour))
-        start = max(rollover.timestamp(), since.timestamp() if since else 0)
-        end = min((rollover + timedelta(days=1)).timestamp(), until.timestamp())
-        return _night(day, by_night[day], hours[day], start, end)
-
     return Nights(
         **asdict(joined),
         runs=[span.run_id for span in spans],
@@ -239,6 +267,21 @@ def _report(
     )
 
 
+def _span(night: date, rollover_hour: int) -> Interval:
+    """In Unix time."""
+    rollover = datetime.combine(night, time(rollover_hour))
+    return rollover.timestamp(), (rollover + timedelta(days=1)).timestamp()
+
+
+def _open_s(hours: HoursConfig, start: float, end: float) -> float | None:
+    """For how long the venue was open between two Unix times. None if no hours are given."""
+    if hours == HoursConfig():
+        return None
+    first, last = (datetime.combine(date.fromtimestamp(t), time.min) for t in (start, end))
+    days = (first + timedelta(days=n) for n in range(-1, (last - first).days + 1))
+    return overlap_s(union(span for day in days for span in hours.on(day)), start, end)
+
+
 def _night(
     day: date, results: Sequence[Result], hours: HoursConfig, start: float, end: float
 ) -> Night:
@@ -246,16 +289,14 @@ def _night(
     joined, _ = join(results)
     unwatched_s = unheard_s(joined) + total_s(missed(joined, Lack.MONITOR))
     watched_s = joined.run.duration_s - total_s(unwatched(joined, Lack.AUDIO, Lack.MONITOR))
-    midnight = datetime.combine(day, time.min)
-    opening = union(span for n in (-1, 0, 1) for span in hours.on(midnight + timedelta(days=n)))
     began, ended = (local_time(joined.run.clock, t) for t in (0, joined.run.duration_s))
     missed_s = 0.0
     if began and not results[0].run.origin.previous_run:
-        missed_s += overlap_s(opening, start, began.timestamp())
+        missed_s += _open_s(hours, start, began.timestamp()) or 0
     if ended and joined.run.cut_short and hours == HoursConfig():
         unwatched_s += max(end - ended.timestamp(), 0)
     elif ended and joined.run.status is not RunStatus.RUNNING:
-        missed_s += overlap_s(opening, ended.timestamp(), end)
+        missed_s += _open_s(hours, ended.timestamp(), end) or 0
     missed_s = missed_s if missed_s > START_UP_S else 0.0
     takeovers, heard = joined.metrics["human_takeover"].value or {}, joined.metrics["silence"].value
     dead_air_s = AlertTimes(joined).lasted_s(

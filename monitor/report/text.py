@@ -55,7 +55,9 @@ def night_table(report: Nights) -> Table:
     return [[*heading, "Takeovers per AI minute"]] + [
         [
             Cell(f"{night.date:%a %d %b}", night.date.toordinal()),
-            _length(night.watched_s) if night.runs else Cell("no run", 0),
+            _length(night.watched_s)
+            if night.runs
+            else Cell("closed" if night.needed_no_run else "no run", 0),
             _length(night.unwatched_s),
             _length(night.dead_air_s),
             _number(night.severe_alerts, 0),

@@ -11,6 +11,7 @@ from monitor.report.gate import RuleStatus, parse_rule
 from monitor.report.joined import TIMES, join
 from monitor.report.nights import findings_of, last_night, nights_between, parse_time
 from monitor.report.result import Result, load_result
+from monitor.report.text import night_table
 from monitor.report.verdict import Tone
 from monitor.runtime.replay import replay_files
 from monitor.store.booth import BoothIdentity
@@ -76,13 +77,56 @@ def test_a_quiet_run_clears_no_night_that_it_did_not_watch(tmp_path):
     assert len(all_clears(last_night(tmp_path, NOON, at(3, 9)))) == 5
     assert not all_clears(last_night(tmp_path, NOON, at(4, 9)))
     week = nights_between(tmp_path, NOON, at(1, 9), at(6, 9))
-    assert findings_of(week)[0].headline == "No run covers the nights of Tue 03 Mar to Thu 05 Mar."
+    assert findings_of(week)[0].headline == (
+        "No run covers the night of Sun 01 Mar, or the nights of Tue 03 Mar to Thu 05 Mar."
+    )
     assert not all_clears(week)
 
     live_run(tmp_path, at(4, 13), "mmm")  # started again, after a night with none
     afternoon = last_night(tmp_path, NOON, at(4, 14))
     assert findings_of(afternoon)[0].headline == "No run covers the night of Tue 03 Mar."
     assert not all_clears(afternoon)
+
+
+def test_a_range_whose_first_nights_have_no_run_fails_a_gate(tmp_path):
+    (tmp_path / "booth.toml").write_text('[storage]\ndir = "."')
+    live_run(tmp_path, at(1, 22), "mmm")
+    live_run(tmp_path, at(5, 22), "mmm")
+    week = "--since", "2026-03-02", "--until", "2026-03-05", "--require", "alerts.severe==0"
+    refused = setwatch("report", "-c", tmp_path / "booth.toml", *week, status=3)
+    assert "no run covers the nights of Mon 02 Mar to Wed 04 Mar" in refused.stderr
+
+
+def test_a_closed_night_needs_no_run_and_hides_no_open_one(tmp_path):
+    live_run(
+        tmp_path, at(2, 22), "mmm", hours={"monday": "22:00-22:01", "wednesday": "20:00-22:00"}
+    )
+    assert all_clears(last_night(tmp_path, NOON, at(4, 9)))
+    closed = nights_between(tmp_path, NOON, at(1, 9), at(4, 19))
+    assert [str(row[1]) for row in night_table(closed)[1:]] == ["closed", "3.0 s", "closed"]
+    assert all_clears(closed)
+    for report in (
+        last_night(tmp_path, NOON, at(6, 9)),
+        nights_between(tmp_path, NOON, at(1, 9), at(6, 9)),
+        nights_between(tmp_path, NOON, at(1, 9), at(4, 21)),
+    ):
+        assert findings_of(report)[0].headline == "No run covers the night of Wed 04 Mar."
+        assert not all_clears(report)
+    assert report.nights[-1].unwatched_s == 3600
+
+
+def test_a_run_whose_rollover_is_late_covers_the_start_of_the_next_night(tmp_path):
+    live_run(tmp_path, at(2, 11, 59, 59), "m" * 40, hours={"daily": "11:59-14:00"})
+    assert all_clears(nights_between(tmp_path, NOON, at(2, 11), at(2, 12, 1, 30)))
+    assert not all_clears(nights_between(tmp_path, NOON, at(2, 11), at(2, 12, 2)))
+
+
+@pytest.mark.parametrize(("hours", "told"), [("23:00-03:00", False), ("22:30-03:00", True)])
+def test_a_run_is_told_of_a_power_cut_before_it_unless_the_venue_was_closed(tmp_path, hours, told):
+    live_run(tmp_path, at(2, 22), "mmm", "killed", hours={"daily": hours})
+    folder = live_run(tmp_path, at(2, 22, 59), "mmm").writer.folder
+    first = findings_of(load_result(folder), folder)[0]
+    assert first.headline.startswith("The run before was killed") == told
 
 
 def test_a_night_with_a_run_that_cannot_be_read_is_not_all_clear(tmp_path):
