@@ -13,7 +13,7 @@ from typing import Any
 import structlog
 import zmq
 
-from monitor.model.config import Config, OscPort
+from monitor.model.config import Config
 from monitor.outputs.log import lines
 from monitor.outputs.night_report import NightReports
 from monitor.outputs.notify.digest import send_digests
@@ -23,9 +23,9 @@ from monitor.outputs.publisher import FactLogger, Publisher
 from monitor.outputs.sockets import (
     admit_listed_clients,
     bind_inet,
+    bind_osc,
     bind_zmq,
     check_exposure,
-    inet_is_local,
 )
 from monitor.outputs.state import State
 from monitor.outputs.web.history import history_routes
@@ -34,7 +34,7 @@ from monitor.outputs.web.server import AccessControl, Connections, page_links
 from monitor.outputs.web.state import PageState
 from monitor.outputs.web.tonight import Tonight
 from monitor.sources.inbox import Inbox
-from monitor.sources.receivers import GuardedSocket, Senders, receive_events, receive_osc
+from monitor.sources.receivers import Senders, receive_events, receive_osc
 
 Job = Callable[[], Coroutine[Any, Any, None]]
 
@@ -104,7 +104,7 @@ class Outputs:
             partial(send_digests, self.notifier, reports),
             partial(receive_events, puller, self.inbox),
             *(
-                partial(receive_osc, self._bind_osc(osc), osc.port, self.inbox)
+                partial(receive_osc, bind_osc(osc, self._senders, held), osc.port, self.inbox)
                 for osc in config.osc
             ),
         ]
@@ -142,12 +142,6 @@ class Outputs:
         self._page_state.config = config
         self.notifier.configure(config)
         self._senders.allow(config.access.osc_senders)
-
-    def _bind_osc(self, osc: OscPort) -> socket.socket:
-        link = bind_inet(socket.SOCK_DGRAM, "osc.listen", osc.listen, self._held)
-        if inet_is_local("osc.listen", osc.listen):
-            return link
-        return self._held.enter_context(GuardedSocket(link, self._senders))
 
     def _export_own_health(self) -> None:
         inbox, publisher, feed = self.inbox, self.publisher, self._feed

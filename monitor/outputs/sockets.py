@@ -14,9 +14,10 @@ from urllib.parse import urlsplit
 import zmq
 from zmq.auth.thread import ThreadAuthenticator
 
-from monitor.model.config import Config, ZmqConfig
+from monitor.model.config import Config, OscPort, ZmqConfig
 from monitor.model.errors import InputError
 from monitor.model.event_json import MAX_EVENT_BYTES
+from monitor.sources.receivers import GuardedSocket, Senders
 
 
 def check_exposure(config: Config) -> None:
@@ -165,9 +166,20 @@ def bind_inet(kind: socket.SocketKind, key: str, address: str, held: ExitStack) 
     return link
 
 
+def bind_osc(osc: OscPort, senders: Senders, held: ExitStack) -> socket.socket:
+    link = bind_inet(socket.SOCK_DGRAM, "osc.listen", osc.listen, held)
+    if inet_is_local("osc.listen", osc.listen):
+        return link
+    return held.enter_context(GuardedSocket(link, senders))
+
+
+class AddressInUse(InputError):
+    """Another program listens there."""
+
+
 def _cannot_listen(key: str, address: str, code: int | None, form: str) -> InputError:
     if code in (errno.EADDRINUSE, errno.EWOULDBLOCK):
-        return InputError(
+        return AddressInUse(
             f"{address} is in use. Is setwatch running already? Stop that, or change {key}."
         )
     cause = os.strerror(code) if code and code > 0 else "no such host"

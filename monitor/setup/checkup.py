@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from monitor.model.config import Config
-from monitor.model.events import Midi, Port
 from monitor.model.ownership import ControlMap
 from monitor.model.taps import FLOOR_DB, READINGS_PER_S, Block, Tap, with_master
 from monitor.model.words import columns, number, wrapped
+from monitor.ownership.watcher import PortEvent
 from monitor.setup.findings import (
     CheckedLevels,
     CheckStatus,
@@ -19,7 +19,7 @@ from monitor.setup.findings import (
     Topic,
     supported_metrics,
 )
-from monitor.setup.ports import judge_mappings, judge_mouse, judge_ports
+from monitor.setup.ports import OscSample, judge_mappings, judge_mouse, judge_ports
 
 LABEL_WIDTH = 13
 METRIC_WIDTH = 37
@@ -33,7 +33,8 @@ class BoothSample:
     rate: int
     seconds: float
     blocks: list[Block] = field(default_factory=list)
-    events: list[Midi | Port] = field(default_factory=list)
+    events: list[PortEvent] = field(default_factory=list)
+    osc: list[OscSample] = field(default_factory=list)
     waited_s: float = 0.0
     """For the first audio."""
     lost_frames: int = 0
@@ -52,7 +53,7 @@ def check_up(
     if sample:
         taps, of_audio = _judge_audio(sample, config)
         ports_s = sample.waited_s + sample.seconds
-        findings += [*of_audio, *judge_ports(sample.events, ports_s, config, mappings)]
+        findings += [*of_audio, *judge_ports(sample.events, ports_s, config, mappings, sample.osc)]
     mouse = judge_mouse(config, mappings, sample.events if sample else ())
     findings += [*judge_mappings(config, mappings), mouse, *more]
     return Checkup(

@@ -2,17 +2,19 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import pairwise
 
 from msgspec.structs import replace
 
 from monitor.decks.telemetry import read_status
-from monitor.model.config import Config, ControlRole, MidiPort, Role
-from monitor.model.events import Midi, Owner, Port
+from monitor.model.config import Config, ControlRole, MidiPort, OscPort, Role
+from monitor.model.events import Midi, Osc, Owner, Port
 from monitor.model.midi import BEND, CC, FINE_OFFSET, Address, decode, kind_of
 from monitor.model.ownership import ControlMap, Touch
 from monitor.ownership.detectors import JITTER_STEPS
-from monitor.ownership.watcher import OwnershipWatcher
+from monitor.ownership.ports import is_valid_osc
+from monitor.ownership.watcher import OwnershipWatcher, PortEvent
 from monitor.setup.findings import CheckStatus, Finding, Topic, can_speak_for
 from monitor.setup.learn import MAX_JITTER, measure_chatter
 
@@ -75,7 +77,7 @@ MAX_NAMED = 4
 
 
 def judge_mouse(
-    config: Config, mappings: Mapping[str, ControlMap], events: Sequence[Midi | Port]
+    config: Config, mappings: Mapping[str, ControlMap], events: Sequence[PortEvent]
 ) -> Finding:
     """Whether takeovers by mouse, keyboard and HID would be seen."""
 
@@ -120,11 +122,24 @@ def judge_mappings(config: Config, mappings: Mapping[str, ControlMap]) -> Iterat
             yield Finding(CheckStatus.WARNING, Topic.MAPPING, port.port, text, advice)
 
 
+@dataclass
+class OscSample:
+    """How listening to an OSC port went."""
+
+    port: OscPort
+    in_use: bool = False
+    trouble: str | None = None
+    """Any other reason why it could not be listened to."""
+    refused: int = 0
+    """Packets from senders that are not listed."""
+
+
 def judge_ports(
-    events: Sequence[Midi | Port],
+    events: Sequence[PortEvent],
     seconds: float,
     config: Config,
     mappings: Mapping[str, ControlMap],
+    osc: Sequence[OscSample] = (),
 ) -> Iterator[Finding]:
     touches = _touches(events, seconds, config, mappings)
     for port in config.midi:
@@ -138,10 +153,40 @@ def judge_ports(
         if there and can_speak_for(ControlRole.HUMAN, port, controls):
             touched = [touch.control for touch in touches if touch.port == name]
             yield _judge_chatter(name, messages, seconds, controls, touched)
+    for sample in osc:
+        name = sample.port.port
+        yield _judge_osc(sample, [e for e in events if isinstance(e, Osc) and e.port == name])
+        if touched := [touch.control for touch in touches if touch.port == name]:
+            yield _moved(name, touched)
+
+
+def _judge_osc(sample: OscSample, messages: list[Osc]) -> Finding:
+    port = sample.port
+
+    def finding(status: CheckStatus, text: str, advice: str | None = None) -> Finding:
+        text = f'The {port.role} port "{port.port}" (OSC on {port.listen}) {text}'
+        return Finding(status, Topic.PORT, port.port, text, advice)
+
+    if sample.trouble:
+        return finding(CheckStatus.FAULT, f"would not open: {sample.trouble}")
+    if sample.in_use:
+        advice = "That is as it should be if setwatch is running. If not, change `listen`."
+        return finding(CheckStatus.CANNOT_TELL, "is in use.", advice)
+    if sample.refused:
+        advice = "Add the sender's IP address to `osc_senders` under [access]."
+        text = f"refused packets from a sender that is not listed: {sample.refused}."
+        return finding(CheckStatus.WARNING, text, advice)
+    if malformed := sum(not is_valid_osc(message) for message in messages):
+        text = f"got packets that are not OSC: {malformed} of {len(messages)}."
+        return finding(CheckStatus.WARNING, text, "See which programs send to that address.")
+    if not messages:
+        advice = "OSC has no connection to test, so check again while its sender is at work."
+        return finding(CheckStatus.CANNOT_TELL, "is open, but nothing came.", advice)
+    return finding(CheckStatus.OK, f"is open; messages heard: {len(messages)}.")
 
 
 def _touches(
-    events: Sequence[Midi | Port],
+    events: Sequence[PortEvent],
     seconds: float,
     config: Config,
     mappings: Mapping[str, ControlMap],
@@ -180,9 +225,7 @@ def _judge_chatter(
         return Finding(status, Topic.CHATTER, name, text, advice)
 
     if touched and was_swept(messages):
-        text = f'Whether "{name}" chatters: something on it was moved ({_few(touched)}).'
-        advice = "Check again, hands off. If nobody touched it, this would count as a takeover."
-        return finding(CheckStatus.CANNOT_TELL, text, advice)
+        return _moved(name, touched)
     chatter = [
         f"{one.control} at {one.per_s:g} a second over {one.spread} steps"
         for one in measure_chatter(messages, seconds, controls)
@@ -198,6 +241,12 @@ def _judge_chatter(
         text = f'Idle chatter on "{name}" would not count as a takeover: {_few(chatter)}.'
         return finding(CheckStatus.OK, text)
     return finding(CheckStatus.OK, f'"{name}" has no idle chatter.')
+
+
+def _moved(name: str, touched: list[str]) -> Finding:
+    text = f'Whether "{name}" chatters: something on it was moved ({_few(touched)}).'
+    advice = "Check again, hands off. If nobody touched it, this would count as a takeover."
+    return Finding(CheckStatus.CANNOT_TELL, Topic.CHATTER, name, text, advice)
 
 
 def _few(items: list[str]) -> str:

@@ -1,26 +1,33 @@
 """Listens to the machine's inputs and ports for a moment, and keeps and serves nothing."""
 
 import re
+import socket
 import time
 from collections.abc import Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing, suppress
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from drivers.child import DriverError, wait_for
 from drivers.midi import MidiInputs, MidiMessage, list_ports
 from drivers.names import best_matches
 from drivers.soundcard import Audio, Device, Missing, SoundCard, labels, list_devices
-from monitor.model.config import Config
-from monitor.model.events import Midi, Port
+from monitor.model.config import Config, OscPort
+from monitor.model.errors import InputError
+from monitor.model.events import Midi, Osc, Port
 from monitor.model.inputs import Gap
+from monitor.outputs.sockets import AddressInUse, bind_osc
 from monitor.setup.checkup import BoothSample
+from monitor.setup.ports import OscSample
 from monitor.sources.live import LiveSource
+from monitor.sources.receivers import MAX_DATAGRAM_BYTES, Senders, osc_events
 from monitor.sources.source import NewRate
 
 POLL_S = 0.02
 START_S = 8.0
+MAX_PACKETS_PER_POLL = 100  # so that a flood cannot keep the audio waiting
 PLUG_NUMBERS = re.compile(r" (\(hw:\d+,\d+\)|\d+:\d+)$")
 
 
@@ -116,14 +123,43 @@ class PortProbe:
         self._inputs.close()
 
 
+class OscProbe:
+    """What comes to an OSC port's address. It gives the address back when `held` closes."""
+
+    def __init__(self, port: OscPort, config: Config, held: ExitStack) -> None:
+        self.sample = OscSample(port)
+        self._senders = Senders(config.access.osc_senders)
+        self._link: socket.socket | None = None
+        try:
+            self._link = bind_osc(port, self._senders, held)
+            self._link.setblocking(False)
+        except AddressInUse:
+            self.sample.in_use = True
+        except InputError as error:
+            self.sample.trouble = str(error)
+
+    def poll(self, t: float) -> list[Osc]:
+        events: list[Osc] = []
+        if not self._link:
+            return events
+        with suppress(BlockingIOError):
+            for _ in range(MAX_PACKETS_PER_POLL):
+                events += osc_events(self.sample.port.port, self._link.recv(MAX_DATAGRAM_BYTES))
+        self.sample.refused = self._senders.refused
+        return [replace(event, t=t) for event in events]
+
+
 SECOND_TRY_S = 1.0
 
 
 def sample_booth(config: Config, seconds: float) -> BoothSample:
-    with closing(LiveSource(config)) as source:
-        sample = BoothSample(source.rate, seconds)
+    with closing(LiveSource(config)) as source, ExitStack() as held:
+        osc = [OscProbe(port, config, held) for port in config.osc]
+        sample = BoothSample(source.rate, seconds, osc=[probe.sample for probe in osc])
         start = time.monotonic()
-        while time.monotonic() < start + seconds + _late_s(sample):
+        while (now := time.monotonic()) < start + seconds + _late_s(sample):
+            for probe in osc:
+                sample.events += probe.poll(source.time_at(now))
             for delivery in source.poll():
                 match delivery:
                     case np.ndarray():

@@ -2,8 +2,10 @@
 
 import json
 import signal
+import socket
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 from itertools import cycle, islice
 
 import numpy as np
@@ -12,7 +14,7 @@ import pytest
 from monitor.model.config_file import load_config
 from monitor.ownership.profile import load_mapping
 from tests import needs
-from tests.daemon import Daemon, setwatch
+from tests.daemon import Daemon, free_port, setwatch
 from tests.rig import Rig, wait_until
 from tests.setup.booths import taps, track
 from tests.setup.terminal import Terminal
@@ -53,6 +55,27 @@ def check(config, seconds, status):
     done = setwatch("check", "-c", config, "--seconds", seconds, "--json", status=status)
     checkup = json.loads(done.stdout)
     return checkup, {(f["topic"], f["subject"]): f["status"] for f in checkup["findings"]}
+
+
+def test_check_says_what_comes_to_each_osc_port(rig, tmp_path):
+    packets = {"ai": b"/fade\0\0\0,\0\0\0", "hands": b"/play\0\0\0,\0\0\0", "junk": b"?"}
+    numbers = {name: free_port(socket.SOCK_DGRAM) for name in (*packets, "quiet", "taken")}
+    osc = [
+        {"port": name, "listen": f"127.0.0.1:{n}", "role": "human" if name == "hands" else "ai"}
+        for name, n in numbers.items()
+    ]
+    config = Daemon(tmp_path, {"audio": {"device": CARD}, "osc": osc}).config_file
+    with socket.socket(type=socket.SOCK_DGRAM) as sender, ThreadPoolExecutor() as pool:
+        sender.bind(("127.0.0.1", numbers["taken"]))
+        checking = pool.submit(check, config, 2.5, status=0)
+        while not checking.done():
+            for name, packet in packets.items():
+                sender.sendto(packet, ("127.0.0.1", numbers[name]))
+            time.sleep(0.3)
+    _, found = checking.result()
+    statuses = [found["port", name] for name in numbers]
+    assert statuses == ["ok", "ok", "warning", "cannot_tell", "cannot_tell"]
+    assert [subject for topic, subject in found if topic == "chatter"] == ["hands"]
 
 
 def test_init_finds_the_controller_while_the_ai_moves_faders_too(midi_client, tmp_path):
