@@ -106,7 +106,7 @@ class Command:
     def repeats_effect(self, t: float, change: Change, stall_s: float) -> bool:
         effect = self.effects.get(change.target)
         lag_s = KNOWN_LAG_S if self.waiting_s < inf else STALL_S
-        if change.control is MixxxControl.LOAD:
+        if self._awaits_load(change):
             lag_s = LOAD_LAG_S
         if not effect or t - stall_s - self.sent_s > lag_s or self.burst_s > t + self.lead_s:
             return False
@@ -115,7 +115,7 @@ class Command:
         return change.control not in STEPS or effect.steps < self.in_burst
 
     def may_cause(self, t: float, change: Change, stall_s: float) -> bool:
-        lag_s = LOAD_LAG_S if change.control is MixxxControl.LOAD and not self.effects else LAG_S
+        lag_s = LOAD_LAG_S if self._awaits_load(change) and not self.effects else LAG_S
         if self.idle or t - stall_s - self.sent_s > lag_s or self.burst_s > t + self.lead_s:
             return False
         if change.control in STEPS and change.target in self.effects:
@@ -125,6 +125,11 @@ class Command:
             return True
         together = abs(t - self.first_effect_s) <= TOGETHER_S
         return not self.is_fader and (together or self.in_burst > 2)
+
+    def _awaits_load(self, change: Change) -> bool:
+        """One message can load a sampler and then start it, of which only the start is reported."""
+        first_start = change.control is MixxxControl.SAMPLER and self.waiting_s < inf
+        return change.control is MixxxControl.LOAD or first_start
 
     def shares(self, t: float, without: Target | None = None) -> float:
         """How many of the controls that are now moving it accounts for."""

@@ -108,6 +108,13 @@ def test_the_ai_may_play_a_sampler_as_often_as_it_likes():
     assert not under_ai(*pads, *(report(t + 0.03, "0 sampler 0 1") for t in times[::8])).takeovers
 
 
+def test_a_sampler_that_the_ai_loads_and_plays_may_be_slow_to_start():
+    pads = [midi(t, 0x97, 1, 127, port=AI) for t in (5, 15)]
+    starts = [report(t, "0 sampler 0 1") for t in (6.5, 17, 18)]
+    [takeover] = under_ai(*pads, *starts).takeovers
+    assert takeover.start_s == 18
+
+
 def test_a_hid_fader_that_wobbles_is_none():
     assert not under_ai(*moves(5, 0.1, "1 volume", [100, 101, 99, 102, 100] * 50)).takeovers
 
