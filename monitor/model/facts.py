@@ -11,7 +11,7 @@ from monitor.model.taps import Tap
 
 Fact = AlertFact | OwnershipFact | MixFact
 
-ANALYSIS = {"meter": 3, "alerts": 4, "control": 3, "mix": 4, "estimate": 6}
+ANALYSIS = {"meter": 3, "alerts": 4, "control": 3, "mix": 5, "estimate": 6}
 """Pinned in every run. A part's number goes up whenever the same input could give other facts."""
 
 _PARTS = {"clipping": ("meter",), "silence": ("meter", "alerts"), "human_takeover": ("control",)}

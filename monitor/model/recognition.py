@@ -60,6 +60,8 @@ class Observation(Record, frozen=True, kw_only=True, omit_defaults=True):
     tap: Tap
     track: Track | None = None
     """Given when it is named or renamed. Music that is not in the pool never has one."""
+    other_paths: tuple[str, ...] | None = None
+    """The track's other versions that the play does not rule out, when they change."""
     start: Edge | None = None
     end: Edge | None = None
     playhead: tuple[Stretch, ...] = ()
@@ -97,4 +99,6 @@ class Played(Record, frozen=True, kw_only=True, tag_field="fact", tag="play"):
     rate: float | None
     """At `start_s`."""
     key_lock: bool | None
+    other_paths: tuple[str, ...] = ()
+    """Versions of the track that sound the same in all that was played, so may be the true one."""
     withdrawn: bool = False

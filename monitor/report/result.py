@@ -103,6 +103,8 @@ class TracklistEntry(Record, frozen=True):
     """At its start."""
     key_lock: bool | None
     deck: Tap
+    other_paths: tuple[str, ...] = ()
+    """Versions of the track that sound the same in all that was played."""
 
 
 class Lack(Choice):

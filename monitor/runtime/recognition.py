@@ -10,7 +10,8 @@ from functools import lru_cache
 import numpy as np
 from msgspec.structs import replace
 
-from monitor.decks.recognised.recogniser import Finder, Recogniser
+from monitor.decks.recognised.finder import Finder
+from monitor.decks.recognised.recogniser import Recogniser
 from monitor.decks.recognised.reference import ReferenceTrack
 from monitor.model.config import Config
 from monitor.model.inputs import Gap

@@ -77,6 +77,7 @@ class PlayWatch:
             position_s=round(on.position_at(start_s), 4) if on else None,
             rate=round(on.rate_at(start_s), 5) if on else None,
             key_lock=play.key_lock,
+            other_paths=play.other_paths,
         )
         # While it plays, its playhead is refined all the time, which is not worth restating.
         if before and not play.end:
@@ -166,7 +167,7 @@ class PlayWatch:
 
 
 def _outline(fact: Played) -> object:
-    return fact.path, fact.deck, fact.start_s, fact.end_s
+    return fact.path, fact.other_paths, fact.deck, fact.start_s, fact.end_s
 
 
 def _same_file(one: Track, other: Track) -> bool:

@@ -27,6 +27,7 @@ from monitor.model.mix import (
     TransitionStatus,
 )
 from monitor.model.recognition import Played
+from monitor.transitions.titles import with_final_names
 
 WINDOW_RULES = ("audible_lufs", "bridge_s", "cut_s")
 RATE_FLAWS = (
@@ -163,7 +164,9 @@ NONE_RECOGNISED = "None of the music was found among the tracks that were given.
 def transitions(
     facts: Iterable[object], status: TransitionStatus = TransitionStatus.MEASURED
 ) -> list[Transition]:
-    chosen = (each for each in _latest(facts) if each.status is status)
+    facts = list(facts)
+    chosen = [each for each in _latest(facts) if each.status is status]
+    chosen = with_final_names(chosen, [fact for fact in facts if isinstance(fact, Played)])
     return sorted(chosen, key=lambda each: (each.start_s, each.id))
 
 

@@ -1,4 +1,4 @@
-"""Names the music that was not recognised by the titles that its stream gave."""
+"""Names that come late: a stream's titles for unknown music, and a track's true version."""
 
 import math
 from collections.abc import Iterable
@@ -6,12 +6,13 @@ from itertools import pairwise
 
 from msgspec.structs import replace
 
-from monitor.model.mix import Titled
+from monitor.model.mix import Titled, Transition
 from monitor.model.recognition import Played
 from monitor.model.taps import Tap
 
 # A station changes its title somewhere in a blend, so a play overlaps its neighbours' titles.
 BLEND_S = 30.0
+NEAR_S = 8.0  # a play's edges may be revised after its transition was measured
 
 
 def with_titles(plays: list[Played], facts: Iterable[object]) -> list[Played]:
@@ -25,6 +26,24 @@ def with_titles(plays: list[Played], facts: Iterable[object]) -> list[Played]:
         return named
     cut = [part for play in plays for part in ([play] if play.path else _cut(play, named))]
     return sorted(cut, key=lambda play: play.start_s)
+
+
+def with_final_names(transitions: list[Transition], facts: list[Played]) -> list[Transition]:
+    """Which version of a track was played may show only after the transition into it."""
+    final = {fact.id: fact for fact in facts}
+    renamed = [(old.path, final[old.id]) for old in facts if old.path != final[old.id].path]
+
+    def named(each: Transition) -> Transition:
+        for old_path, play in renamed:
+            ended = play.end_s is not None and play.end_s < each.start_s - NEAR_S
+            if old_path and not ended and play.start_s < each.start_s + NEAR_S:
+                if (each.outgoing, each.path_from) == (play.deck, old_path):
+                    each = replace(each, path_from=play.path, title_from=play.title)
+                if (each.incoming, each.path_to) == (play.deck, old_path):
+                    each = replace(each, path_to=play.path, title_to=play.title)
+        return each
+
+    return [named(each) for each in transitions]
 
 
 def _play(fact: Titled, end_s: float) -> Played:

@@ -57,6 +57,12 @@ def recording(song):
         audio = sound(1, t + 3) + sound(8, t) * (t > 8) * (t % 4 < 0.25)
     elif song == "reprise":
         audio = sound(1, t % 68) + sound(8, t) * (t < 12) / 2
+    elif song == "copy":
+        audio = sound(1, t - 0.73) * 0.5
+    elif song == "radio":
+        audio = sound(1, t + 16 * (t > 20))
+    elif song == "vocal":
+        audio = sound(1, t - 2) + sound(8, t) * (t > 45) / 2
     else:
         audio = sound(song, t)
     audio = audio.astype(np.float32)[:, None]

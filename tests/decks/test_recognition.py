@@ -14,17 +14,19 @@ import soundfile
 from numba.core import event
 from scipy import signal
 
+from monitor.decks.recognised.bands import BANDS
 from monitor.decks.recognised.edges import edge
 from monitor.decks.recognised.fades import Fade, move
+from monitor.decks.recognised.finder import Finder
 from monitor.decks.recognised.follower import Step
 from monitor.decks.recognised.listener import Listener
 from monitor.decks.recognised.matching import STEP
 from monitor.decks.recognised.play import Play
 from monitor.decks.recognised.playhead import CENTRE_S, draw
-from monitor.decks.recognised.recogniser import Finder, HeldTrack, Recogniser, warm_up
+from monitor.decks.recognised.recogniser import HeldTrack, Recogniser, warm_up
 from monitor.decks.recognised.reference import reference_features
 from monitor.decks.recognised.unmix import GROUPS, Gains
-from monitor.model.config import Config, StorageConfig
+from monitor.model.config import Config, MasterTap, StorageConfig, Taps
 from monitor.model.config_file import with_tracks
 from monitor.model.events import Track
 from monitor.model.inputs import Gap, Input
@@ -171,7 +173,7 @@ def test_a_cut_lasts_no_time():
 def test_a_slow_fade_is_traced_back_beyond_the_steps_that_were_followed(track_starts_s, start_s):
     def step(number):
         gain = ((number + 0.5 - 10) / 50) ** 2
-        gains = Gains(np.full(GROUPS, gain), np.full(GROUPS, 1e5), gain, None)
+        gains = Gains(np.full(GROUPS, gain), np.full(GROUPS, 1e5), gain, np.full(BANDS, gain))
         column = (number + 0.5 - track_starts_s) * STEP
         return Step(column, 1, 0, 1, min(0.9, 3 * gain), power=np.ones((STEP, 1)), gains=gains)
 
@@ -309,7 +311,7 @@ def test_loops_and_seeks_stay_one_play(jumps):
     assert last[-1].position_at(t[-1]) == pytest.approx(positions_s[-1], abs=0.005)
 
 
-@pytest.mark.parametrize("back_s", [40, 28])
+@pytest.mark.parametrize("back_s", [40, 28, 9, -6.5])
 def test_a_track_that_is_mixed_into_itself_makes_a_transition(back_s):
     t = times(42)
     played = score(
@@ -377,6 +379,81 @@ def test_of_two_versions_that_differ_in_a_few_notes_the_right_one_is_named(songs
     [entry] = plays(played.facts)
     assert entry.title == "song 1"
     assert entry.position_s == pytest.approx(entry.start_s + start_s, abs=0.005)
+
+
+def test_a_version_that_sounds_the_same_is_listed_beside_the_one_that_is_named():
+    [entry] = plays(score(sound(1, times(30)), songs=(1, "copy", "vocal", 2)).facts)
+    paths = {entry.path, *entry.other_paths}
+    assert paths == {"/music/1.flac", "/music/copy.flac", "/music/vocal.flac"}
+
+
+@pytest.mark.parametrize(("cut_s", "title"), [(0, "song 1"), (16, "song radio")])
+@pytest.mark.parametrize("songs", [(1, "radio"), ("radio", 1)])
+def test_the_edit_that_needs_no_seek_is_named(songs, cut_s, title):
+    t = times(40)
+    [entry] = plays(score(sound(1, t + cut_s * (t > 20)), songs=songs).facts)
+    assert (entry.title, entry.other_paths) == (title, ())
+
+
+@pytest.mark.parametrize("songs", [(1, "vocal", 2), ("vocal", 1, 2)])
+@pytest.mark.parametrize(("voice", "title", "later_s"), [(0, "song 1", 0), (0.5, "song vocal", 2)])
+def test_a_version_that_shows_late_names_the_transition_into_it(songs, voice, title, later_s):
+    t = times(62)
+    incoming = sound(1, t - 2) + voice * sound(8, t) * (t > 45)
+    played = score(np.where(t < 10, sound(2, t), incoming), songs=songs)
+    entry = plays(played.facts)[1]
+    assert (entry.title, entry.other_paths, played.transition.title_to) == (title, (), title)
+    assert entry.position_s == pytest.approx(entry.start_s - 2 + later_s, abs=0.005)
+
+
+def test_a_version_that_shows_after_the_start_is_forgotten_moves_the_whole_playhead():
+    first = Observation(play=1, tap=A, start=Edge(0, 0), playhead=(Stretch(0, 5, 1, 0, 0),))
+    renamed = Play(first, A)
+    renamed.update(first)
+    playhead = (Stretch(200, 235, 1, 0, 0),)
+    renamed.update(Observation(play=1, tap=A, track=Track(A), playhead=playhead))
+    assert renamed.stretches[0].position_s == 35
+
+
+def test_a_track_that_is_mixed_into_another_version_of_itself_is_two_plays():
+    t = times(42)
+    vocal = sound(1, t + 33) + sound(8, t + 35) * (t > 10) / 2
+    audio = sound(1, t + 44) * fader(t, (15, 1), (27, 0)) + vocal * fader(t, (15, 0), (27, 1))
+    played = score(audio, songs=(1, "vocal"))
+    assert titles(played) == ["song 1", "song vocal"]
+    assert played.edges[0][2:] == pytest.approx((15, 27), abs=1.5)
+
+
+def test_a_short_piece_of_unknown_music_between_two_tracks_is_listed():
+    t = times(40)
+    played = score(np.select([t < 15, t < 20], [sound(1, t), sound(9, t)], sound(2, t)))
+    assert titles(played) == ["song 1", None, "song 2"]
+    assert played.metrics["beat_error"].missing["unknown_track"] == 2
+
+
+@pytest.mark.parametrize(("spin_back", "transitions"), [(1, 1), (0, 0)])
+def test_a_spin_back_is_no_pause(spin_back, transitions):
+    t = times(36)
+    spun = spin_back * sound(1, 15 - 3 * (t - 15))
+    played = score(np.select([t < 15, t < 17.4], [sound(1, t), spun], sound(2, t)))
+    assert titles(played) == ["song 1", "song 2"]
+    assert len(played.transitions) == transitions
+
+
+def test_a_track_that_comes_in_through_a_low_pass_filter_starts_with_its_bass():
+    t = times(40)
+    dry = sound(2, t) * (t > 15)
+    bass = signal.sosfilt(signal.butter(8, 130, fs=RATE, output="sos"), dry)
+    audio = sound(1, t) * fader(t, (24, 1), (28, 0)) + np.where(t < 20, bass, dry)
+    assert score(audio).transition.start_s == pytest.approx(15, abs=1)
+
+
+@pytest.mark.parametrize(("polarity", "status"), [(1, "measured"), (-1, "partial")])
+def test_a_blend_into_a_track_whose_channels_cancel_is_not_measured(polarity, status):
+    outgoing, incoming = blend()
+    audio = np.column_stack([outgoing + incoming, outgoing + polarity * incoming])
+    played = score(audio, config=Config(taps=Taps(MasterTap((1, 2)))))
+    assert played.outcomes == [TransitionStatus(status)]
 
 
 def test_an_opening_that_was_taken_for_the_track_s_ending_is_still_one_play():

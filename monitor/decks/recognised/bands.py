@@ -45,15 +45,19 @@ def reach(rate: int) -> int:
 
 
 def mono(audio: Floats) -> Floats:
-    """Of about a second: the mean of the channels, or the first if they cancel, as they do when
-    one is wired the wrong way round. Samples that are not sound count as silence."""
+    return mix_down(audio)[0]
+
+
+def mix_down(audio: Floats) -> tuple[Floats, bool]:
+    """Of about a second: the mean of the channels, or else the first; and whether they cancel, as
+    they do when one is wired the wrong way round. Samples that are not sound count as silence."""
     with np.errstate(invalid="ignore", over="ignore"):
         if not np.vdot(audio, audio) < LOUDEST**2:
             audio = np.where(np.abs(audio) < LOUDEST, audio, 0)
     channels = audio.shape[1]
     mean: Floats = sum(audio.T[1:], audio.T[0]) / np.float32(channels)
-    cancelled = np.vdot(mean, mean) < CANCELLED * np.vdot(audio, audio) / channels
-    return audio[:, 0].copy() if cancelled else mean
+    cancelled = bool(np.vdot(mean, mean) < CANCELLED * np.vdot(audio, audio) / channels)
+    return audio[:, 0].copy() if cancelled else mean, cancelled
 
 
 def band_power(padded: Floats, rate: int, columns: int) -> Floats:

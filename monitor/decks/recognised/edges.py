@@ -1,14 +1,18 @@
 """When a play's fader opened and closed."""
 
 import math
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from monitor.decks.recognised.bands import COLUMNS_PER_S, Doubles
 from monitor.decks.recognised.fades import Fade, move
+from monitor.decks.recognised.followed import Followed
 from monitor.decks.recognised.follower import Step
-from monitor.decks.recognised.listener import LIKELY, Followed, Listener
+from monitor.decks.recognised.listener import LIKELY, Listener
+from monitor.decks.recognised.matching import correlation, detail
 
 FIRST_GROUP = 2
 """The bass is left out, as DJs swap it."""
@@ -23,6 +27,8 @@ CLOSED, OPEN = 0.015, 0.1
 """A gain that goes from the one to the other in a step has leapt."""
 SUDDEN_S, LEVELLED = 1.8, 0.6
 """A cut is up within the first, and its first whole step has this share of the next one's gain."""
+PASSBAND, PASSED_GAIN, PASSED_MATCH = 16, 0.4, 0.3
+"""A track comes through a filter if so many bands at either end have this gain and this match."""
 
 
 class _Side(NamedTuple):
@@ -48,6 +54,7 @@ def edge(listener: Listener, play: Followed, direction: int) -> tuple[float, flo
     own_start_s = _own_start(steps, play.template.columns, direction)
     # Through a filter or under a voice, a track can be plain to hear while its gain shows little.
     plain = _first_above(np.array([step.match for step in steps]), LIKELY)
+    plain = min(plain, _first_through_filter(listener, play, direction, plain))
     start_s = max(min(start_s, plain + 0.5), own_start_s)
     full_s = min(full_s, _first_above(gain, 0.8) + 2)
     # No curve leaps, as a cut does when a voice holds the track down for a while after it.
@@ -63,6 +70,39 @@ def edge(listener: Listener, play: Followed, direction: int) -> tuple[float, flo
         if not len(after) or after[0] > LEVELLED * after.max():
             start_s = full_s = cut_s
     return origin_s + direction * start_s, origin_s + direction * max(start_s, full_s)
+
+
+def _first_through_filter(listener: Listener, play: Followed, direction: int, plain: int) -> int:
+    """A filter leaves the bass or the treble at its full level, while the whole hardly matches.
+    Both `plain` and the answer count steps from the outermost."""
+    numbers = sorted(play.steps)[::direction]
+    steps = [play.steps[number] for number in numbers[plain:][:LONGEST_S]]
+    full = np.median([step.level for step in compress(steps, _clear(steps))])
+
+    def passes(number: int) -> bool:
+        step = play.steps[number]
+        assert step.gains and step.power is not None
+        for bands in (slice(PASSBAND), slice(-PASSBAND, None)):
+            if step.gains.by_band[bands].max() > PASSED_GAIN * full:
+                sound = listener.sounds[number]
+                left = sound.detail(listener.known(number, play))
+                if correlation(detail(step.power)[:, bands], left[:, bands]) > PASSED_MATCH:
+                    # Unknown music may have the same kick drum.
+                    return sound.is_explained(sound.detail(listener.known(number)))
+        return False
+
+    first = plain
+    for index in reversed(range(plain)):
+        if index < first - 2:
+            break
+        first = index if passes(numbers[index]) else first
+    return first
+
+
+def _clear(steps: list[Step]) -> NDArray[np.bool_]:
+    """Which of them match about as well as the best."""
+    matches = np.array([step.match for step in steps])
+    return np.asarray(matches >= 0.8 * np.sort(matches)[-min(3, len(matches))])
 
 
 def _side(play: Followed, partner: Followed | None, direction: int) -> _Side:
@@ -104,9 +144,7 @@ def _fader(steps: list[Step]) -> tuple[Doubles, Doubles]:
     values, weights = np.array([s.gains[:2] for s in steps if s.gains]).swapaxes(0, 1)[
         ..., FIRST_GROUP:
     ]
-    matches = np.array([step.match for step in steps])
-    clear = matches >= 0.8 * np.sort(matches)[-min(3, len(matches))]
-    full = np.maximum(np.percentile(values[clear], 60, axis=0), 0)
+    full = np.maximum(np.percentile(values[_clear(steps)], 60, axis=0), 0)
     full = np.maximum(full, np.median(full) / 30 + 1e-12)
     values, weights = values / full, weights * full**2 + 1e-6
     gain = np.maximum(np.median(values, axis=1), 0)

@@ -1,10 +1,11 @@
 """Follows one play of a track, a step at a time, forwards or back."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from copy import copy
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -28,8 +29,6 @@ SLIPPED = 0.8
 """A match under this share of the usual may mean that the DJ has done something."""
 BETTER = 0.07
 """How much better another rate or a jump must match."""
-BETTER_VERSION = 0.01
-"""The same for another version of the track, over the whole play."""
 EXPLAINED_MATCH = 1.5
 CLOSED, KEPT_LEVEL = 3e-4, 0.1
 """The shares of its level under which a fader is closed, and a jump has landed on other music."""
@@ -228,30 +227,37 @@ class Follower:
         self._lock_lead, self._steady = later._lock_lead, later._steady
         self.key_shift = later.key_shift
 
-    def try_version(self, template: Template, shift: float) -> float:
-        """Follows another version of the track, this many columns on, if it matches better all
-        told. Returns its lead."""
-        heard = [n for n, step in self.steps.items() if step.heard and step.target is not None]
-        if not heard:
-            return 0.0
+    def moved_to(self, template: Template, shift: float) -> "Follower":
+        """A copy that follows another version of the track, this many columns on. An edit has its
+        passages at several distances, so each stretch without a jump is placed by itself."""
         other = copy(self)
         other.template, other.steps = template, {}
         for number, step in self.steps.items():
             travelled, measured = step.travelled + shift, step.measured + shift
             other.steps[number] = replace(step, travelled=travelled, measured=measured)
-        other._move(max(heard), anywhere=True)
-        lead = other._mean_match(heard) - self._mean_match(heard)
-        if lead > BETTER_VERSION:
-            self.template, self.steps = template, other.steps
-            for step in self.steps.values():
-                step.render(template)
-                step.gains = None
-        return lead
+        numbers = sorted(self.steps)
+        for number in (numbers[0], *(n + 1 for n in self.jumps(numbers[:-1]))):
+            other._move(number, anywhere=True)
+        other.reconsider(numbers[-1])
+        return other
 
-    def _mean_match(self, numbers: list[int]) -> float:
+    def matches(self, numbers: list[int]) -> Doubles:
+        """Measured afresh. All that are too low to be heard are equal."""
         steps = [self.steps[number] for number in numbers]
         parts = [(step.target, step.path) for step in steps if step.target is not None]
-        return float(np.mean([self._locate(*each, 1.5).match for each in _spread(parts, COMPARED)]))
+        paths = [path + self._locate(target, path, 1.5).lag for target, path in parts]
+        if not parts:
+            return np.zeros(0)
+        found = self.template.compare(np.array([target for target, _ in parts]), np.array(paths))
+        return np.maximum(found, HEARD)
+
+    def jumps(self, numbers: list[int]) -> list[int]:
+        """Those of these steps, which are in a row, that have a jump in them or at their start."""
+        return [
+            number
+            for before, number in pairwise(numbers)
+            if self.steps[number].jumped[-1] != self.steps[before].jumped[-1]
+        ]
 
     def _pitch(self, rate: float) -> float:
         return pitch_of(rate, self._lock_lead > 0, self.key_shift)
@@ -272,25 +278,29 @@ class Follower:
             if locked != (self._lock_lead > 0):
                 self.key_shift = 0
                 step.pitch, step.target, found = self._pitch(step.rate), other, rival
-        return self._shift_key(step, target, found) if HEARD < found.match < OFF_KEY else found
+        if not HEARD < found.match < OFF_KEY:
+            return found
+        # A track still matches a little at a pitch that is up to a semitone out.
+        semitones = _semitones(step.pitch)
+        near = math.floor(semitones - 0.3), math.ceil(semitones + 0.3)
+        return self._shift_key(step, target, near, found.match + 3 * BETTER) or found
 
-    def _shift_key(self, step: Step, target: Floats, found: Alignment) -> Alignment:
-        """A track still matches a little at a pitch that is up to a semitone out."""
-        semitones, bar = _semitones(step.pitch), found.match + 3 * BETTER
+    def _shift_key(
+        self, step: Step, target: Floats, shifts: Iterable[int], least: float
+    ) -> Alignment | None:
+        """Takes up a shift of key that matches over `least`, if it was the likelier one already."""
         earlier, self._likelier_shift = self._likelier_shift, None
-        for shift in (math.floor(semitones - 0.3), math.ceil(semitones + 0.3)):
-            if shift and not _is_shifted(step.rate, shift):
-                continue
+        for shift in (each for each in shifts if not each or _is_shifted(step.rate, each)):
             pitch = pitch_of(step.rate, True, shift)
             other = unpitched(target, pitch)
-            if (rival := self._locate(other, step.path, REACH)).match > bar:
+            if (found := self._locate(other, step.path, REACH)).match > least:
                 self._likelier_shift = shift
-            if self._likelier_shift == shift == earlier:
-                self.key_shift, self._lock_lead = shift, 0.15
-                step.pitch, step.target = pitch, other
-                step.render(self.template)
-                return rival
-        return found
+                if shift == earlier:
+                    self.key_shift, self._lock_lead = shift, 0.15
+                    step.pitch, step.target = pitch, other
+                    step.render(self.template)
+                    return found
+        return None
 
     def _locate(self, target: Floats, path: Doubles, reach: float) -> Alignment:
         return self.template.align(target, path, reach, LAG_COST)
@@ -322,9 +332,9 @@ class Follower:
         # A new pitch can come from a shift of key, with no new rate.
         shift = round(_semitones(self._pitch(rate)))
         if self._pitch(rate) != step.pitch and rate != step.rate and _is_shifted(step.rate, shift):
-            shifted = unpitched(target, pitch_of(step.rate, True, shift))
-            if (rival := self._locate(shifted, step.path, REACH)).match > best.match + BETTER:
-                best, rate, self.key_shift, self._lock_lead = rival, step.rate, shift, 0.15
+            self._likelier_shift = shift
+            if shifted := self._shift_key(step, target, [shift], best.match):
+                return shifted
         step.rate, step.jumped, step.pitch = rate, jumped, self._pitch(rate)
         step.target = unpitched(target, step.pitch)
         return best
@@ -424,17 +434,20 @@ class Follower:
         if not whole:
             return
         joins = {stretch[0].jumped[0] - offset, stretch[-1].jumped[-1] - offset} - {0.0}
-        compared = _spread(whole, COMPARED)
+        shifts = [0.0, *joins, *(self._rivals(_spread(whole, SCANNED)) if anywhere else ())]
+        if len(shifts) == 1:
+            return
+        targets, paths = map(np.array, zip(*_spread(whole, COMPARED), strict=True))
 
         def total(shift: float) -> Alignment:
-            matches = [self.template.matches(t, path[None] + shift, 1)[0] for t, path in compared]
-            match, lag = peak(np.mean(matches, axis=0))
+            pairs = zip(targets, paths + shift, strict=True)
+            lag = peak(np.mean([self.template.matches(t, p[None], 1)[0] for t, p in pairs], 0)).lag
+            match = self.template.compare(targets, paths + shift + lag).mean()
             # A jump is a claim that needs evidence; and without any, the stretch stays.
             allowance = 0.02 + 0.05 / len(whole) if shift in joins else 0.004 * (shift == 0)
             return Alignment(match + allowance, shift if shift in (0, *joins) else shift + lag)
 
-        rivals = self._rivals(_spread(whole, SCANNED)) if anywhere else []
-        shift = max(map(total, (0.0, *joins, *rivals))).lag
+        shift = max(map(total, shifts)).lag
         if not shift:
             return
         ends = stretch[0].jumped[0], stretch[-1].jumped[-1]

@@ -31,6 +31,9 @@ MAX_VOTES = 400_000
 AGREE_COLUMNS, FEWEST_VOTES = 5, 5
 MARGIN = 1024
 """Columns between tracks in the index, so that no vote strays into a neighbour."""
+SAMPLED, FEWEST_SHARED, SHARED = 800, 6, 0.02
+"""How many of a track's hashes are looked up, and the count and share of those that make an
+overlap with another track."""
 
 _ENTRY = np.dtype([("place", "<u4"), ("pitch", "u1"), ("span", "u1")])
 
@@ -44,6 +47,14 @@ class Candidate(NamedTuple):
     votes: int
     key_shift: int = 0
     """In semitones, under key lock."""
+
+
+class Overlap(NamedTuple):
+    track: int
+    shift: float
+    """How many columns later the shared hashes are in that track."""
+    columns: Indices
+    """Where they are in the track that was asked about."""
 
 
 class Index:
@@ -94,6 +105,26 @@ class Index:
             for track in np.argsort(-best[:, 0], kind="stable")[:most]
             if best[track, 0] >= FEWEST_VOTES
         ]
+
+    def overlaps(self, hashes: NDArray[Any]) -> list[Overlap]:
+        """The tracks that hold many of a track's hashes, at one distance from their places."""
+        some = np.array(hashes[:: len(hashes) // SAMPLED + 1])
+        firsts, lasts = (self._starts[some["key"] % KEYS + n].astype(np.int64) for n in (0, 1))
+        counts = np.where(lasts - firsts > COMMON, 0, lasts - firsts)
+        ours = some.repeat(counts)
+        theirs = self._entries[np.arange(len(ours)) + (lasts - counts.cumsum()).repeat(counts)]
+        same = np.abs(ours["pitch"].astype(int) - theirs["pitch"]) < PITCH_STEPS / 2
+        same &= np.abs(ours["span"].astype(int) - theirs["span"]) < SPAN_STEPS
+        columns, places = ours["column"][same].astype(int), theirs["place"][same].astype(int)
+        tracks = np.searchsorted(self._origins - MARGIN, places) - 1
+        fewest, found = max(FEWEST_SHARED, SHARED * len(some)), []
+        for track in np.flatnonzero(np.bincount(tracks) >= fewest):
+            own = columns[tracks == track]
+            shifts = places[tracks == track] - self._origins[track] - own
+            commonest = np.convolve(np.bincount(shifts - shifts.min()), [1, 2, 1])[1:].argmax()
+            if (agree := np.abs(shifts - shifts.min() - commonest) <= 1).sum() >= fewest:
+                found.append(Overlap(int(track), float(shifts[agree].mean()), own[agree]))
+        return found
 
 
 @compiled()

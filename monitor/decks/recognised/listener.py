@@ -1,20 +1,15 @@
 """Finds and follows the plays in one tap's sound, a step at a time."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
 
 from monitor.decks.recognised.bands import BANDS, Floats
-from monitor.decks.recognised.follower import (
-    BETTER,
-    BETTER_VERSION,
-    HEARD,
-    Follower,
-    Step,
-    pitch_of,
-)
+from monitor.decks.recognised.finder import SAME_MUSIC, Finder
+from monitor.decks.recognised.followed import Followed
+from monitor.decks.recognised.follower import BETTER, HEARD, Step, pitch_of
 from monitor.decks.recognised.hashes import Attacks, attacks
 from monitor.decks.recognised.index import Candidate
 from monitor.decks.recognised.matching import (
@@ -39,27 +34,28 @@ SEARCHED, CHECKED = 6, 4
 ATTACKS_PER_S = 22
 LIKELY = 0.2
 """The match at which a candidate is followed."""
-TWIN, TWIN_STEPS = 0.5, 8
-"""The match between two edits of a track, and in how many of a play's first steps it is sought."""
-ALIKE = 0.8
-"""A candidate with this share of the best one's match may be another version of its track."""
 MAX_FOLLOWED = 4
 MISSES, MAX_UNHEARD = 7, 30
 """A play is over after so many steps in which it would have been heard, or so many of any kind."""
 FAINT = 0.04
 """Over so many steps, this mean match is no chance."""
 RESUMED_STEPS = 20
-PROOF, CLEAR, CLEAR_IN_BLEND = 0.7, 0.4, 0.24
-"""A play is named once its matches, less one of the two others, add up to the first. Unknown music
-can match a track that shares its samples, but then much of the sound is left unexplained."""
+CLEAR, CLEAR_IN_BLEND = 0.4, 0.24
+"""A step's proof is its match less one of these. Unknown music can match a track that shares its
+samples, but then much of the sound is left unexplained."""
 WELL_EXPLAINED = 0.45
 KEY_SHIFT, SELDOM = 3, 4
 """The most semitones that are tried; and in long unknown music, in one search of how many."""
-BLENDED_STEPS, ECHO = 2, 4 * STEP
-"""A track is mixed into itself if so many steps need two places in it, further apart than this."""
-RECONSIDERED_AT = (12, 40, 120)
-
-Search = Callable[[Attacks, float], Iterable[tuple[ReferenceTrack, Candidate]]]
+RECONSIDERED_AT = (4, 12, 40, 120)
+"""So many steps after a jump, the place that it went to is checked, and whether it was a blend."""
+LONGEST_ECHO, BLEND_REACH = 4 * STEP, 8
+"""A longer jump may be a blend, which is sought in so many steps on either side."""
+BLENDED, BLENDED_STEPS = 0.3, 2
+"""It is one if both places explain this share of what either leaves, in so many steps."""
+LIKENESS = 0.2
+"""The share of what one play leaves that another play of the same music explains by chance."""
+VERSION_STEPS = 30
+"""A play's versions are compared at those times too, and once in so many steps."""
 
 
 @dataclass(slots=True)
@@ -67,6 +63,8 @@ class Sound:
     power: Floats
     whole: bool
     """None of it was lost in capture."""
+    cancelled: bool
+    """Its channels cancel, so only the first was listened to."""
     level: float
     floor: Floats
     energy: float
@@ -75,74 +73,26 @@ class Sound:
     def detail(self, known: Floats | None) -> Floats:
         return detail(self.power, known, self.floor)
 
-
-class Followed(Follower):
-    """A play, with what has happened to it since it was last reported."""
-
-    def __init__(
-        self, track: ReferenceTrack, template: Template, number: int, first: Step, found: Candidate
-    ):
-        super().__init__(template, number, first, found.key_lock, found.key_shift)
-        self.track = track
-        self.playing = True
-        self.changed_from: int | None = number
-        self.proof_dropped = 0.0
-        self.whole = True
-        """None of its steps has been forgotten."""
-        self.since_jump = 0
-        self.versions: list[tuple[ReferenceTrack, float]] = []
-        """Tracks that matched about as well when it was found, and how far on in each that was."""
-
-    def place(self, number: int) -> float:
-        """Its column in the middle of a step, going by its first."""
-        first, step = next(iter(self.steps.items()))
-        return step.travelled + (number - first) * STEP * step.rate
-
-    def choose_version(self) -> None:
-        """A clean edit or a new master differs too little for a few seconds to tell."""
-        waiting, self.versions = self.versions, []
-        while waiting and self.whole:
-            track, shift = waiting.pop()
-            lead = self.try_version(Template(track.features("bands")), shift)
-            if lead > BETTER_VERSION:
-                waiting, self.versions = (
-                    [(other, by - shift) for other, by in each] for each in (waiting, self.versions)
-                )
-                self.track, track, shift = track, self.track, -shift
-            if abs(lead) < BETTER:
-                self.versions.append((track, shift))
-
-    @property
-    def proven(self) -> bool:
-        return self.proof_dropped + _proof(self.steps.values()) >= PROOF
-
-    @property
-    def heard(self) -> list[int]:
-        return sorted(number for number, step in self.steps.items() if step.heard)
-
-    def touch(self, number: int | None) -> None:
-        if number is not None and (self.changed_from is None or number < self.changed_from):
-            self.changed_from = number
-
-
-def _proof(steps: Iterable[Step]) -> float:
-    return sum(step.proof for step in steps)
+    def is_explained(self, left: Floats) -> bool:
+        """By tracks that leave this much of its detail."""
+        return _energy(left) < (1 - WELL_EXPLAINED) * self.energy
 
 
 class Listener:
-    def __init__(self, search: Search) -> None:
+    def __init__(self, finder: Finder) -> None:
+        self.finder = finder
         self.sounds: dict[int, Sound] = {}
         self.plays: list[Followed] = []
         """Those with steps that are still kept."""
-        self._search = search
         self._searched = 0
         self._puzzled = 0
         """How many searches in a row have been for sound that no play explains."""
 
-    def hear(self, number: int, power: Floats, whole: bool) -> None:
+    def hear(self, number: int, power: Floats, whole: bool, cancelled: bool) -> None:
         floor = floor_of(power)
         energy = _energy(detail(power, None, floor))
-        self.sounds[number] = Sound(power, whole, float(power.sum()) / STEP, floor, energy)
+        level = float(power.sum()) / STEP
+        self.sounds[number] = Sound(power, whole, cancelled, level, floor, energy)
         playing = [play for play in self.plays if play.playing]
         self._follow(playing, number, 1)
         for play in playing:
@@ -154,16 +104,26 @@ class Listener:
                 self._reconsider(play, at)
             if not play.playing:
                 play.trim(1)
-            if not play.playing or play.since_jump in RECONSIDERED_AT:
-                play.choose_version()
+            due = not play.playing or play.since_jump in RECONSIDERED_AT
+            if due:
                 self._reconsider(play, max(play.heard, default=number))
+            if due or not number % VERSION_STEPS:
+                self._choose_version(play)
             if not play.playing:
                 play.template.release()
+            elif play.since_jump in RECONSIDERED_AT:
+                self._split_if_blended(play, number)
         if self._search_is_due(number):
             self._searched = number
             self._look(number)
         if len(self.sounds) >= KEPT_STEPS + DROPPED_STEPS:
             self._forget(number - KEPT_STEPS)
+
+    def finish(self) -> None:
+        """The audio ends with the step that was last heard."""
+        for play in self.plays:
+            if play.playing:
+                self._choose_version(play)
 
     def at(self, number: int) -> list[Followed]:
         return [play for play in self.plays if number in play.steps]
@@ -181,7 +141,9 @@ class Listener:
             known = self.known(number, play)
             # A play that has faded out needs no other explanation.
             unexplained = known is None or _unexplained(sound.power, known) > 0.1
-            moved |= play.correct(number, direction, sound.detail(known), unexplained)
+            # Beside another play of its music, it would jump to where that one is.
+            may_change = unexplained and not self._is_doubled(play, number)
+            moved |= play.correct(number, direction, sound.detail(known), may_change)
         if moved:
             self._unmix(number)
         self._judge(number, [play for play in present if play not in plays])
@@ -191,7 +153,7 @@ class Listener:
         sound, present = self.sounds[number], self.at(number)
         known = _or_nothing(self.known(number))
         left, whole = sound.detail(known), known + sound.floor
-        well = _energy(left) < (1 - WELL_EXPLAINED) * sound.energy
+        well = sound.is_explained(left)
         stood = True
         for play in present:
             play.touch(number)
@@ -200,7 +162,10 @@ class Listener:
                 play.measure(number, target)
             step = play.steps[number]
             late = lateness(left, step.sound, whole) if step.heard else 0.0
-            stood &= play.confirm(number, 1 - _energy(left) / _energy(target), late)
+            explained = 1 - _energy(left) / _energy(target)
+            if self._is_doubled(play, number):
+                explained -= LIKENESS
+            stood &= play.confirm(number, explained, late)
             step.proof = max(0.0, step.match - (CLEAR_IN_BLEND if well else CLEAR))
         if not stood:
             self._unmix(number)
@@ -208,7 +173,15 @@ class Listener:
 
     def _reconsider(self, play: Followed, number: int) -> None:
         play.reconsider(number)
-        for moved in [number for number, step in play.steps.items() if step.gains is None]:
+        self._refit_moved()
+
+    def _choose_version(self, play: Followed) -> None:
+        play.choose_version(self.finder.versions(play.track).values())
+        self._refit_moved()
+
+    def _refit_moved(self) -> None:
+        steps = (each for play in self.plays for each in play.steps.items())
+        for moved in sorted({number for number, step in steps if step.gains is None}):
             self._unmix(moved)
             self._judge(moved, [])
 
@@ -277,10 +250,10 @@ class Listener:
 
         recent = [play for play in self.plays if max(play.steps) > number - RESUMED_STEPS]
         recent.sort(key=lambda play: -max(play.steps))
-        best, best_lead, likely = None, 0.0, {}
+        best, best_lead = None, 0.0
         for track, candidate in self._candidates(found, middle, number):
             template = Template(track.features("bands"))
-            rival = next((play for play in recent if play.track.id == track.id), None)
+            rival = next((play for play in recent if self._is_version(play, track)), None)
             match, at, step = _check(template, candidate, targets(rival), since)
             if match <= LIKELY:
                 continue
@@ -291,34 +264,37 @@ class Listener:
                 for each in plain
             ):
                 continue
-            play = Followed(track, template, checked[at], step, candidate)
+            play = Followed(track, checked[at], step, candidate.key_lock, candidate.key_shift)
             if not rival and (rival := self._twin(play, checked[at])):
                 match = _check(template, candidate, targets(rival), since)[0]
-            likely[play] = match
             held = [rival.steps[n].match for n in checked if n in rival.steps] if rival else []
             if (lead := match - max(LIKELY, sum(held) / len(checked) + BETTER)) > best_lead:
                 best, best_lead = (play, rival), lead
         if best:
-            play = best[0]
-            play.versions = [
-                (other.track, other.place(number) - play.place(number))
-                for other, match in likely.items()
-                if other is not play and match > ALIKE * likely[play]
-            ]
             self._adopt(*best, number)
 
     def _candidates(
         self, found: Attacks, column: float, number: int
     ) -> Iterator[tuple[ReferenceTrack, Candidate]]:
         """A shifted key is rare, so each size is tried in turn, and only for unexplained sound."""
-        yield from self._search(found, column)
+        yield from self.finder.search(found, column)
         explained = sum(play.steps[number].match for play in self.at(number)) > CLEAR
         self._puzzled = 0 if explained else self._puzzled + 1
         if self._puzzled and (self._puzzled <= 2 * KEY_SHIFT or self._puzzled % SELDOM == 0):
             size = (self._puzzled - 1) % KEY_SHIFT + 1
             for shift in (size, -size):
-                for track, each in self._search(found._replace(pitch=found.pitch - shift), column):
+                for track, each in self.finder.search(
+                    found._replace(pitch=found.pitch - shift), column
+                ):
                     yield track, each._replace(key_lock=True, key_shift=shift)
+
+    def _is_version(self, play: Followed, track: ReferenceTrack) -> bool:
+        return track.id == play.track.id or track.id in self.finder.versions(play.track)
+
+    def _is_doubled(self, play: Followed, number: int) -> bool:
+        return any(
+            self._is_version(each, play.track) for each in self.at(number) if each is not play
+        )
 
     def _twin(self, play: Followed, number: int) -> Followed | None:
         """The play that this one sounds like in a step, as another edit of its track would."""
@@ -327,7 +303,7 @@ class Listener:
             theirs = other.steps[number]
             if other is not play and theirs.heard and theirs.power is not None:
                 target = unpitched(detail(theirs.power), step.pitch)
-                if play.template.align(target, step.path, 2, 0).match > TWIN:
+                if play.template.align(target, step.path, 2, 0).match > SAME_MUSIC:
                     return other
         return None
 
@@ -347,15 +323,8 @@ class Listener:
         for number in range(found + 1, now + 1):
             self._follow([play], number, 1)
         self._follow_back(play, found)
-        twins = [] if rival else [self._twin(play, n) for n in sorted(play.steps)[:TWIN_STEPS]]
-        if rival_found := next((each for each in twins if each and twins.count(each) > 2), None):
-            self.plays.remove(rival := rival_found)
-            play.steps = {number: step for number, step in play.steps.items() if number >= found}
-            self._follow_back(play, found)
-        if rival and len(both := self._blended(rival, play)) >= BLENDED_STEPS:
-            self._part(rival, play, both[len(both) // 2], now)
-        elif rival:
-            self._settle(rival, play)
+        if rival:
+            self._settle(rival, play, now)
 
     def _follow_back(self, play: Followed, start: int) -> None:
         self._reconsider(play, start)
@@ -369,7 +338,7 @@ class Listener:
         play.trim(-1)
         self._reconsider(play, start)
 
-    def _settle(self, earlier: Followed, later: Followed) -> None:
+    def _settle(self, earlier: Followed, later: Followed, now: int) -> None:
         """The later takes over from where it matches better, unless it is another play."""
         numbers = range(min(*earlier.steps, *later.steps), max(later.steps) + 1)
         theirs, ours = (
@@ -381,14 +350,27 @@ class Listener:
         lead = np.cumsum(np.append(0, theirs - ours - 0.02 * (ours > 0)))[:-1]
         first = max(numbers[int(lead.argmax())], min(later.steps))
         self.plays.append(earlier)
+        self._agree_on_version(earlier, later, first)
         if self._is_one_play(earlier, later, first):
             self.plays.remove(later)
             earlier.take_over(later, first)
             earlier.track, earlier.playing, earlier.since_jump = later.track, True, 0
-            earlier.versions = later.versions
+        elif max(later.heard, default=0) < first:
+            self.plays.remove(later)
+        elif min(later.steps) < first in earlier.steps and self._is_version(earlier, later.track):
+            self._part(earlier, later, first, now)
+        self._refit_moved()
         self._refit(range(min(first - RESUMED_STEPS, *later.steps), numbers.stop))
         if later not in self.plays and first - 1 in earlier.steps:
             self._reconsider(earlier, first - 1)
+
+    def _agree_on_version(self, earlier: Followed, later: Followed, first: int) -> None:
+        """Either takes the other's version, if its own side of step `first` allows that."""
+        before = [number for number in sorted(earlier.steps) if number < first]
+        after = [number for number in sorted(later.steps) if number >= first]
+        for play, other, numbers in ((earlier, later, before), (later, earlier, after)):
+            if version := self.finder.versions(play.track).get(other.track.id):
+                play.try_version(version, numbers)
 
     def _is_one_play(self, earlier: Followed, later: Followed, first: int) -> bool:
         """Across a seek, a pause or a wrong guess."""
@@ -406,31 +388,49 @@ class Listener:
         again &= later.heard[0] > earlier.heard[0] + CHECKED
         return len(between) <= RESUMED_STEPS and not replaced and not again
 
-    def _blended(self, earlier: Followed, later: Followed) -> list[int]:
-        """The steps in which two places in the music are heard at once. Where they are only alike,
-        one of them explains as much as both."""
-        both = []
-        for number in sorted(set(earlier.heard) & set(later.heard)):
-            steps, sound = (earlier.steps[number], later.steps[number]), self.sounds[number]
-            powers = [step.power for step in steps if step.power is not None]
-            if abs(steps[0].path[0] - steps[1].path[0]) > ECHO and len(powers) == 2:
-                gains = unmix(sound.power, powers)
-                parts = [power * each.by_band for power, each in zip(powers, gains, strict=True)]
-                left = _energy(sound.detail(parts[0] + parts[1]))
-                alone = min(_energy(sound.detail(step.sound)) for step in steps)
-                both += [number] if left < (1 - WELL_EXPLAINED) * alone else []
-        return both
+    def _split_if_blended(self, play: Followed, now: int) -> None:
+        """What was taken for a jump is a blend of two plays, if both places were heard at once."""
+        at = max(play.jumps(sorted(play.steps)), default=now)
+        if at == now:
+            return
+        offsets = play.steps[at - 1].jumped[-1], play.steps[at].jumped[-1]
+        if abs(offsets[0] - offsets[1]) <= LONGEST_ECHO:
+            return
+        near = [n for n in range(at - BLEND_REACH, at + BLEND_REACH) if n in play.steps and n != at]
+        if sum(self._only_both(play, n, offsets) > BLENDED for n in near) < BLENDED_STEPS:
+            return
+        self.plays.append(later := play.split(at))
+        self._part(play, later, at, now)
 
     def _part(self, earlier: Followed, later: Followed, middle: int, now: int) -> None:
         """Each may have strayed onto the other, so is followed again from inside their blend."""
         earlier.steps = {n: step for n, step in earlier.steps.items() if n <= middle}
         later.steps = {n: step for n, step in later.steps.items() if n >= middle}
-        self.plays.append(earlier)
+        self._refit_moved()
+        self._refit([middle])
         earlier.playing = True
-        self._refit(range(min(earlier.steps), middle + 1))
         for number in range(middle + 1, now + 1):
-            self._follow([earlier], number, 1)
+            if earlier.playing:
+                self._follow([earlier], number, 1)
+                earlier.playing = not self._lost(earlier, number, 1)
         self._follow_back(later, middle)
+
+    def _only_both(self, play: Followed, number: int, offsets: tuple[float, float]) -> float:
+        """Of what the better of two places in a track leaves, the share that both explain."""
+        step, sound = play.steps[number], self.sounds[number]
+        places = [play.template.power(step.path - step.jumped + by, step.pitch) for by in offsets]
+        others = [o.steps[number].power for o in self.at(number) if o is not play]
+
+        def left(*some: Floats) -> Floats:
+            powers = [*some, *(power for power in others if power is not None)]
+            gains = unmix(sound.power, powers)
+            parts = [power * each.by_band for power, each in zip(powers, gains, strict=True)]
+            return sound.detail(np.sum(parts, axis=0))
+
+        both = left(*places)
+        if not sound.is_explained(both):  # music that is at neither place is a little like each
+            return 0.0
+        return 1 - _energy(both) / min(_energy(left(place)) for place in places)
 
     def _refit(self, numbers: Iterable[int]) -> None:
         for number in numbers:
@@ -441,9 +441,7 @@ class Listener:
     def _forget(self, before: int) -> None:
         self.sounds = {number: each for number, each in self.sounds.items() if number >= before}
         for play in self.plays:
-            dropped = [play.steps.pop(number) for number in list(play.steps) if number < before]
-            play.proof_dropped += _proof(dropped)
-            play.whole &= not dropped
+            play.forget(before)
         self.plays = [play for play in self.plays if play.steps]
 
 

@@ -38,6 +38,7 @@ KEPT_STEPS = 600
 _AROUND = smoothing(BANDS, 6)
 _FINE = np.eye(BANDS, dtype=np.float32) - _AROUND
 _MASK, _MEAN = _AROUND * MASKED, np.full((1, STEP), 1 / STEP, np.float32)
+_OVER_TIME = smoothing(STEP, 2).T.copy()
 _AMPLITUDE = np.sqrt(POWER)
 
 
@@ -134,6 +135,14 @@ class Template:
 
     def align(self, target: Floats, path: Doubles, reach: float, lag_cost: float) -> Alignment:
         return peak(self.matches(target, path[None], reach)[0], lag_cost)
+
+    def compare(self, targets: Floats, paths: Doubles) -> Doubles:
+        """The match of each of a stack of steps, in a way that is fair between places. `matches`
+        is quicker, but up to 0.25 higher where a step falls on one of the track's own seconds,
+        and 0.05 higher where it falls on its columns."""
+        own = _OVER_TIME @ detail(self.power(paths.ravel(), 1).reshape(targets.shape))
+        pairs = zip(_OVER_TIME @ targets, own, strict=True)
+        return np.array([correlation(*pair) for pair in pairs])
 
     def scan(self, target: Floats, first: int, last: int) -> Floats:
         """The match of each column of the target with each of these columns of the track."""

@@ -10,6 +10,7 @@ from operator import attrgetter, itemgetter
 from statistics import mode
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from monitor.decks.evidence import BandLevels, TempoMove
@@ -58,6 +59,7 @@ class Play:
         self.number, self.deck = first.play, deck
         self.track: LoadedTrack | None = None
         """None for music that is not in the pool."""
+        self.other_paths: tuple[str, ...] = ()
         self.start: Edge = first.start
         self.end: Edge | None = None
         self.key_lock: bool | None = None
@@ -88,6 +90,8 @@ class Play:
         self.start = news.start or self.start
         self.end = news.end or (None if news.resumed else self.end)
         self.withdrawn = news.withdrawn
+        if news.other_paths is not None:
+            self.other_paths = news.other_paths
         if news.key_lock is not None:
             self.key_lock = news.key_lock
         if news.key_shifts:
@@ -95,6 +99,13 @@ class Play:
             self._key_shifts[kept:] = news.key_shifts
         if news.playhead:
             kept = bisect_left(self.stretches, news.playhead[0].start_s, key=_start_of)
+            if news.track and kept:
+                # Another version of a track may have the same music at other positions.
+                t, position_s = news.playhead[0].start_s, news.playhead[0].position_s
+                by_s = position_s - stretch_at(self.stretches, t).position_at(t)
+                self.stretches = [
+                    replace(s, position_s=s.position_s + by_s) for s in self.stretches
+                ]
             self.stretches[kept:] = news.playhead
             del self.stretches[1:-STRETCHES_KEPT]
             self._table = None

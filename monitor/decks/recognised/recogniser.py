@@ -3,37 +3,20 @@
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from monitor.decks.recognised.bands import band_power, mono, reach
-from monitor.decks.recognised.hashes import Attacks
-from monitor.decks.recognised.index import Candidate, Index
+from monitor.decks.recognised.bands import band_power, mix_down, reach
+from monitor.decks.recognised.finder import Finder
 from monitor.decks.recognised.listener import Listener
 from monitor.decks.recognised.matching import STEP
-from monitor.decks.recognised.reference import ReferenceTrack, reference_features
+from monitor.decks.recognised.reference import reference_features
 from monitor.decks.recognised.reporter import Reporter
 from monitor.model.events import Track
-from monitor.model.guard import weakly
 from monitor.model.recognition import Recognised
 from monitor.model.taps import Block, Layout, Tap
-
-CANDIDATES = 4
-
-
-class Finder:
-    """A pool's tracks, indexed."""
-
-    def __init__(self, tracks: Sequence[ReferenceTrack]) -> None:
-        self.tracks = tracks
-        self._index = Index([partial(track.features, "hashes") for track in tracks])
-
-    def search(self, found: Attacks, column: float) -> list[tuple[ReferenceTrack, Candidate]]:
-        candidates = self._index.search(found, column, CANDIDATES)
-        return [(self.tracks[each.track], each) for each in candidates]
 
 
 class Recogniser:
@@ -45,7 +28,7 @@ class Recogniser:
         self._rate, self._reach = layout.rate, reach(layout.rate)
         self._columns = [list(layout.columns[tap]) for tap in layout.decks or [Tap.MASTER]]
         numbers = itertools.count(1)
-        self._listeners = [Listener(weakly(self._search)) for _ in self._columns]
+        self._listeners = [Listener(finder) for _ in self._columns]
         self._reporters = [
             Reporter(tap, len(layout.columns[tap]), listener, numbers)
             for tap, listener in zip(layout.decks or [Tap.MASTER], self._listeners, strict=True)
@@ -72,9 +55,6 @@ class Recogniser:
             audio[self._filled :] = 0
         return [self._listen(end_s)]
 
-    def _search(self, found: Attacks, column: float) -> list[tuple[ReferenceTrack, Candidate]]:
-        return self.finder.search(found, column)
-
     def _take(self, taps: Sequence[NDArray[np.float32]], missing: bool) -> list[Recognised]:
         heard, taken = [], 0
         while taken < len(taps[0]):
@@ -96,7 +76,11 @@ class Recogniser:
         for audio, listener, reporter in zip(
             self._audio, self._listeners, self._reporters, strict=True
         ):
-            listener.hear(self._step, band_power(mono(audio), self._rate, STEP), whole)
+            listener.finder = self.finder
+            mono, cancelled = mix_down(audio)
+            listener.hear(self._step, band_power(mono, self._rate, STEP), whole, cancelled)
+            if end_s is not None:
+                listener.finish()
             news += reporter.news(self._step, end_s)
         self._step += 1
         return Recognised(heard_s=self._step if end_s is None else end_s, plays=tuple(news))

@@ -1,14 +1,16 @@
 """Says what is new in a listener's plays, and where it hears music that is not in the pool."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from monitor.decks.recognised.bands import CENTRES_HZ
 from monitor.decks.recognised.edges import edge
-from monitor.decks.recognised.listener import Followed, Listener
+from monitor.decks.recognised.followed import Followed
+from monitor.decks.recognised.listener import Listener
 from monitor.decks.recognised.matching import SILENT, STEP
 from monitor.decks.recognised.playhead import CENTRE_S, draw
 from monitor.model.recognition import Edge, Observation, PlayLevels, Stretch, stretch_at
@@ -22,6 +24,8 @@ IN_FRONT = 0.25
 MUSIC = 1e-5
 UNKNOWN_STEPS, UNKNOWN_PAUSE = 10, 8
 """So much unexplained sound is unknown music, and so long a silence ends it."""
+SHORTEST_UNKNOWN = 3
+"""Between two named plays, so many steps are enough."""
 
 _K_WEIGHTS = (1 + 1.5 / (1 + (1500 / CENTRES_HZ) ** 2)) / (1 + (38 / CENTRES_HZ) ** 2) ** 2
 _WEIGHTS = np.array([_K_WEIGHTS, 1 / (1 + (CENTRES_HZ / 150) ** 8)], np.float32).T
@@ -32,6 +36,7 @@ _WEIGHTS = np.array([_K_WEIGHTS, 1 / (1 + (CENTRES_HZ / 150) ** 8)], np.float32)
 class _Told:
     number: int
     track: str | None = None
+    other_paths: tuple[str, ...] = ()
     ended: bool = False
     playhead: list[Stretch] = field(default_factory=list)
     drawn: int = 0
@@ -79,6 +84,8 @@ class Reporter:
         if told.track != play.track.id:
             told.track, told.playhead = play.track.id, []
             fields["track"], changed_from = play.track.track, min(play.steps)
+        if (other_paths := self._other_paths(play)) != told.other_paths:
+            fields["other_paths"] = told.other_paths = other_paths
         revised = changed_from < now or bool(over) or end_s is not None
         reached_back = revised and changed_from <= min(play.heard, default=now)
         earlier = any(min(other.steps) < min(play.steps) for other in over)
@@ -100,11 +107,36 @@ class Reporter:
             fields["levels"] = self._levels(play, changed_from)
         return Observation(play=told.number, tap=self._tap, **fields)
 
+    def _other_paths(self, play: Followed) -> tuple[str, ...]:
+        versions = self._listener.finder.versions(play.track)
+        paths = (versions[other].track.track.path for other in versions.keys() - play.ruled_out)
+        return tuple(sorted(filter(None, paths)))
+
     def _edge(self, play: Followed, direction: int, end_s: float | None = None) -> Edge:
         t, full_s = edge(self._listener, play, direction)
         if end_s is not None and t > end_s - 1.5:
             return Edge(end_s, end_s, False)
-        return self._checked(max(t, 0.0), full_s)
+        t = self._sound_lasts_until(play, t) if direction < 0 else t
+        checked = self._checked(max(t, 0.0), full_s)
+        return replace(checked, known=False) if self._hidden(play, direction) else checked
+
+    def _hidden(self, play: Followed, direction: int) -> bool:
+        """A track whose channels cancel cannot be heard under one whose channels do not."""
+        sounds, heard = self._listener.sounds, play.heard[::direction][:UNKNOWN_STEPS]
+        if not heard or not (beyond := sounds.get(heard[0] - direction)):
+            return False
+        cancels = np.mean([sounds[number].cancelled for number in heard]) > 0.5
+        return bool(cancels and beyond.level > MUSIC and not beyond.cancelled)
+
+    def _sound_lasts_until(self, play: Followed, end_s: float) -> float:
+        """A brake or a spin-back cannot be followed, but is no pause before the next play."""
+        for other in self._told:
+            first = min(other.heard, default=0)
+            between = range(max(play.heard, default=first) + 1, first)
+            if 0 < len(between) <= SHORTEST_UNKNOWN and self._gap(between, first) == len(between):
+                next_s = edge(self._listener, other, 1)[0]
+                return next_s if 1 < next_s - end_s <= SHORTEST_UNKNOWN else end_s
+        return end_s
 
     def _checked(self, t: float, full_s: float) -> Edge:
         near = (self._listener.sounds.get(int(t) + apart) for apart in (-1, 0, 1))
@@ -161,6 +193,14 @@ class Reporter:
         steps = [p.steps[number] for p in self._listener.at(number) if p in self._told]
         return sum(step.match for step in steps) > IN_FRONT
 
+    def _gap(self, numbers: Iterable[int], then: int) -> int:
+        """How many of these steps lie between named plays, and are about as loud as step `then`."""
+        spans = [span for play in self._told if (span := play.clear)]
+        sounds = self._listener.sounds
+        loud = (n for n in numbers if n in sounds and sounds[n].level > sounds[then].level / 30)
+        first = min((span.stop for span in spans), default=then)
+        return sum(n >= first and not any(n in span for span in spans) for n in loud)
+
     def _unknown_news(self, now: int, end_s: float | None) -> list[Observation]:
         """A track that is named late takes back the steps that it explains."""
         sounds = self._listener.sounds
@@ -177,7 +217,11 @@ class Reporter:
         held = any(play.playing for play in self._told)
         enough = len(unknown.steps) >= UNKNOWN_STEPS
         retaken = sum(self._explained(n) for n in range(now - 2, now + 1)) == 3
+        # The play before it must end first, or it would seem to have come in over that one.
+        retaken &= not any(play.playing and play.clear.stop <= last for play in self._told)
         fields: dict[str, Any] = {}
+        if retaken and self._gap(unknown.steps, now) >= SHORTEST_UNKNOWN:
+            enough, held = True, False
         if enough and unknown.number is None and not held:
             unknown.number = next(self._numbers)
             fields["start"] = self._checked(unknown.steps[0], unknown.steps[0])
