@@ -207,18 +207,18 @@ def render(truth: Truth, target: Path) -> None:
         if bass.min() < 1:
             audio = equalise(audio, bass)
         master[first : first + len(t)] += audio * fader[:, None]
-    voice = _ffmpeg(b"", "-f", "lavfi", "-i", f"flite=text='{SPEECH}':voice=slt", *RAW, "-")
+    voice = ffmpeg(b"", "-f", "lavfi", "-i", f"flite=text='{SPEECH}':voice=slt", *RAW, "-")
     for t in truth.voices_s:
         room = master[round(t * RATE) :][: len(voice)]
         room[:] = 0.6 * room + voice[: len(room)] * (DECK_RMS / voice.std())
     codec, bits = CODECS[target.suffix].split()
     limiter = "alimiter=level_in=1.5:limit=0.89:level=false:latency=true"
-    _ffmpeg(master.tobytes(), *RAW, "-i", "-", "-af", limiter, "-c:a", codec, "-b:a", bits, target)
+    ffmpeg(master.tobytes(), *RAW, "-i", "-", "-af", limiter, "-c:a", codec, "-b:a", bits, target)
 
 
 def _deck(play: Play, t: np.ndarray) -> np.ndarray:
     """The play before its EQ and fader."""
-    source = _ffmpeg(b"", "-i", play.song.path, *RAW, "-")
+    source = ffmpeg(b"", "-i", play.song.path, *RAW, "-")
     source = source * (DECK_RMS / source.std())
     lead = RATE  # a stretcher needs a moment to settle
     t = np.concatenate([t[0] + np.arange(-lead, 0) / RATE, t, t[-1] + np.arange(1, lead) / RATE])
@@ -243,7 +243,7 @@ def _stretched(play: Play, audio: np.ndarray, travelled: np.ndarray) -> np.ndarr
     """Key lock. A ramp needs Rubber Band's own command, which follows a map of times."""
     if not play.ramp:
         stretch = f"{play.stretcher}=tempo={play.rate}"
-        return _ffmpeg(audio.tobytes(), *RAW, "-i", "-", "-af", stretch, *RAW, "-")
+        return ffmpeg(audio.tobytes(), *RAW, "-i", "-", "-af", stretch, *RAW, "-")
     with tempfile.TemporaryDirectory() as folder:
         source, target, times = (Path(folder, name) for name in ("in.wav", "out.wav", "times"))
         soundfile.write(source, audio / 8, RATE, "FLOAT")
@@ -254,7 +254,7 @@ def _stretched(play: Play, audio: np.ndarray, travelled: np.ndarray) -> np.ndarr
         return 8 * soundfile.read(target, dtype="float32")[0]
 
 
-def _ffmpeg(data: bytes, *words: object) -> np.ndarray:
+def ffmpeg(data: bytes, *words: object) -> np.ndarray:
     command = ["ffmpeg", "-v", "error", "-y", *map(str, words)]
     output = subprocess.run(command, input=data, capture_output=True, check=True).stdout
     return np.frombuffer(output, np.float32).reshape(-1, 2)
