@@ -137,6 +137,9 @@ class Unpaced(PacedSource):
                 self._stop.set()
         return self._next(self.rate)
 
+    def drain(self):
+        return []
+
     def time_at(self, monotonic):
         return self._frame / self.rate - self._origin_s
 

@@ -8,6 +8,7 @@ import time
 import numpy as np
 import pytest
 
+from drivers.child import BATCH_S
 from monitor.simulate.plan import Scenario
 from monitor.simulate.set import SimulatedSet
 from tests import needs
@@ -62,6 +63,20 @@ def test_a_live_set_is_announced_exported_stored_and_replayed_exactly(tmp_path):
     silence = next(alert for alert in live["alerts"] if alert["kind"] == "silence")
     assert silence["end_s"] - silence["start_s"] == pytest.approx(2, abs=0.15)
     assert scored(result_of("replay", daemon.runs()[0], "--block-frames", 777)) == scored(live)
+
+
+def test_a_stop_between_two_batches_keeps_the_audio_that_was_waiting(tmp_path):
+    music = SimulatedSet(Scenario(incidents=False)).render(0, 6 * RATE)[:, :2]
+    with Rig() as rig:
+        rig.player("booth", music)
+        with Daemon(tmp_path, {"audio": BOOTH["audio"]}) as daemon:
+            daemon.wait_for("state", lambda state: state["t"] > 2.1 and state["t"] % 1 < 0.2)
+            wait_until(lambda: 0.3 < time.monotonic() % BATCH_S < 0.4, "most of a batch")
+            daemon.process.terminate()
+            daemon.push({"type": "heartbeat"})  # so that the loop ends before the batch does
+            assert daemon.process.wait(30) == 0
+    last = daemon.published("state")[-1]
+    assert daemon.report()["taps"]["master"]["heard_s"] >= last["audio_frames"] / RATE - 0.001
 
 
 def test_with_no_device_it_says_so_and_still_takes_events(tmp_path):

@@ -131,6 +131,8 @@ class Daemon(Loop):
                 until = time.monotonic() + seconds
                 self.play(source, lambda: stop.is_set() or time.monotonic() >= until)
                 self.outputs.inbox.close()
+                for delivery in source.drain():
+                    self.take(delivery)
                 self._take_inbox()  # their senders were told that they had been accepted
             self._offer_carry()
             self._checkpoints.stopped = True

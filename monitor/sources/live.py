@@ -2,10 +2,12 @@
 
 import heapq
 import time
+from itertools import takewhile
 from operator import attrgetter
 from typing import Protocol
 
 from drivers.child import MAX_WAIT_S, TICK_S, wait_for
+from drivers.soundcard import Audio
 from monitor.alerts.preview import Preview
 from monitor.model.config import Config
 from monitor.sources.audio import AudioReport, AudioSource
@@ -81,6 +83,14 @@ class LiveSource:
         self.health.restarts = sum(child.restarts for child in self._children)
         self.health.dropped_midi = midi.driver.dropped if midi else 0
         return deliveries
+
+    def drain(self) -> list[Delivery]:
+        """Nothing but audio: a driver that ends now is being stopped too, and is no fault."""
+        audio = self._audio
+        audio.driver.child.wake()
+        wait_for([audio.driver.child], POLL_S)
+        batches = takewhile(lambda report: isinstance(report, Audio), audio.read())
+        return [each for batch in batches for each in audio.deliver(batch, time.monotonic())]
 
     def time_at(self, monotonic: float) -> float:
         return self._audio.clock.time_at(monotonic)

@@ -24,6 +24,9 @@ class PacedSource:
         due = round((time.monotonic() - self._started) * self.rate) - self._frame
         return self._next(min(self.rate, due))
 
+    def drain(self) -> list[Delivery]:
+        return []
+
     def time_at(self, monotonic: float) -> float:
         return monotonic - self._started - self._origin_s
 

@@ -59,5 +59,8 @@ class RealTimeSource(Source, Protocol):
     def time_at(self, monotonic: float) -> float:
         """The run's time at a reading of `time.monotonic()`."""
 
+    def drain(self) -> list[Delivery]:
+        """The audio that has come in since the last poll, for a run that is about to end."""
+
     def rebase(self) -> None:
         """Make the next frame to be delivered frame 0 of a new run."""

@@ -118,6 +118,9 @@ class ThreadedDaemon:
             gain, self._overloads = 1.2, self._overloads - 1
         return [Gap(len(TONE)) if gain is None else np.column_stack([TONE * gain] * 2)]
 
+    def drain(self):
+        return []
+
     def time_at(self, monotonic):
         return min(monotonic - self._started, self._t)
 

@@ -62,6 +62,9 @@ class ScriptedSource:
         self._t += 1
         return [np.zeros((RATE, 2), np.float32)]
 
+    def drain(self):
+        return []
+
     def time_at(self, _):
         return self._t
 

@@ -45,6 +45,9 @@ class Booth:
         audio = Gap(len(block), t=start_s) if self._tick in self._lost_ticks else block
         return [audio, *(event for event in self._events if start_s <= event.t < end_s)]
 
+    def drain(self):
+        return []
+
     def time_at(self, _):
         return self._tick / TICKS_PER_S
 
