@@ -285,8 +285,9 @@ class Capture:
                 before, silent = silent, [number for number, sample in frame if not sample]
                 if any(n <= len(inputs) and not graph.feeds(inputs[n - 1]) for n in silent):
                     return f'"{name}" has quit, or was disconnected'
-                # PipeWire's graph can be later than the zeros.
-                batch_s = IDLE_TICK_S if len(silent) > len(before) else BATCH_S
+                # PipeWire's graph can be later than the zeros, and a silent source quits unheard.
+                in_doubt = len(silent) > len(before) or len(silent) == len(channels)
+                batch_s = IDLE_TICK_S if in_doubt else BATCH_S
 
     def _wait(self, before: list[str], problem: Unavailable) -> None:
         """A scan joins the JACK graph, so it gets rare where a change would show without one."""

@@ -141,6 +141,13 @@ def test_midi_is_dated_to_the_audio_that_was_playing(rig):
     assert all(event.on_arrival for event in live.midi)
 
 
+def test_a_silent_source_is_looked_at_more_often_as_its_end_makes_no_sound(rig):
+    rig.player("deck", numbered(), playing=False)
+    with Listening() as live:
+        live.hear(3)
+    assert np.median([len(block) for block in live.of(np.ndarray)[-4:]]) < 0.3 * rig.rate
+
+
 def test_a_rebased_source_starts_from_zero_and_repeats_its_ports(rig):
     rig.player("deck", numbered(), midi=["pads"])
     with Listening(ports=["pads"]) as live:
