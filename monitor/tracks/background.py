@@ -41,7 +41,7 @@ log = structlog.get_logger()
 
 POLL_S, STAMPS_PER_S = 2.0, 200
 RETRY_S = 30.0
-LEAN = {"MALLOC_MMAP_THRESHOLD_": str(1 << 21), "NUMPY_MADVISE_HUGEPAGE": "0"}
+LOW_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(1 << 21), "NUMPY_MADVISE_HUGEPAGE": "0"}
 """Large arrays then take only the memory that they fill, and give it back when they are freed."""
 
 
@@ -125,7 +125,7 @@ def _ask(request: Request) -> Iterator[Message]:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
-            env=os.environ | LEAN | {"PYTHONPATH": os.pathsep.join(filter(None, paths))},
+            env=os.environ | LOW_MEMORY | {"PYTHONPATH": os.pathsep.join(filter(None, paths))},
             process_group=0,
         ) as process:
             assert process.stdin and process.stdout

@@ -41,12 +41,12 @@ def bar_cues(cues: Floats, sounds: Sounds) -> Floats:
             for part in (step.clip(min=0), step.clip(max=0)):
                 changes.append(np.pad(np.linalg.norm(part, axis=1), (lag, 0), "median"))
         changes += _repeats(sound)
-    heard = [
+    onsets = [
         cues[:, 0],
         cues[:, 1 : TWELFTHS // 2].mean(axis=1),
         cues[:, TWELFTHS // 2 :].mean(axis=1),
     ]
-    return standard(np.hstack([np.transpose(changes), *heard]))
+    return standard(np.hstack([np.transpose(changes), *onsets]))
 
 
 def _repeats(sound: Floats) -> list[Floats]:

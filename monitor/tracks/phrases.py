@@ -38,13 +38,13 @@ _LEVEL_GAIN = 3.0
 
 def find_phrases(sounds: Sounds, first_downbeat: int) -> list[tuple[int, float]]:
     """The beat on which each phrase starts, and the chance that one does."""
-    heard = in_bars(sounds, first_downbeat)
-    if len(heard[0]) < _MIN_BARS or all(map(_is_one_loop, heard)):
+    by_bar = in_bars(sounds, first_downbeat)
+    if len(by_bar[0]) < _MIN_BARS or all(map(_is_one_loop, by_bar)):
         return []
-    evidence = phrase_cues(heard) @ _weights()
+    evidence = phrase_cues(by_bar) @ _weights()
     evidence[:, 0] += _STRONG_GAIN * (evidence[:, 0] - _STRONG_EVIDENCE).clip(min=0)
-    evidence[:, 0] += _LEVEL_GAIN * _drops_and_parts(heard[0].mean(axis=1))
-    evidence[:, 0] += np.dot(_CONTRAST_GAINS, [_contrast(bars) for bars in heard])
+    evidence[:, 0] += _LEVEL_GAIN * _drops_and_parts(by_bar[0].mean(axis=1))
+    evidence[:, 0] += np.dot(_CONTRAST_GAINS, [_contrast(bars) for bars in by_bar])
     scores = _scores_from_later(evidence) + _scores_from_earlier(evidence)
     # Against the next best count alone. Were a near-tie left out, it would leave a hole.
     chances = 1 / (1 + np.exp(scores[:, 1:].max(axis=1) - scores.max(axis=1)))
@@ -61,10 +61,10 @@ def in_bars(sounds: Sounds, first_downbeat: int) -> list[Floats]:
     ]
 
 
-def phrase_cues(heard: list[Floats]) -> Values:
+def phrase_cues(by_bar: list[Floats]) -> Values:
     """A row for each bar. A cue is 0 where it would run over an end."""
     return np.transpose(
-        [_against_later(sign, len(bars)) for bars in heard for sign in _signs(bars)]
+        [_against_later(sign, len(bars)) for bars in by_bar for sign in _signs(bars)]
     )
 
 

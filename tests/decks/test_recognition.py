@@ -19,8 +19,8 @@ from monitor.decks.recognised.edges import edge
 from monitor.decks.recognised.fades import Fade, move
 from monitor.decks.recognised.finder import Finder
 from monitor.decks.recognised.follower import Step
-from monitor.decks.recognised.listener import Listener
 from monitor.decks.recognised.matching import STEP
+from monitor.decks.recognised.mixture import Mixture
 from monitor.decks.recognised.play import Play
 from monitor.decks.recognised.playhead import CENTRE_S, draw
 from monitor.decks.recognised.recogniser import HeldTrack, Recogniser, warm_up
@@ -180,7 +180,7 @@ def test_a_slow_fade_is_traced_back_beyond_the_steps_that_were_followed(track_st
     steps = {number: step(number) for number in range(14, 60)}
     template, heard = SimpleNamespace(columns=100 * STEP), [n for n in steps if steps[n].heard]
     followed = SimpleNamespace(steps=steps, template=template, heard=heard)
-    assert edge(Listener(None), followed, 1)[0] == pytest.approx(start_s, abs=1)
+    assert edge(Mixture(None), followed, 1)[0] == pytest.approx(start_s, abs=1)
 
 
 @pytest.mark.parametrize("power", [1, 1.5])

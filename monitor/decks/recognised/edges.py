@@ -11,8 +11,9 @@ from monitor.decks.recognised.bands import COLUMNS_PER_S, Doubles
 from monitor.decks.recognised.fades import Fade, move
 from monitor.decks.recognised.followed import Followed
 from monitor.decks.recognised.follower import Step
-from monitor.decks.recognised.listener import LIKELY, Listener
 from monitor.decks.recognised.matching import correlation, detail
+from monitor.decks.recognised.mixture import Mixture
+from monitor.decks.recognised.search import LIKELY
 
 FIRST_GROUP = 2
 """The bass is left out, as DJs swap it."""
@@ -40,12 +41,12 @@ class _Side(NamedTuple):
     fade: Fade
 
 
-def edge(listener: Listener, play: Followed, direction: int) -> tuple[float, float]:
+def edge(mixture: Mixture, play: Followed, direction: int) -> tuple[float, float]:
     """The start (1) or the end (-1) of a play, and the time at which its fader was fully open."""
     outermost = sorted(play.steps)[::direction][0]
     if not play.heard:
         return outermost, outermost
-    partner = _partner(listener, play, direction)
+    partner = _partner(mixture, play, direction)
     steps, heard, fade = _side(play, partner, direction)
     other = _side(partner, play, -direction).fade if partner else None
     # From here on, time runs into the play, and is 0 where the outermost step begins.
@@ -54,7 +55,7 @@ def edge(listener: Listener, play: Followed, direction: int) -> tuple[float, flo
     own_start_s = _own_start(steps, play.template.columns, direction)
     # Through a filter or under a voice, a track can be plain to hear while its gain shows little.
     plain = _first_above(np.array([step.match for step in steps]), LIKELY)
-    plain = min(plain, _first_through_filter(listener, play, direction, plain))
+    plain = min(plain, _first_through_filter(mixture, play, direction, plain))
     start_s = max(min(start_s, plain + 0.5), own_start_s)
     full_s = min(full_s, _first_above(gain, 0.8) + 2)
     # No curve leaps, as a cut does when a voice holds the track down for a while after it.
@@ -64,7 +65,7 @@ def edge(listener: Listener, play: Followed, direction: int) -> tuple[float, flo
         and gain[up - 1] + 2 * fade.noise[up - 1] < CLOSED
     )
     if leaps or heard + _first_above(gain[heard:], 0.2) + 0.5 - start_s < SUDDEN_S:
-        cut_s = max(_cut(listener, play, direction, up if leaps else start_s), own_start_s)
+        cut_s = max(_cut(mixture, play, direction, up if leaps else start_s), own_start_s)
         # A cut may be at less than the full level, as under a voice, but it rises no further.
         after = gain[math.floor(cut_s) + 1 :][:2]
         if not len(after) or after[0] > LEVELLED * after.max():
@@ -72,7 +73,7 @@ def edge(listener: Listener, play: Followed, direction: int) -> tuple[float, flo
     return origin_s + direction * start_s, origin_s + direction * max(start_s, full_s)
 
 
-def _first_through_filter(listener: Listener, play: Followed, direction: int, plain: int) -> int:
+def _first_through_filter(mixture: Mixture, play: Followed, direction: int, plain: int) -> int:
     """A filter leaves the bass or the treble at its full level, while the whole hardly matches.
     Both `plain` and the answer count steps from the outermost."""
     numbers = sorted(play.steps)[::direction]
@@ -84,11 +85,11 @@ def _first_through_filter(listener: Listener, play: Followed, direction: int, pl
         assert step.gains and step.power is not None
         for bands in (slice(PASSBAND), slice(-PASSBAND, None)):
             if step.gains.by_band[bands].max() > PASSED_GAIN * full:
-                sound = listener.sounds[number]
-                left = sound.detail(listener.known(number, play))
+                sound = mixture.sounds[number]
+                left = sound.detail(mixture.known(number, play))
                 if correlation(detail(step.power)[:, bands], left[:, bands]) > PASSED_MATCH:
                     # Unknown music may have the same kick drum.
-                    return sound.is_explained(sound.detail(listener.known(number)))
+                    return sound.is_explained(sound.detail(mixture.known(number)))
         return False
 
     first = plain
@@ -123,16 +124,16 @@ def _side(play: Followed, partner: Followed | None, direction: int) -> _Side:
     return _Side(steps, heard[0], Fade(times_s[kept], gain[kept], noise[kept], rough_s))
 
 
-def _partner(listener: Listener, play: Followed, direction: int) -> Followed | None:
+def _partner(mixture: Mixture, play: Followed, direction: int) -> Followed | None:
     """The one play that left as this one came in, or came in as this one left."""
     heard = play.heard[::direction]
     outer, longest = heard[0], min(abs(heard[-1] - heard[0]), LONGEST_S)
     found = [
         other
-        for other in listener.at(outer)
+        for other in mixture.at(outer)
         if other is not play
         and other.proven
-        and (other.whole if direction < 0 else not other.playing)
+        and (other.has_start if direction < 0 else not other.playing)
         and other.heard
         and 0 < direction * (other.heard[::direction][-1] - outer) < longest
     ]
@@ -170,13 +171,13 @@ def _first_above(values: Doubles, least: float) -> int:
     return int(lasting[0] if len(lasting) else values.argmax())
 
 
-def _cut(listener: Listener, play: Followed, direction: int, near_s: float) -> float:
+def _cut(mixture: Mixture, play: Followed, direction: int, near_s: float) -> float:
     """When the track starts to match, going by the columns of the steps around a sudden start."""
     first = round(near_s) - 2
     numbers = sorted(play.steps)[::direction][first:][:4]
     if first < 0 or len(numbers) < 4:
         return max(near_s, 0.0)
-    matches = np.concatenate([listener.by_column(play, n)[::direction] for n in numbers])
+    matches = np.concatenate([mixture.by_column(play, n)[::direction] for n in numbers])
     half = len(matches) // 2
     surplus = matches - (np.median(matches[:half]) + np.percentile(matches[half:], 40)) / 2
     # A column is centred on its time, half a column before the middle of its span.

@@ -51,7 +51,7 @@ class Followed(Follower):
         self.playing = True
         self.changed_from: int | None = number
         """The first step that has changed since the play was last reported."""
-        self.whole = True
+        self.has_start = True
         """None of its steps has been forgotten."""
         self.since_jump = 0
         self.ruled_out: set[str] = set()
@@ -79,7 +79,7 @@ class Followed(Follower):
     def forget(self, before: int) -> None:
         for number in [number for number in self.steps if number < before]:
             self._forgotten_proof += self.steps.pop(number).proof
-            self.whole = False
+            self.has_start = False
 
     def split(self, number: int) -> "Followed":
         """Stays where it was before the jump in this step, and goes no further. Returns a play of
@@ -87,14 +87,14 @@ class Followed(Follower):
         step = self.steps[number]
         later = Followed(self.track, number, replace(step), self._lock_lead > 0, self.key_shift)
         later.steps |= {n: self.steps.pop(n) for n in sorted(self.steps) if n > number}
-        later._open, later._lock_lead = self._open, self._lock_lead
+        later._open_level, later._lock_lead = self._open_level, self._lock_lead
         later._place(later.steps[number], np.full(STEP, step.jumped[-1]))
         self._place(step, np.full(STEP, self.steps[number - 1].jumped[-1]))
         return later
 
     def choose_version(self, versions: Iterable[Version]) -> None:
         """Versions may differ only late in a play, so this is asked again as it goes on."""
-        if self.whole:
+        if self.has_start:
             self.ruled_out.clear()
         left = [each for each in versions if each.track.id not in self.ruled_out]
         if not (left and self.heard):

@@ -25,11 +25,12 @@ from monitor.decks.recognised.unmix import Gains
 
 HEARD = 0.13
 """The match above which a track is taken to be in the sound."""
-SLIPPED = 0.8
+DROPPED_MATCH = 0.8
 """A match under this share of the usual may mean that the DJ has done something."""
 BETTER = 0.07
 """How much better another rate or a jump must match."""
 EXPLAINED_MATCH = 1.5
+"""A match counts up to this many times the root of the share of the sound that it explains."""
 CLOSED, KEPT_LEVEL = 3e-4, 0.1
 """The shares of its level under which a fader is closed, and a jump has landed on other music."""
 REACH, LAG_COST = 4.0, 0.015
@@ -39,14 +40,15 @@ JUMP_REACH = 24 * STEP
 LOOP_LEAD = 0.02
 """By this much a loop's next jump must help a track that is heard, and may harm one that is not."""
 MOVED = 0.6
-"""Columns of surprise that mean a new rate."""
+"""A step that is this many columns from where it was expected has a new rate."""
 FAR = 0.25
 """Within this many columns, the fit of the gains gives the rest."""
 SAME_PITCH = 0.004
 OFF_KEY = 0.45
 """Under this match, the semitones on either side are tried."""
-RIVALS, SCANNED, COMPARED = 8, 5, 24
-RIVAL_REACH = 240 * STEP
+OTHER_PLACES, SCANNED, COMPARED = 8, 5, 24
+"""How many places are tried for a stretch, and by how many steps they are found and compared."""
+OTHER_PLACE_REACH = 240 * STEP
 
 
 @dataclass(slots=True)
@@ -113,7 +115,7 @@ class Follower:
         self.steps = {number: first}
         self._lock_lead = 0.1 if key_lock else -0.1
         """How much better key lock has matched of late."""
-        self._open = 0.0
+        self._open_level = 0.0
         """The level with the fader open."""
         self._steady = {1: 2, -1: 2}
         """By direction, the steps since the rate last changed."""
@@ -148,7 +150,7 @@ class Follower:
         recent = [self.steps.get(number - direction * n) for n in range(1, 6)]
         usual = min(sorted(each.match for each in recent if each)[-2:])
         changed = False
-        if unexplained and usual > 2 * HEARD and found.match < SLIPPED * usual:
+        if unexplained and usual > 2 * HEARD and found.match < DROPPED_MATCH * usual:
             before = replace(step, match=found.match)
             better = self._change(step, direction, target, found, usual)
             changed, found = better is not found, better
@@ -179,12 +181,16 @@ class Follower:
         level = step.level
         near = (self.steps.get(number + apart) for apart in (-3, -2, -1, 1, 2, 3))
         lately = max((each.level for each in near if each), default=0.0) if unchanged else 0.0
-        if unchanged and (most < step.match or level < max(lately, self._open / 30) * KEPT_LEVEL):
+        if unchanged and (
+            most < step.match or level < max(lately, self._open_level / 30) * KEPT_LEVEL
+        ):
             self.steps[number] = unchanged
             return False
-        step.match = min(step.match, most if level > self._open * CLOSED else 0.0)
+        step.match = min(step.match, most if level > self._open_level * CLOSED else 0.0)
         if step.match > 3 * HEARD:
-            self._open += (level - self._open) * (0.2 if level > self._open else 0.02)
+            self._open_level += (level - self._open_level) * (
+                0.2 if level > self._open_level else 0.02
+            )
         step.measured = step.rendered + late * step.rate if step.heard else np.nan
         return True
 
@@ -223,7 +229,7 @@ class Follower:
                 step.jumped = step.jumped - shift
                 step.rendered += shift
                 self.steps[number] = step
-        self.template, self._open = later.template, later._open
+        self.template, self._open_level = later.template, later._open_level
         self._lock_lead, self._steady = later._lock_lead, later._steady
         self.key_shift = later.key_shift
 
@@ -272,12 +278,12 @@ class Follower:
         if apart and abs(self._lock_lead) * found.match < 0.2:
             locked = self._lock_lead > 0
             other = unpitched(target, pitch_of(step.rate, not locked, self.key_shift))
-            rival = self._locate(other, step.path, REACH)
-            lead = (found.match - rival.match) * (1 if locked else -1)
+            switched = self._locate(other, step.path, REACH)
+            lead = (found.match - switched.match) * (1 if locked else -1)
             self._lock_lead = min(max(self._lock_lead + lead, -0.6), 0.6)
             if locked != (self._lock_lead > 0):
                 self.key_shift = 0
-                step.pitch, step.target, found = self._pitch(step.rate), other, rival
+                step.pitch, step.target, found = self._pitch(step.rate), other, switched
         if not HEARD < found.match < OFF_KEY:
             return found
         # A track still matches a little at a pitch that is up to a semitone out.
@@ -310,7 +316,7 @@ class Follower:
     ) -> Alignment:
         """Tries other rates, and jumps. The best is put in the step, if it is clearly better."""
         assert step.target is not None
-        best, bar = found, max(found.match + BETTER, 0.6 * usual, 1.5 * HEARD)
+        best, least = found, max(found.match + BETTER, 0.6 * usual, 1.5 * HEARD)
         rate, jumped = step.rate, step.jumped
         jumps = self.template.jumping(step.target, step.path, JUMP_REACH, direction > 0)
         if jumps.any():
@@ -321,14 +327,16 @@ class Follower:
             match = self._match(step.target, step.path + jumps)
             match -= BETTER / 2 * np.count_nonzero(np.diff(jumps))
             # A nudge is no jump: it is measured, so that the playhead is drawn through it.
-            if match > bar and np.abs(jumps).max() > REACH and self._helps(step, target, jumps):
-                best, bar, jumped = Alignment(match, 0.0), match - BETTER / 2, jumped + jumps
-        for other in step.rate * RATE_CHANGES if best.match < SLIPPED * usual + BETTER else ():
+            if match > least and np.abs(jumps).max() > REACH and self._helps(step, target, jumps):
+                best, least, jumped = Alignment(match, 0.0), match - BETTER / 2, jumped + jumps
+        for other in (
+            step.rate * RATE_CHANGES if best.match < DROPPED_MATCH * usual + BETTER else ()
+        ):
             ahead = direction * (other - step.rate) * STEP / 2
             path = step.travelled + ahead + other * FROM_CENTRE + step.jumped
             match, lag = self._locate(unpitched(target, self._pitch(other)), path, REACH)
-            if match > bar:
-                best, bar, rate, jumped = Alignment(match, lag + ahead), match, other, step.jumped
+            if match > least:
+                best, least, rate, jumped = Alignment(match, lag + ahead), match, other, step.jumped
         # A new pitch can come from a shift of key, with no new rate.
         shift = round(_semitones(self._pitch(rate)))
         if self._pitch(rate) != step.pitch and rate != step.rate and _is_shifted(step.rate, shift):
@@ -377,7 +385,7 @@ class Follower:
     def reconsider(self, number: int) -> None:
         """Music repeats, so the stretch without a jump around a step may fit better elsewhere, or
         well enough where no jump is needed. Steps that move lose their gains."""
-        self._tidy()
+        self._drop_undone_jumps()
         self._move(number, anywhere=True)
         # That may have left the stretches before it needing a jump that they can do without.
         offset = self.steps[number].jumped[STEP // 2]
@@ -397,7 +405,7 @@ class Follower:
         for number in numbers[outermost:]:
             self._place(self.steps[number], np.full(STEP, offset))
 
-    def _tidy(self) -> None:
+    def _drop_undone_jumps(self) -> None:
         """A jump that is undone at once was a chance likeness."""
         steps = [self.steps[number] for number in sorted(self.steps)]
         jumped = np.concatenate([step.jumped for step in steps])
@@ -426,25 +434,25 @@ class Follower:
         while last + 1 in self.steps and self.steps[last].jumped[-1] == offset:
             last += 1
         stretch = [self.steps[n] for n in range(first, last + 1)]
-        whole = [
+        inside = [
             (step.target, step.path)
             for step in stretch
             if step.target is not None and step.heard and (step.jumped == offset).all()
         ]
-        if not whole:
+        if not inside:
             return
         joins = {stretch[0].jumped[0] - offset, stretch[-1].jumped[-1] - offset} - {0.0}
-        shifts = [0.0, *joins, *(self._rivals(_spread(whole, SCANNED)) if anywhere else ())]
+        shifts = [0.0, *joins, *(self._other_places(_spread(inside, SCANNED)) if anywhere else ())]
         if len(shifts) == 1:
             return
-        targets, paths = map(np.array, zip(*_spread(whole, COMPARED), strict=True))
+        targets, paths = map(np.array, zip(*_spread(inside, COMPARED), strict=True))
 
         def total(shift: float) -> Alignment:
             pairs = zip(targets, paths + shift, strict=True)
             lag = peak(np.mean([self.template.matches(t, p[None], 1)[0] for t, p in pairs], 0)).lag
             match = self.template.compare(targets, paths + shift + lag).mean()
             # A jump is a claim that needs evidence; and without any, the stretch stays.
-            allowance = 0.02 + 0.05 / len(whole) if shift in joins else 0.004 * (shift == 0)
+            allowance = 0.02 + 0.05 / len(inside) if shift in joins else 0.004 * (shift == 0)
             return Alignment(match + allowance, shift if shift in (0, *joins) else shift + lag)
 
         shift = max(map(total, shifts)).lag
@@ -455,14 +463,14 @@ class Follower:
         for step in stretch:
             self._place(step, np.where(step.jumped == offset, moved, step.jumped))
 
-    def _rivals(self, steps: list[tuple[Floats, Doubles]]) -> list[float]:
+    def _other_places(self, steps: list[tuple[Floats, Doubles]]) -> list[float]:
         """The shifts at which these steps, together, match best."""
         targets, paths = (
             np.concatenate([part[::4] for part in parts]) for parts in zip(*steps, strict=True)
         )
         columns = np.rint(paths).astype(int)
-        lowest = max(-RIVAL_REACH, -columns.min())
-        highest = min(RIVAL_REACH, self.template.columns - columns.max())
+        lowest = max(-OTHER_PLACE_REACH, -columns.min())
+        highest = min(OTHER_PLACE_REACH, self.template.columns - columns.max())
         if highest - lowest < 3:
             return []
         matches = self.template.scan(targets, columns.min() + lowest, columns.max() + highest)
@@ -471,7 +479,7 @@ class Follower:
             totals += row[moved : moved + len(totals)]
         tops = np.flatnonzero((totals[1:-1] > totals[:-2]) & (totals[1:-1] >= totals[2:])) + 1
         heights = totals[tops] + np.maximum(totals[tops - 1], totals[tops + 1]) / 2
-        tops = tops[np.argsort(-heights)[:RIVALS]][
+        tops = tops[np.argsort(-heights)[:OTHER_PLACES]][
             : (heights > 0.85 * heights.max(initial=0)).sum()
         ]
         return [float(shift) for shift in tops + lowest if abs(shift) > 1 / LAG_STEP]

@@ -30,7 +30,7 @@ class Recogniser:
         numbers = itertools.count(1)
         self._listeners = [Listener(finder) for _ in self._columns]
         self._reporters = [
-            Reporter(tap, len(layout.columns[tap]), listener, numbers)
+            Reporter(tap, len(layout.columns[tap]), listener.mixture, numbers)
             for tap, listener in zip(layout.decks or [Tap.MASTER], self._listeners, strict=True)
         ]
         # A step's last column is centred short of the second, which its window just passes.
@@ -56,7 +56,7 @@ class Recogniser:
         return [self._listen(end_s)]
 
     def _take(self, taps: Sequence[NDArray[np.float32]], missing: bool) -> list[Recognised]:
-        heard, taken = [], 0
+        results, taken = [], 0
         while taken < len(taps[0]):
             count = min(len(taps[0]) - taken, self._needed - self._filled)
             for audio, tap in zip(self._audio, taps, strict=True):
@@ -64,21 +64,21 @@ class Recogniser:
             self._filled, taken = self._filled + count, taken + count
             self._missing += count * missing
             if self._filled == self._needed:
-                heard.append(self._listen(None))
+                results.append(self._listen(None))
                 self._filled -= self._rate
                 for audio in self._audio:
                     audio[: self._filled] = audio[self._rate :]
-        return [each for each in heard if each.plays]
+        return [each for each in results if each.plays]
 
     def _listen(self, end_s: float | None) -> Recognised:
-        whole, self._missing = self._missing < self._rate / 2, 0
+        captured, self._missing = self._missing < self._rate / 2, 0
         news = []
         for audio, listener, reporter in zip(
             self._audio, self._listeners, self._reporters, strict=True
         ):
-            listener.finder = self.finder
+            listener.mixture.finder = self.finder
             mono, cancelled = mix_down(audio)
-            listener.hear(self._step, band_power(mono, self._rate, STEP), whole, cancelled)
+            listener.hear(self._step, band_power(mono, self._rate, STEP), captured, cancelled)
             if end_s is not None:
                 listener.finish()
             news += reporter.news(self._step, end_s)
