@@ -271,7 +271,7 @@ def radio_edit(mix: Mix) -> None:
 
 
 def other_edit(mix: Mix) -> None:
-    """Only the radio edit is in the pool. It may be named, but no more than once."""
+    """Only the radio edit is in the pool. It counts as the right name for the full track."""
     mix.instead(mix.b, _shortened(mix.b))
     mix.between(mix.b)
     mix.decks[1] = (mix.pool[-1], *mix.decks[1][1:])
@@ -300,7 +300,7 @@ def instrumental(mix: Mix) -> None:
 KINDS: list[Callable[[Mix], None]] = [
     *(fade_curves, filter_sweeps, echo_out, clipped, other_formats, stream, short_plays),
     *(short_unknown, brake, long_silence, quiet_head, played_again, three_at_once, into_itself),
-    *(copies, remaster, radio_edit, extended_mix, instrumental, into_another_version),
+    *(copies, remaster, radio_edit, other_edit, extended_mix, instrumental, into_another_version),
 ]
 
 
@@ -354,8 +354,9 @@ def main() -> None:
         for draw in range(options.draws):
             truth = make(kind, draw, songs, folder)
             result = msgspec.to_builtins(setwatch.score(truth.master, tracks=truth.pool))
-            right.update({name: int(passed) for name, passed in judge(truth, result).items()})
-            if not judge(truth, result)["Every edge right too"]:
+            verdicts = judge(truth, result)
+            right.update({name: int(passed) for name, passed in verdicts.items()})
+            if not verdicts["Every edge right too"]:
                 print("missed:", truth, result["tracklist"], file=sys.stderr)
         print(f"{kind.__name__}, of {options.draws}:", dict(right), flush=True)
 
