@@ -157,7 +157,8 @@ def track_table(result: Result) -> Table:
     return [["Time", "Track", "Played for", "From (s)", "Rate"]] + [
         [
             _time(result, play.start_s),
-            play.title or play.path or UNKNOWN_TRACK_NAME,
+            (play.title or play.path or UNKNOWN_TRACK_NAME)
+            + " (or another version)" * bool(play.other_paths),
             _length(None if play.end_s is None else play.end_s - play.start_s),
             _number(play.position_s),
             _number(play.rate, 3),

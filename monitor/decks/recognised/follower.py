@@ -442,14 +442,15 @@ class Follower:
         if not inside:
             return
         joins = {stretch[0].jumped[0] - offset, stretch[-1].jumped[-1] - offset} - {0.0}
-        shifts = [0.0, *joins, *(self._other_places(_spread(inside, SCANNED)) if anywhere else ())]
+        scanned = _spread(inside, SCANNED)
+        shifts = [0.0, *joins, *(self._other_places(scanned) if anywhere else ())]
         if len(shifts) == 1:
             return
         targets, paths = map(np.array, zip(*_spread(inside, COMPARED), strict=True))
 
         def total(shift: float) -> Alignment:
-            pairs = zip(targets, paths + shift, strict=True)
-            lag = peak(np.mean([self.template.matches(t, p[None], 1)[0] for t, p in pairs], 0)).lag
+            quick = [self.template.matches(t, path[None] + shift, 1)[0] for t, path in scanned]
+            lag = peak(np.mean(quick, axis=0)).lag
             match = self.template.compare(targets, paths + shift + lag).mean()
             # A jump is a claim that needs evidence; and without any, the stretch stays.
             allowance = 0.02 + 0.05 / len(inside) if shift in joins else 0.004 * (shift == 0)
