@@ -61,8 +61,8 @@ def missed(result: Result, *lacks: Lack) -> list[Interval]:
 
 def was_closed(result: Result, interval: Interval) -> bool:
     """Throughout, but for the moment by which two clocks may differ."""
-    start, end = interval
-    open_s = total_s(_while_open(result, [interval]))
+    start, end = (max(t, 0) for t in interval)  # what came before is in another report
+    open_s = total_s(_while_open(result, [(start, end)]))
     return open_s < CLOSING_S and any(c.start_s <= end and c.end_s >= start for c in result.closed)
 
 

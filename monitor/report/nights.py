@@ -2,12 +2,12 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from datetime import date, datetime, time, timedelta
-from itertools import takewhile
+from itertools import pairwise, takewhile
 from pathlib import Path
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from monitor.model.alerts import DEAD_AIR, Severity
 from monitor.model.config import HoursConfig
@@ -15,9 +15,9 @@ from monitor.model.errors import InputError
 from monitor.model.schema import Record
 from monitor.model.words import counted, duration, printable
 from monitor.report.coverage import AlertTimes, faults, missed, unheard_s, unwatched
-from monitor.report.intervals import Interval, overlap_s, total_s, union
+from monitor.report.intervals import Interval, overlap_s, total_s, union, without
 from monitor.report.joined import RunSpan, join
-from monitor.report.result import Lack, Result, load_result, local_time, when
+from monitor.report.result import Closed, Lack, Result, load_result, local_time, when
 from monitor.report.verdict import Statement, Tone, findings, how_it_ended
 from monitor.store.booth import BoothIdentity, BoothRuns, RunOutline, outline_of
 from monitor.store.folders import began_at, list_runs, night_of
@@ -230,7 +230,7 @@ def _report(
             results.append(load_result(each.folder))
             day = night_of(each.began, rollover_hour)
             by_night[day].append(results[-1])
-            hours[day] = each.hours
+            hours[results[-1].run_id] = each.hours
         except InputError as error:
             unreadable[printable(each.folder.name)] = printable(str(error))
     if not results:
@@ -242,10 +242,10 @@ def _report(
         start, end = _span(day, rollover_hour)
         start, end = max(start, since.timestamp() if since else 0), min(end, until.timestamp())
         if day in by_night:
-            return _night(day, by_night[day], hours[day], start, end)
-        latest = max((each for each in by_night if each < day), default=min(by_night))
+            return _night(day, by_night[day], hours, start, end)
+        latest = by_night[max((each for each in by_night if each < day), default=min(by_night))][-1]
         ends = (each.ended.timestamp() for each in found if each.began.timestamp() < start)
-        open_s = _open_s(hours[latest], max([start, *ends]), end)  # a rollover can be late
+        open_s = _open_s(hours[latest.run_id], max([start, *ends]), end)  # a rollover can be late
         return Night(day, unwatched_s=open_s and round(open_s, 3))
 
     if since:  # a night whose evening the range does not reach is none of its nights
@@ -255,7 +255,7 @@ def _report(
             last = tonight
     days = range(min((last - first).days + 1, MAX_EMPTY_NIGHTS))
     dates = sorted({*by_night, *(last - timedelta(days=n) for n in days)})
-    joined, spans = join(results)
+    joined, spans = _join(results, hours)
     return Nights(
         **asdict(joined),
         runs=[span.run_id for span in spans],
@@ -275,18 +275,41 @@ def _span(night: date, rollover_hour: int) -> Interval:
 
 def _open_s(hours: HoursConfig, start: float, end: float) -> float | None:
     """For how long the venue was open between two Unix times. None if no hours are given."""
-    if hours == HoursConfig():
-        return None
+    return None if hours == HoursConfig() else overlap_s(_opening(hours, start, end), start, end)
+
+
+def _opening(hours: HoursConfig, start: float, end: float) -> list[Interval]:
+    """The opening hours of the days around two Unix times."""
     first, last = (datetime.combine(date.fromtimestamp(t), time.min) for t in (start, end))
     days = (first + timedelta(days=n) for n in range(-1, (last - first).days + 1))
-    return overlap_s(union(span for day in days for span in hours.on(day)), start, end)
+    return union(span for day in days for span in hours.on(day))
+
+
+def _join(
+    results: Sequence[Result], hours: Mapping[str, HoursConfig]
+) -> tuple[Result, list[RunSpan]]:
+    """After a run has ended, its opening hours tell when the venue was closed."""
+    joined, spans = join(results)
+    closed = [(each.start_s, each.end_s) for each in joined.closed]
+    for result, (span, following) in zip(results, pairwise(spans), strict=False):
+        own, ended = hours[span.run_id], local_time(result.run.clock, result.run.duration_s)
+        if ended and own != HoursConfig():
+            shift = ended.timestamp() - span.end_s
+            down = span.end_s + shift, following.start_s + shift
+            closed += [(a - shift, b - shift) for a, b in without([down], _opening(own, *down))]
+    return replace(joined, closed=[Closed(*each) for each in union(closed)]), spans
 
 
 def _night(
-    day: date, results: Sequence[Result], hours: HoursConfig, start: float, end: float
+    day: date,
+    results: Sequence[Result],
+    by_run: Mapping[str, HoursConfig],
+    start: float,
+    end: float,
 ) -> Night:
     """`start` and `end` are those of the night, as far as it was asked for, in Unix time."""
-    joined, _ = join(results)
+    joined, _ = _join(results, by_run)
+    hours = by_run[joined.run_id]
     unwatched_s = unheard_s(joined) + total_s(missed(joined, Lack.MONITOR))
     watched_s = joined.run.duration_s - total_s(unwatched(joined, Lack.AUDIO, Lack.MONITOR))
     began, ended = (local_time(joined.run.clock, t) for t in (0, joined.run.duration_s))
@@ -300,7 +323,7 @@ def _night(
     missed_s = missed_s if missed_s > START_UP_S else 0.0
     takeovers, heard = joined.metrics["human_takeover"].value or {}, joined.metrics["silence"].value
     dead_air_s = AlertTimes(joined).lasted_s(
-        [each for each in joined.alerts if each.kind in DEAD_AIR]
+        [each for each in faults(joined) if each.kind in DEAD_AIR]
     )
     return Night(
         date=day,

@@ -165,6 +165,21 @@ def test_a_booth_that_is_switched_off_is_a_fault_only_while_open(tmp_path, back_
     assert (parse_rule("alerts.severe==0").check(report).status is RuleStatus.PASSED) == clear
 
 
+def test_a_booth_that_is_still_off_at_the_rollover_is_no_fault_of_the_next_night(tmp_path):
+    before = live_run(tmp_path, at(2, 11, 59, 50), "mmcugggggg")
+    live_run(tmp_path, at(2, 12), "ggg", carry=before.engine.carry)
+    report = last_night(tmp_path, NOON, at(3, 9))
+    assert [alert.start_s < -1 for alert in report.alerts] == [True, True]
+    assert report.nights[0].severe_alerts == 0
+
+
+def test_between_two_runs_only_the_opening_hours_are_missed(tmp_path):
+    for day in (2, 4):
+        live_run(tmp_path, at(day, 22), "mmm", hours={"daily": "22:00-22:10"})
+    said = [each.detail for each in findings_of(nights_between(tmp_path, NOON, None, at(5, 9)))]
+    assert any(each.startswith("The monitor was down twice, for 19 min 57 s") for each in said)
+
+
 def test_closing_time_excuses_no_clipping_and_no_fault_from_before_it(tmp_path):
     live_run(tmp_path, at(2, 22), "mmummmcmoooommm")
     bad = [s.headline for s in findings_of(last_night(tmp_path, NOON, at(3, 9))) if s.tone == "bad"]
