@@ -35,8 +35,8 @@ def last_night() -> date:
 class NightReports:
     """Makes one at a time. Those who ask for the same one meanwhile share it."""
 
-    def __init__(self, config: Config) -> None:
-        booth = msgspec.json.encode(BoothIdentity.of(config, Mode.LIVE)).decode()
+    def __init__(self, config: Config, mode: Mode) -> None:
+        booth = msgspec.json.encode(BoothIdentity.of(config, mode)).decode()
         self._arguments = str(runs_folder(config)), str(config.storage.rollover_hour), booth
         self._lock = asyncio.Lock()
         self._making: dict[tuple[Form, date], asyncio.Task[list[bytes]]] = {}

@@ -35,6 +35,7 @@ from monitor.outputs.web.state import PageState
 from monitor.outputs.web.tonight import Tonight
 from monitor.sources.inbox import Inbox
 from monitor.sources.receivers import Senders, receive_events, receive_osc
+from monitor.store.format import Mode
 
 Job = Callable[[], Coroutine[Any, Any, None]]
 
@@ -71,7 +72,9 @@ log = structlog.get_logger()
 class Outputs:
     """Claims its addresses at once, and answers on them from the first state on."""
 
-    def __init__(self, config: Config, held: ExitStack, save: Callable[[float], None]) -> None:
+    def __init__(
+        self, config: Config, mode: Mode, held: ExitStack, save: Callable[[float], None]
+    ) -> None:
         """`save` is the notifier's."""
         check_exposure(config)
         self.inbox = Inbox(config.taps.decks)
@@ -94,7 +97,7 @@ class Outputs:
         puller = bind_zmq(context, zmq.PULL, "events", config.zmq, held)
         routes = api_routes(self._page_state, self.inbox, self.exporter.registry)
         routes += page_routes(self._feed, self.notifier)
-        reports = NightReports(config)
+        reports = NightReports(config, mode)
         routes += history_routes(Tonight(config), reports, self._page_state, self._connections)
         app = make_app(AccessControl(config.http), self._connections, routes)
         self._jobs: list[Job] = [

@@ -87,7 +87,7 @@ class Daemon(Loop):
         self.config = config
         self._checkpoints = CheckpointWriter(config, mode)
         held.callback(self._checkpoints.close)  # after the notifier's last words
-        self.outputs = Outputs(config, held, self._checkpoints.save)
+        self.outputs = Outputs(config, mode, held, self._checkpoints.save)
         self._checkpoints.notifier = self.outputs.notifier.carry
         self._read_config = self._systemd.reloading()(read_config)
         self._mode = mode

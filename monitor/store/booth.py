@@ -72,13 +72,19 @@ class BoothRuns:
         self._runs, self._booth = runs, booth
 
     def among(self, folders: Sequence[Path]) -> list[RunOutline]:
-        """The demo's runs never mix with real ones, but stand in where there are none."""
         found = list(map(outline_of, folders))
-        if any(each.mode is Mode.LIVE for each in found):
-            ours = [each for each in found if not each.booth or self._owns(each.booth)]
-        else:
+        if self._is_demo:
             ours = [each for each in found if each.mode in (Mode.DEMO, None)]
+        else:
+            ours = [each for each in found if not each.booth or self._owns(each.booth)]
         return ours if any(each.booth for each in ours) else []
+
+    @cached_property
+    def _is_demo(self) -> bool:
+        """The demo's runs never stand in for a real booth's, once it has had one."""
+        if self._booth and self._booth.mode is Mode.DEMO:
+            return True
+        return all(outline_of(each).mode is not Mode.LIVE for each in list_runs(self._runs))
 
     def _owns(self, booth: BoothIdentity) -> bool:
         if self._booth and self._booth.matches(booth):

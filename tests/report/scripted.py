@@ -44,7 +44,15 @@ def music():
 
 
 def live_run(
-    runs, began, script, ending="finished", carry=None, limiter="unknown", record=False, **more
+    runs,
+    began,
+    script,
+    ending="finished",
+    carry=None,
+    limiter="unknown",
+    record=False,
+    mode=Mode.LIVE,
+    **more,
 ):
     tables = more | {
         "taps": {"master": {"channels": [1, 2], "limiter": limiter}},
@@ -55,7 +63,7 @@ def live_run(
     config = msgspec.convert(tables, Config)
     loop, writer = (
         Loop(Lookups(config, Path())),
-        RunWriter(config, RATE, Origin(Mode.LIVE), record=record),
+        RunWriter(config, RATE, Origin(mode), record=record),
     )
     loop.begin(writer, carry)
     writer.backlog.add_anchor(Anchor(0, 0, began.timestamp(), began.utcoffset().seconds))

@@ -64,6 +64,14 @@ def test_a_night_with_no_run_is_never_passed_over_in_silence(runs):
         nights_between(runs, NOON, at(3, 0), at(4, 0))
 
 
+def test_a_demo_stands_in_only_where_there_has_been_no_real_run(tmp_path):
+    live_run(tmp_path, at(3, 22), "mmm", mode=Mode.DEMO)
+    assert [night.date.day for night in last_night(tmp_path, NOON, at(4, 9)).nights] == [3]
+    live_run(tmp_path, at(2, 22), "mmm")
+    first = findings_of(last_night(tmp_path, NOON, at(4, 9)))[0]
+    assert first.headline == "No run covers the night of Tue 03 Mar."
+
+
 def all_clears(report):
     passed = parse_rule("alerts.silence==0").check(report).status is RuleStatus.PASSED
     return [each.headline for each in findings_of(report) if each.tone is Tone.GOOD] + [
