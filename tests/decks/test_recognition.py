@@ -3,6 +3,8 @@
 import shutil
 import threading
 import time
+from copy import copy
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
@@ -14,17 +16,19 @@ import soundfile
 from numba.core import event
 from scipy import signal
 
-from monitor.decks.recognised.bands import BANDS
+from monitor.decks.recognised.bands import BANDS, band_power
 from monitor.decks.recognised.edges import edge
 from monitor.decks.recognised.fades import Fade, move
 from monitor.decks.recognised.finder import Finder
 from monitor.decks.recognised.follower import Step
+from monitor.decks.recognised.listener import Listener
 from monitor.decks.recognised.matching import STEP
 from monitor.decks.recognised.mixture import Mixture
 from monitor.decks.recognised.play import Play
 from monitor.decks.recognised.playhead import CENTRE_S, draw
 from monitor.decks.recognised.recogniser import HeldTrack, Recogniser, warm_up
 from monitor.decks.recognised.reference import reference_features
+from monitor.decks.recognised.search import Search
 from monitor.decks.recognised.unmix import GROUPS, Gains
 from monitor.model.config import Config, MasterTap, StorageConfig, Taps
 from monitor.model.config_file import with_tracks
@@ -320,6 +324,22 @@ def test_a_track_that_is_mixed_into_itself_makes_a_transition(back_s):
     )
     assert titles(played) == ["song 1"] * 2
     assert played.edges[0][2:] == pytest.approx((15, 27), abs=1.5)
+
+
+def test_of_two_plays_of_a_track_a_candidate_is_compared_with_the_one_that_is_heard():
+    audio, listener = sound(1, times(9)).astype(np.float32), Listener(Finder(pool(1)))
+    for number in range(8):
+        listener.hear(number, band_power(audio[number * RATE :], RATE, STEP), True, False)
+    mixture = listener.mixture
+    [playing] = mixture.plays
+    faded = copy(playing)
+    closed = Gains(*playing.steps[7].gains[:2], 0.0, np.zeros(BANDS, np.float32))
+    faded.steps = {n: replace(step, match=0.0, gains=closed) for n, step in playing.steps.items()}
+    for step in playing.steps.values():  # as after a change of EQ, so that the search finds it
+        step.gains = step.gains._replace(by_band=step.gains.by_band / 4)
+    mixture.plays.insert(0, faded)
+    found = Search(mixture).best(7)
+    assert found is None or found[1] is playing
 
 
 def test_a_track_that_comes_in_and_leaves_again_is_an_abandoned_blend():

@@ -138,9 +138,8 @@ class Reporter:
         for other in self._reported:
             first = min(other.heard, default=0)
             between = range(max(play.heard, default=first) + 1, first)
-            if 0 < len(between) <= SHORTEST_UNKNOWN and self._between_plays(between, first) == len(
-                between
-            ):
+            short = 0 < len(between) <= SHORTEST_UNKNOWN
+            if short and self._between_plays(between, first) == len(between):
                 next_s = edge(self._mixture, other, 1)[0]
                 return next_s if 1 < next_s - end_s <= SHORTEST_UNKNOWN else end_s
         return end_s

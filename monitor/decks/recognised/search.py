@@ -71,7 +71,8 @@ class Search:
             ]
 
         recent = [play for play in self._mixture.plays if max(play.steps) > number - RESUMED_STEPS]
-        recent.sort(key=lambda play: -max(play.steps))
+        # Of two plays of one track, a candidate's rival is the one that was heard last.
+        recent.sort(key=lambda play: (max(play.heard, default=0), max(play.steps)), reverse=True)
         best, best_lead = None, 0.0
         for track, candidate in self._candidates(found, middle, number):
             template = Template(track.features("bands"))
