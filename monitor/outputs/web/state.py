@@ -163,9 +163,8 @@ class PageState:
         control, until_s = state.control, state.planned_silence_until_s
         ending, held = now + ENDING_S, self._peaks.highest("peak_dbfs")
         opens_at = notifier.opening_hours.opens_at
-        minor = filter(
-            is_minor_for_now, state.alerts
-        )  # the notifier keeps none, so none is acknowledged
+        # The notifier keeps none of these, so none is acknowledged.
+        minor = filter(is_minor_for_now, state.alerts)
         active = [ActiveAlert(alert, 0, state.t - alert.start_s, False) for alert in minor]
         active = sorted(active + notifier.active_alerts(), key=lambda each: urgency(each.alert))
         return {
