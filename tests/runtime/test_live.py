@@ -121,12 +121,12 @@ def test_only_the_messages_of_an_ai_that_has_the_set_wait(port, ai_has_control, 
     with Rig(period=512) as rig:
         player = rig.player("deck", numbered(), midi=["robot", "desk"])
         with Listening(ports=["desk"], ai_ports=["robot"]) as live:
-            live.hear(1)  # until the clock is steady
+            live.hear(2)  # until the clock is steady
             live.ai_has_control, counts = ai_has_control, set()
             player.send(port, *sent, per_second=15)
             live.until(lambda: counts.add(len(live.midi)) or len(live.midi) == len(sent))
     assert [event.data for event in live.midi] == sent
-    assert (len(counts) < len(sent) / 2) == waits
+    assert (len(counts) < 0.75 * len(sent)) == waits
 
 
 def test_midi_is_dated_to_the_audio_that_was_playing(rig):
