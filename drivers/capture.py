@@ -207,7 +207,7 @@ class Capture:
             reason = f'"{source.name}" stopped delivering audio'
             try:
                 while sender.copy() or time.monotonic() < sender.deadline:
-                    self._parent.tick(wake=[loopback.changes] if loopback else [])
+                    self._parent.tick(watched=[loopback.changes] if loopback else [])
                     if loopback and loopback.stopped(subdevice):
                         reason = loopback.idle
                         break

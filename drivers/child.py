@@ -390,11 +390,11 @@ class Parent:
         with suppress(BlockingIOError, BrokenPipeError):  # It is not listening.
             os.write(1, b"!")
 
-    def tick(self, period_s: float = TICK_S, wake: Sequence[int] = ()) -> None:
+    def tick(self, period_s: float = TICK_S, watched: Sequence[int] = ()) -> None:
         """Show a sign of life, and sleep. Raises Dismissed when it is time to leave.
 
         Ticks fall on multiples of the period, so that all the children wake their parent at once.
-        The sleep ends early when the parent asks, or one of the `wake` descriptors can be read.
+        The sleep ends early when the parent asks, or a `watched` descriptor can be read.
         """
         now = time.monotonic()
         if (beat := now // HEARTBEAT_S) != self._beat:
@@ -405,7 +405,7 @@ class Parent:
             self._flush()
         if now > self._leave_at:
             raise Dismissed
-        waiting = _poller(0, *wake) if wake else self._stdin
+        waiting = _poller(0, *watched) if watched else self._stdin
         for descriptor, _ in waiting.poll((period_s - now % period_s) * 1000):
             if descriptor == 0 and not os.read(0, READ_BYTES):
                 raise Dismissed

@@ -3,6 +3,7 @@
 import queue
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, Protocol
@@ -52,7 +53,7 @@ class Publisher:
         self._added = self._done = 0  # each has one writer
         self._publisher = publisher
         self._outputs, self._displays = (*outputs, *displays), displays
-        self._seq, self._sent = 0, dict.fromkeys(["state", *TOPICS.values()], 0)
+        self._sent: Counter[str] = Counter()
         self._active: dict[object, Severity] = {}
         self._waiting: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
         self._thread = threading.Thread(target=self._work, name="publisher", daemon=True)
@@ -118,9 +119,8 @@ class Publisher:
         return alert.active and before is alert.severity
 
     def _numbers(self, topic: str) -> dict[str, int]:
-        self._seq += 1
         self._sent[topic] += 1
-        return {"seq": self._seq, "topic_seq": self._sent[topic]}
+        return {"seq": self._sent.total(), "topic_seq": self._sent[topic]}
 
     def _send(self, topic: str, body: object) -> None:
         # A publisher never blocks. `send_multipart` would cost more than the rest of a state.

@@ -6,9 +6,7 @@ from monitor.decks.recognised.bands import Floats
 from monitor.decks.recognised.finder import Finder
 from monitor.decks.recognised.followed import Followed
 from monitor.decks.recognised.follower import HEARD
-from monitor.decks.recognised.matching import (
-    STEP,
-)
+from monitor.decks.recognised.matching import STEP
 from monitor.decks.recognised.mixture import QUIET, Mixture
 from monitor.decks.recognised.search import CHECKED, LIKELY, RESUMED_STEPS, Search
 
